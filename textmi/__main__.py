@@ -1,0 +1,5 @@
+import sys
+
+from textmi.cli import main
+
+sys.exit(main())

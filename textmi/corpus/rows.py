@@ -1,0 +1,131 @@
+"""What every reader yields, and the options that every reader takes."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
+
+from textmi.errors import TextmiError
+from textmi.notice import Notice
+
+SKIP_REASONS = ("empty", "bad_row", "too_long", "repeated_header", "copy_across_splits", "example")
+"""Stored by position, so add new reasons at the end."""
+CHUNK_ROWS = 4096
+CHUNK_CHARACTERS = 4_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read a corpus. A column is a name, a dotted path or a position counted from 1."""
+
+    source_column: str | None = None
+    target_column: str | None = None
+    group: str | None = None
+    """The column of pairs that belong together. One called `group` is used without being named."""
+    header: bool = False
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    format: str | None = None
+    """The file ending to assume, such as `tsv` or `jsonl.gz`."""
+    skip_bad_rows: bool = False
+    hf_config: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("source_column", "target_column", "group"):
+            if isinstance(position := getattr(self, name), int):
+                object.__setattr__(self, name, str(position))
+
+
+class ReadKeywords(TypedDict, total=False):
+    """`ReadOptions` as the API's keyword arguments."""
+
+    source_column: str | None
+    target_column: str | None
+    group: str | None
+    header: bool
+    encoding: str
+    delimiter: str | None
+    format: str | None
+    skip_bad_rows: bool
+    hf_config: str | None
+
+
+class Row(NamedTuple):
+    source: str
+    target: str
+    line: int
+    """Where it starts in its file, or its place in its dataset, from 1."""
+    group: str | None = None
+    skipped: str | None = None
+    fields: Mapping[str, Any] = {}
+    """Every column, as it was read."""
+    json_line: str | None = None
+    """The line that it came from, if that was JSON."""
+
+
+def make_row(
+    source: str,
+    target: str,
+    line: int,
+    fields: Mapping[str, Any],
+    group: str | None = None,
+    json_line: str | None = None,
+) -> Row:
+    source, target = clean(source), clean(target)
+    skipped = None if source and target else "empty"
+    return Row(source, target, line, clean(group or "") or None, skipped, fields, json_line)
+
+
+def clean(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def text_hash(*texts: str) -> int:
+    """64 bits that are the same on every machine. No UTF-8 text holds the byte between texts."""
+    digest = blake2b(b"\xff".join(text.encode() for text in texts), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Runs of rows small enough to tokenise at once. Their bounds depend on the rows alone."""
+    chunk: list[Row] = []
+    characters = 0
+    for row in rows:
+        chunk.append(row)
+        characters += len(row.source) + len(row.target)
+        if len(chunk) == CHUNK_ROWS or characters >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
+
+
+class BadRow(Exception):
+    """One row cannot be read; the rest of its file can."""
+
+
+class Corpus(ABC):
+    """Rows that can be read any number of times, without being held in memory."""
+
+    def __init__(
+        self, name: str, options: ReadOptions | None = None, paths: Sequence[Path] = ()
+    ) -> None:
+        self.name = name
+        self.options = options or ReadOptions()
+        self.paths = tuple(paths)
+        self.notices: list[Notice] = []
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Row]: ...
+
+    def bad_row(self, line: int, problem: object, where: str | None = None) -> Row:
+        """The counted skip that stands for an unreadable row, if the user allowed that."""
+        if self.options.skip_bad_rows:
+            return Row("", "", line, skipped="bad_row")
+        raise TextmiError(
+            f"{where or self.name}, line {line}: {problem}. "
+            "To leave out such rows and count them, pass --skip-bad-rows."
+        )

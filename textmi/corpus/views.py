@@ -1,0 +1,35 @@
+"""Corpora made from other corpora, without copying them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.corpus.rows import Corpus, Row
+
+
+class View(Corpus):
+    def __init__(self, base: Corpus, rows: Callable[[], Iterable[Row]], name: str = "") -> None:
+        super().__init__(name or base.name, base.options, base.paths)
+        self.notices = base.notices
+        self._rows = rows
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self._rows())
+
+
+def subset(base: Corpus, chosen: NDArray[np.bool_], name: str = "") -> Corpus:
+    return View(base, lambda: compress(base, chosen), name)
+
+
+def with_skips(base: Corpus, marked: NDArray[np.bool_], reason: str) -> Corpus:
+    def rows() -> Iterator[Row]:
+        for row, skip in zip(base, marked, strict=True):
+            yield row._replace(skipped=reason) if skip else row
+
+    return View(base, rows)
+
+
+def reversed_pairs(base: Corpus) -> Corpus:
+    return View(base, lambda: (row._replace(source=row.target, target=row.source) for row in base))

@@ -1,0 +1,65 @@
+"""An estimate for each domain, talk or band of length."""
+
+from array import array
+from bisect import bisect_left
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.corpus.columns import find_column, flatten
+from textmi.corpus.rows import Corpus, Row
+from textmi.errors import TextmiError
+from textmi.estimate.result import Estimate
+from textmi.estimate.scores import PairScores
+from textmi.estimate.summary import summarise
+from textmi.seam import Background
+
+MAX_LABELS = 10_000
+BAND_TOPS_WORDS = (5, 10, 20, 40, 80, 160, 320)
+BANDS = (
+    *(
+        f"{low + 1}-{top} words"
+        for low, top in zip((0, *BAND_TOPS_WORDS), BAND_TOPS_WORDS, strict=False)
+    ),
+    f"over {BAND_TOPS_WORDS[-1]} words",
+)
+
+
+class Labels(NamedTuple):
+    names: list[str]
+    codes: NDArray[np.int32]
+    """Each row's place in `names`, or -1 for a row that will not be scored."""
+
+
+def label_rows(corpus: Corpus, column: str) -> Labels:
+    """By that column; `length`, unless a column has that name, is the target's band of length."""
+    places = {band: place for place, band in enumerate(BANDS)}
+    codes = array("i")
+    for row in corpus:
+        label = None if row.skipped else _label(row, column, corpus.name)
+        codes.append(-1 if label is None else places.setdefault(label, len(places)))
+        if len(places) > MAX_LABELS + len(BANDS):
+            raise TextmiError(
+                f"--by {column} has over {MAX_LABELS:,} values. Choose a coarser column."
+            )
+    return Labels(list(places), np.asarray(codes))
+
+
+def _label(row: Row, column: str, where: str) -> str:
+    fields = flatten(row.fields)
+    if name := find_column(column, list(fields)):
+        return "" if fields[name] is None else str(fields[name]).strip()
+    if column == "length":
+        return BANDS[bisect_left(BAND_TOPS_WORDS, len(row.target.split()))]
+    raise TextmiError(
+        f"{where}, line {row.line}: no column {column!r} for --by. "
+        f"Choose from {', '.join([*fields, 'length'])}."
+    )
+
+
+def estimates_by(labels: Labels, scores: PairScores, background: Background) -> dict[str, Estimate]:
+    return {
+        labels.names[code]: summarise(scores.select(labels.codes == code), background)
+        for code in np.unique(labels.codes[scores.scored])
+    }

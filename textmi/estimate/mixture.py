@@ -1,0 +1,40 @@
+"""A noisy corpus as the mixture (1 - e) q(x|y) + e q(x), where e is the share of unrelated pairs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+from scipy.special import expit
+
+_NEARLY_ZERO = 1e-9
+
+
+class Mixture(NamedTuple):
+    unrelated_share: float
+    mi_bits: float
+
+    @property
+    def even_odds_bits(self) -> float:
+        """The PMI at which a pair is as likely to be unrelated as not."""
+        share = min(max(self.unrelated_share, _NEARLY_ZERO), 1 - _NEARLY_ZERO)
+        return math.log2(share / (1 - share))
+
+    def chance_related(self, pmi_bits: NDArray[np.float64]) -> NDArray[np.float64]:
+        return expit((pmi_bits - self.even_odds_bits) * math.log(2))
+
+
+def fit_mixture(pmi_bits: NDArray[np.float64]) -> Mixture:
+    """By maximum likelihood: the share at which the pairs' own chances average to it."""
+
+    def excess(share: float) -> float:
+        return 1 - float(Mixture(share, 0).chance_related(pmi_bits).mean()) - share
+
+    if excess(_NEARLY_ZERO) <= 0:
+        return Mixture(0.0, float(pmi_bits.mean()))
+    if excess(1 - _NEARLY_ZERO) >= 0:
+        return Mixture(1.0, 0.0)
+    share = float(brentq(excess, _NEARLY_ZERO, 1 - _NEARLY_ZERO, xtol=1e-10))
+    mixed = np.logaddexp2(pmi_bits + math.log2(1 - share), math.log2(share))
+    return Mixture(share, float(mixed.mean()))

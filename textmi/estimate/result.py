@@ -1,0 +1,48 @@
+"""The estimate, as it is printed and stored."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from textmi.notice import Notice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """Figures are bits per pair."""
+
+    mi_bits: float
+    """Equation 17: `h_x_bits` minus `h_x_given_y_bits`."""
+    ci95_bits: tuple[float, float] | None
+    """Covers the sampling of the pairs, not the models' error. None for a single group."""
+    h_x_bits: float
+    h_x_given_y_bits: float
+    pairs: int
+    tokens: int
+    groups: int
+    """Independent units behind the interval."""
+    skipped: dict[str, int] = field(default_factory=dict)
+    unknown_token_rate: float = 0.0
+    unrelated_share: float
+    """The fitted share of pairs whose source says nothing of their target."""
+    mixture_mi_bits: float
+    """The estimate under a q(X|Y) that allows for that share."""
+    lower_bound_limit_bits: float | None
+    """Theorem 1.1: about the most that any guaranteed lower bound could show from this sample."""
+    h_x_bound95_bits: tuple[float, float] | None = None
+    """Theorem 5.1's distribution-free interval."""
+    h_x_given_y_bound95_bits: tuple[float, float] | None = None
+    warnings: tuple[Notice, ...] = ()
+    signature: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON object that the commands print."""
+        return _JSON.dump_python(self, mode="json")
+
+
+_JSON = TypeAdapter(Estimate)
+
+
+def read_estimate(stored: dict[str, Any]) -> Estimate:
+    return _JSON.validate_python(stored)

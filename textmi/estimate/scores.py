@@ -1,0 +1,118 @@
+"""Streaming a corpus through a scorer, keeping a few numbers a pair."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.corpus.rows import Corpus, Row, in_chunks
+from textmi.corpus.survey import Survey, skip_code, skip_reason, survey
+from textmi.errors import TextmiError
+from textmi.progress import progress_bar
+from textmi.seam import Scorer, TokenBits
+
+RECORD = np.dtype(
+    [
+        ("h_x_bits", "<f4"),
+        ("h_x_given_y_bits", "<f4"),
+        ("tokens", "<u4"),
+        ("unknown_tokens", "<u2"),
+        ("skip_code", "u1"),
+    ]
+)
+PAIR_COLUMNS: dict[str, type | None] = {
+    "index": int,
+    "pmi_bits": float,
+    "h_x_bits": float,
+    "h_x_given_y_bits": float,
+    "tokens": int,
+    "skipped": str,
+}
+
+
+@dataclass(frozen=True)
+class PairScores:
+    """One record for each input row, in input order. A skipped row's bits are NaN."""
+
+    records: NDArray[np.void]
+    survey: Survey
+
+    @property
+    def scored(self) -> NDArray[np.bool_]:
+        return self.records["skip_code"] == 0
+
+    @property
+    def pmi_bits(self) -> NDArray[np.float64]:
+        return np.subtract(self.records["h_x_bits"], self.records["h_x_given_y_bits"], dtype=float)
+
+    def select(self, rows: NDArray[Any]) -> "PairScores":
+        return PairScores(self.records[rows], self.survey.select(rows))
+
+    def without_skips(self) -> "PairScores":
+        return self if self.scored.all() else self.select(self.scored)
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """The rows of a per-pair file."""
+        for index, record in enumerate(self.records):
+            h_x, h_x_given_y, tokens, _, code = record.item()
+            values = (None,) * 4 if code else (h_x - h_x_given_y, h_x, h_x_given_y, tokens)
+            yield dict(zip(PAIR_COLUMNS, (index, *values, skip_reason(code)), strict=True))
+
+
+def row_bits(scorer: Scorer, rows: Sequence[Row]) -> list[TokenBits | None]:
+    """Each row's bits, or None for a row that is not scored."""
+    scored = iter(scorer.token_bits([(row.source, row.target) for row in rows if not row.skipped]))
+    return [None if row.skipped else next(scored) for row in rows]
+
+
+def to_records(rows: Sequence[Row], all_bits: Sequence[TokenBits | None]) -> NDArray[np.void]:
+    records = np.array(
+        [
+            (*bits.total_bits, len(bits.ends), bits.unknown_tokens, 0)
+            if bits
+            else (np.nan, np.nan, 0, 0, skip_code(row.skipped or "too_long"))
+            for row, bits in zip(rows, all_bits, strict=True)
+        ],
+        RECORD,
+    )
+    sums = records["h_x_bits"] + records["h_x_given_y_bits"]
+    broken = np.flatnonzero(~np.isfinite(sums) & (records["skip_code"] == 0))
+    if len(broken):
+        raise TextmiError(
+            f"The model gives the pair at line {rows[broken[0]].line} no finite score. "
+            "Train it again with a lower learning_rate."
+        )
+    return records
+
+
+def score_corpus(scorer: Scorer, corpus: Corpus) -> PairScores:
+    facts = survey(corpus)
+    chunks = in_chunks(progress_bar("scoring", "pairs", corpus, total=len(facts)))
+    return gather((to_records(rows, row_bits(scorer, rows)) for rows in chunks), facts)
+
+
+def gather(chunks: Iterator[NDArray[np.void]], facts: Survey) -> PairScores:
+    records = np.empty(len(facts), RECORD)
+    filled = 0
+    for chunk in chunks:
+        room = records[filled : filled + len(chunk)]
+        room[:] = chunk[: len(room)]
+        filled += len(chunk)
+    if filled != len(records):
+        raise TextmiError("The corpus changed while it was being scored. Run the command again.")
+    return PairScores(records, facts)
+
+
+def word_bits(target: str, bits: TokenBits) -> list[tuple[str, float]]:
+    """Each whitespace-separated word's PMI, then the end's as "". They sum to the pair's PMI.
+
+    A token counts towards the word that it ends in, or that follows if it ends in a space.
+    """
+    words = list(re.finditer(r"\S+", target))
+    owners = np.searchsorted([word.end() for word in words], bits.ends).clip(max=len(words) - 1)
+    owners[-1] = len(words)
+    sums = np.bincount(owners, bits.marginal - bits.conditional, minlength=len(words) + 1)
+    return list(zip([*(word[0] for word in words), ""], sums.tolist(), strict=True))

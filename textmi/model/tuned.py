@@ -1,0 +1,120 @@
+"""The reference's function, computed quickly from the reference's own weights.
+
+Whatever does not wait on the step before is taken out of the time loops and done in one product.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding, linear
+
+from textmi.model.batch import Batch
+from textmi.model.dropout import NO_DROPOUT, Dropout, Masks, drop
+from textmi.model.fused import fused_layer
+from textmi.model.recurrence import FeedingLoop, LayerLoop
+from textmi.model.reference import LayerState, LSTMLayer, Network, TwoLayerLSTM
+from textmi.model.softmax import WeightedLoss, token_nats
+
+
+@dataclass(frozen=True)
+class TunedPath:
+    network: Network
+    fused_lstm: bool = False
+    """Use torch's own LSTM (cuDNN on a GPU) for the encoder and for q(X)."""
+    bf16: bool = False
+    """Do the large products in bf16. States and sums of log-probabilities stay in fp32."""
+
+    def loss(self, batch: Batch, conditional: bool, dropout: Dropout, shares: Tensor) -> Tensor:
+        """The sum over target tokens of `shares` (T, B) times their nats."""
+        network = self.network
+        outputs = self._narrow(self._outputs(batch, conditional, dropout).flatten(0, 1))
+        weight = self._narrow(network.embedding[: network.target_size])
+        return WeightedLoss.apply(
+            outputs, weight, network.output_bias, batch.target.flatten(), shares.flatten()
+        )
+
+    @torch.no_grad()
+    def nats(self, batch: Batch, conditional: bool) -> Tensor:
+        """(T, B): -ln q of each target token, and 0 for padding."""
+        network = self.network
+        outputs = self._narrow(self._outputs(batch, conditional, NO_DROPOUT).flatten(0, 1))
+        nats = token_nats(outputs, network.embedding, network.output_bias, batch.target.flatten())
+        return nats.view_as(batch.scored) * batch.scored
+
+    def _outputs(self, batch: Batch, conditional: bool, dropout: Dropout) -> Tensor:
+        network, masks, ids = self.network, dropout.target, batch.previous
+        decoder = network.decoder
+        inputs = network.embed(ids, masks)
+        if not conditional:
+            hidden, _ = self._stack(decoder, inputs, ids, masks, None)
+            return drop(self._linear(hidden, network.output_weight).tanh(), masks.output)
+        memory, first_state = self._encode(batch, dropout.source)
+        positions = torch.arange(memory.shape[1], device=memory.device)
+        padding = (positions >= batch.source_lengths[:, None])[:, None]
+        attention = network.attention
+        return FeedingLoop.apply(
+            self._input_gates(decoder.lower, inputs, ids),
+            self._linear(memory, attention.score_weight).mul_(network.config.score_scale),
+            self._linear(memory, attention.context_weight),
+            first_state,
+            attention.feed_weight,
+            decoder.lower.hidden_weight,
+            decoder.upper.input_weight,
+            decoder.upper.hidden_weight,
+            decoder.upper.bias,
+            network.output_weight,
+            memory.new_zeros(padding.shape).masked_fill_(padding, -math.inf),
+            masks.between_layers,
+            masks.output,
+            decoder.shortcuts,
+        )
+
+    def _encode(self, batch: Batch, masks: Masks) -> tuple[Tensor, Tensor]:
+        """The states (B, S, W), and the decoder's first state (4, B, W)."""
+        network = self.network
+        inputs = network.embed(batch.source, masks)
+        lengths = batch.source_lengths if network.config.bridge else None
+        outputs, last = self._stack(network.encoder, inputs, batch.source, masks, lengths)
+        outputs = drop(outputs + inputs if network.config.shortcuts else outputs, masks.output)
+        first_state = torch.stack(last) if last else inputs.new_zeros(4, *inputs.shape[1:])
+        return outputs.transpose(0, 1).contiguous(), first_state
+
+    def _stack(
+        self, lstm: TwoLayerLSTM, inputs: Tensor, ids: Tensor, masks: Masks, lengths: Tensor | None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Every output; and, given `lengths`, both layers' states at each text's end."""
+        lower, lower_last = self._layer(lstm.lower, inputs, ids, lengths)
+        between = drop(lower, masks.between_layers)
+        upper, upper_last = self._layer(lstm.upper, between, None, lengths)
+        last = [*lower_last, *upper_last] if lower_last and upper_last else []
+        return upper + between if lstm.shortcuts else upper, last
+
+    def _layer(
+        self, layer: LSTMLayer, inputs: Tensor, ids: Tensor | None, lengths: Tensor | None
+    ) -> tuple[Tensor, LayerState | None]:
+        if self.fused_lstm:
+            return fused_layer(
+                layer, inputs, lengths, torch.bfloat16 if self.bf16 else inputs.dtype
+            )
+        hidden, cell = LayerLoop.apply(self._input_gates(layer, inputs, ids), layer.hidden_weight)
+        if lengths is None:
+            return hidden, None
+        ends = (lengths - 1)[None, :, None].expand_as(hidden[:1])
+        return hidden, LayerState(hidden.gather(0, ends)[0], cell.gather(0, ends)[0])
+
+    def _input_gates(self, layer: LSTMLayer, inputs: Tensor, ids: Tensor | None) -> Tensor:
+        if ids is None or torch.is_grad_enabled() or ids.device.type != "cpu":
+            return self._linear(inputs, layer.input_weight, layer.bias)
+        # Scoring has no dropout, so a token's share is the same wherever it stands.
+        distinct, places = ids.unique(return_inverse=True)
+        table = self.network.embed(distinct, NO_DROPOUT.target)
+        return embedding(places, self._linear(table, layer.input_weight, layer.bias))
+
+    def _linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        bias = None if bias is None else self._narrow(bias)
+        return linear(self._narrow(inputs), self._narrow(weight), bias).to(inputs.dtype)
+
+    def _narrow(self, values: Tensor) -> Tensor:
+        return values.bfloat16() if self.bf16 else values

@@ -1,0 +1,1 @@
+"""Results for people: lines of text, tables and a report."""

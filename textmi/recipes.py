@@ -1,0 +1,122 @@
+"""Recipes: TOML files that extend one another and may follow the corpus's size."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from textmi.config import Config
+from textmi.errors import TextmiError
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the recipes inside the package; a checkout has them beside it.
+BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+MAX_RECIPE_BYTES = 1 << 16
+SIZE_KEY = "under_characters"
+
+
+@dataclass(frozen=True)
+class _Layer:
+    origin: str
+    settings: Mapping[str, Any]
+    by_size: tuple[Mapping[str, Any], ...] = ()
+
+    def settings_at(self, target_characters: int) -> dict[str, Any]:
+        fitting = [tier for tier in self.by_size if target_characters < tier[SIZE_KEY]]
+        tier = min(fitting, key=lambda tier: tier[SIZE_KEY], default={})
+        return {**self.settings, **{key: tier[key] for key in tier if key != SIZE_KEY}}
+
+
+class Recipe:
+    """A built-in recipe or a user's file, with `settings` on top. Checked when it is made."""
+
+    def __init__(self, name: str | Path, settings: Mapping[str, Any] | None = None) -> None:
+        self._layers = _read_layers(_find(str(name), Path()), ())
+        self._layers.append(_Layer("the settings given", settings or {}))
+        for size in {0, *(tier[SIZE_KEY] for layer in self._layers for tier in layer.by_size)}:
+            self.config_for(size)
+
+    def config_for(self, target_characters: int) -> Config:
+        """The config for a corpus whose training targets hold this many characters."""
+        merged: dict[str, Any] = {}
+        origins: dict[str, str] = {}
+        for layer in self._layers:
+            settings = layer.settings_at(target_characters)
+            merged |= settings
+            origins |= dict.fromkeys(settings, layer.origin)
+        try:
+            return Config(**merged)
+        except ValidationError as failure:
+            raise TextmiError(_explain(failure, origins)) from None
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` strings, where a value is TOML or else a bare word."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise TextmiError(f"--set {assignment}: write KEY=VALUE, such as --set width=256.")
+        try:
+            settings[key] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key] = value
+    return settings
+
+
+def _find(name: str, beside: Path) -> Path:
+    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+    if name in built_in:
+        return built_in[name]
+    if (beside / name).is_file():
+        return beside / name
+    raise TextmiError(
+        f"No recipe or file is called {name!r}.{_suggestion(name, built_in)} "
+        f"The built-in recipes are {', '.join(built_in)}."
+    )
+
+
+def _read_layers(path: Path, extended_by: tuple[Path, ...]) -> list[_Layer]:
+    if path.resolve() in extended_by:
+        raise TextmiError(f"{path}: recipes extend each other in a circle. Remove an `extends`.")
+    if path.stat().st_size > MAX_RECIPE_BYTES:
+        raise TextmiError(f"{path} is over {MAX_RECIPE_BYTES:,} bytes, so it is no recipe.")
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise TextmiError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise TextmiError(f"{path} is not valid TOML: {error}.") from None
+    parent = settings.pop("extends", "" if path.parent == BUILT_IN else "default")
+    tiers = settings.pop("by_size", [])
+    if not isinstance(tiers, list) or not all(
+        isinstance(tier, dict) and isinstance(tier.get(SIZE_KEY), int) for tier in tiers
+    ):
+        raise TextmiError(f"{path}: each [[by_size]] table needs a whole number `{SIZE_KEY}`.")
+    below = []
+    if parent:
+        below = _read_layers(_find(str(parent), path.parent), (*extended_by, path.resolve()))
+    return [*below, _Layer(str(path), {"recipe": path.stem, **settings}, tuple(tiers))]
+
+
+def _explain(failure: ValidationError, origins: Mapping[str, str]) -> str:
+    problem = failure.errors()[0]
+    if not problem["loc"]:
+        return f"The config is inconsistent: {problem['msg'].removeprefix('Value error, ')}."
+    key = str(problem["loc"][0])
+    if problem["type"] != "extra_forbidden":
+        return f"In {origins[key]}, {key} = {problem['input']!r}: {problem['msg'].lower()}."
+    if isinstance(problem["input"], dict):
+        return f"In {origins[key]}, [{key}] is a section. Put every key at the top level."
+    hint = _suggestion(key.rpartition(".")[2], [*Config.model_fields, "extends"])
+    hint = hint or f" The keys are {', '.join(Config.model_fields)}."
+    return f"In {origins[key]}, {key!r} is not a config key.{hint}"
+
+
+def _suggestion(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

@@ -1,0 +1,1 @@
+"""Run folders: making, opening and checking them."""

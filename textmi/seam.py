@@ -1,0 +1,63 @@
+"""The one seam: pairs in; per-token bits under q(X) and q(X|Y) out.
+
+Estimates, controls, filters and reports know only this, so the LSTM, a pretrained model and a
+generator's exact probabilities are interchangeable behind it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.notice import Notice
+
+Pair = tuple[str, str]
+"""A source, then its target."""
+
+
+@dataclass(frozen=True)
+class TokenBits:
+    """One target's tokens. The last is the end of the sequence."""
+
+    marginal: NDArray[np.floating]
+    """-log2 q(token | earlier tokens)"""
+    conditional: NDArray[np.floating]
+    """-log2 q(token | earlier tokens, source)"""
+    ends: NDArray[np.integer]
+    """The offset in the target, in characters, at which each token ends."""
+    unknown_tokens: int = 0
+
+    @property
+    def total_bits(self) -> tuple[float, float]:
+        """The whole target's cost under q(X), and under q(X|Y)."""
+        return float(self.marginal.sum()), float(self.conditional.sum())
+
+    @property
+    def pmi_bits(self) -> float:
+        marginal, conditional = self.total_bits
+        return marginal - conditional
+
+
+@dataclass(frozen=True)
+class Background:
+    """What a scorer says of itself, for signatures, bounds and warnings."""
+
+    signature: str
+    max_sequence_bits: float | None = None
+    """log2 of the number of token sequences within its length limit, if it has one."""
+    trained_on: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))
+    """The sorted hashes of the pairs that it has seen."""
+    familiar_bits_per_character: float | None = None
+    """The cost of held-out text of its own kind under q(X)."""
+    notices: tuple[Notice, ...] = ()
+
+
+class Scorer(Protocol):
+    @property
+    def background(self) -> Background: ...
+
+    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
+        """One entry a pair, in order. None for a pair that is over the length limit."""
+        ...

@@ -1,0 +1,1 @@
+"""Generators of text pairs whose PMI is known exactly. Each is also a scorer."""

@@ -1,0 +1,87 @@
+"""Lossless sentencepiece subwords: any text has tokens, and they decode to exactly that text."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+import sentencepiece
+from numpy.typing import NDArray
+
+from textmi.tokens.vocabulary import END_ID, UNKNOWN_ID
+
+SPACE_MARK = "\u2581"  # sentencepiece's own spelling of a space
+FIXED_PIECES = 256 + 2
+# The trainer drops lines over 4,192 bytes and aborts on very long words, so it gets short parts.
+TRAINING_PART_CHARACTERS = 1000
+
+
+class Subwords:
+    def __init__(self, model: bytes) -> None:
+        self._model = model
+        self._processor = processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+        self.names = [processor.id_to_piece(i) for i in range(processor.get_piece_size())]
+        self._bytes = [
+            bytes([int(name[1:-1], 16)])
+            if processor.is_byte(i)
+            else name.replace(SPACE_MARK, " ").encode()
+            for i, name in enumerate(self.names)
+        ]
+        # A token's length in characters is its count of UTF-8 bytes that open one.
+        self._characters = np.array([sum(b >> 6 != 2 for b in piece) for piece in self._bytes])
+        self._mark_ids = [processor.piece_to_id(f"<0x{b:02X}>") for b in SPACE_MARK.encode()]
+
+    @classmethod
+    def learn(cls, texts: Iterable[str], max_size: int) -> Self:
+        step = TRAINING_PART_CHARACTERS
+        parts = [f" {text[i : i + step]}" for text in texts for i in range(0, len(text), step)]
+        # Each character needs a piece. Where there are too many, the rarest are left to bytes.
+        counts: Counter[str] = Counter()
+        for part in parts:
+            counts.update(part)
+        rare = counts.most_common()[(max_size - FIXED_PIECES) * 3 // 4 :]
+        blanks = {ord(character): " " for character, _ in rare} | {0: " ", ord("\u2585"): " "}
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=(part.translate(blanks) for part in parts),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=max_size,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            byte_fallback=True,
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            add_dummy_prefix=False,
+            eos_id=END_ID,
+            unk_id=UNKNOWN_ID,
+            bos_id=-1,
+            num_threads=1,
+            minloglevel=2,
+        )
+        return cls(model.getvalue())
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        # The space in front gives a first word the tokens that it has elsewhere.
+        encoded = self._processor.encode([f" {text}" for text in texts], num_threads=1)
+        return [
+            self._encode_around_marks(text) if SPACE_MARK in text else ids
+            for text, ids in zip(texts, encoded, strict=True)
+        ]
+
+    def _encode_around_marks(self, text: str) -> list[int]:
+        first, *rest = f" {text}".split(SPACE_MARK)
+        ids: list[int] = self._processor.encode(first)
+        for part in rest:
+            ids += self._mark_ids + self._processor.encode(part)
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return b"".join(self._bytes[i] for i in ids).decode(errors="replace").removeprefix(" ")
+
+    def ends(self, text: str, ids: Sequence[int]) -> NDArray[np.integer]:
+        return self._characters[list(ids)].cumsum() - 1
+
+    def to_bytes(self) -> bytes:
+        return self._model

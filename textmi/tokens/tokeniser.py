@@ -1,0 +1,81 @@
+"""A vocabulary for each side, over one table of embeddings."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from textmi.config import Config
+from textmi.corpus.rows import Corpus, Row
+from textmi.corpus.survey import survey
+from textmi.files import write_bytes
+from textmi.tokens.subwords import Subwords
+from textmi.tokens.vocabulary import Vocabulary
+from textmi.tokens.words import Words
+
+SUBWORD_SAMPLE_CHARACTERS = 6_000_000
+_KINDS: dict[str, tuple[type[Subwords | Words], str]] = {
+    "subwords": (Subwords, "model"),
+    "words": (Words, "json"),
+}
+
+
+class Tokeniser:
+    """The target's tokens keep their own ids; those that only the source has come after them.
+
+    So q(X) owes nothing to the sources, and its softmax spends nothing on their tokens.
+    """
+
+    def __init__(self, kind: str, source: Vocabulary, target: Vocabulary) -> None:
+        self.kind, self.source, self.target = kind, source, target
+        table = {name: i for i, name in enumerate(target.names)}
+        self._source_rows = [table.setdefault(name, len(table)) for name in source.names]
+        self.target_size, self.total_size = len(target.names), len(table)
+
+    @classmethod
+    def learn(cls, train: Corpus, config: Config) -> Self:
+        # Subwords are learned in memory, from evenly spaced rows. Words are only counted.
+        stride = 1
+        if config.tokens == "subwords":
+            characters = int(survey(train).target_characters.sum(dtype=np.int64))
+            stride += characters // SUBWORD_SAMPLE_CHARACTERS
+
+        def rows() -> Iterator[Row]:
+            usable = (row for row in train if not row.skipped)
+            return (row for number, row in enumerate(usable) if number % stride == 0)
+
+        vocabulary, _ = _KINDS[config.tokens]
+        return cls(
+            config.tokens,
+            vocabulary.learn((row.source for row in rows()), config.source_vocabulary),
+            vocabulary.learn((row.target for row in rows()), config.target_vocabulary),
+        )
+
+    @classmethod
+    def load(cls, folder: Path, kind: str) -> Self:
+        vocabulary, _ = _KINDS[kind]
+        source, target = (vocabulary(path.read_bytes()) for path in cls.paths(folder, kind))
+        return cls(kind, source, target)
+
+    @staticmethod
+    def paths(folder: Path, kind: str) -> list[Path]:
+        return [folder / f"{side}-tokens.{_KINDS[kind][1]}" for side in ("source", "target")]
+
+    def save(self, folder: Path) -> None:
+        for path, side in zip(
+            self.paths(folder, self.kind), (self.source, self.target), strict=True
+        ):
+            write_bytes(path, side.to_bytes())
+
+    def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
+        rows = self._source_rows
+        return [[rows[i] for i in ids] for ids in self.source.encode(texts)]
+
+    @property
+    def signature(self) -> str:
+        names = "\n".join([*self.source.names, *self.target.names])
+        return (
+            f"{self.kind}-{self.target_size}-{blake2b(names.encode(), digest_size=3).hexdigest()}"
+        )

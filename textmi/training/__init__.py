@@ -1,0 +1,1 @@
+"""Fitting q(X) and q(X|Y) to tokenised splits."""

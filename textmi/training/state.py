@@ -1,0 +1,92 @@
+"""All that a training has to remember, and the one file that holds it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from textmi.errors import TextmiError
+from textmi.files import atomic_path
+from textmi.training.learner import Learner
+
+Weights = dict[str, Tensor]
+History = list[dict[str, float]]
+"""For each epoch: `epoch`, and `train_ROLE_bits` and `valid_ROLE_bits` a pair for each role."""
+
+
+@dataclass
+class TrainingState:
+    learners: Sequence[Learner]
+    epoch_nats: Tensor
+    """Each role's training loss so far in this epoch. It stays on the device."""
+    step: int = 0
+    history: History = field(default_factory=list)
+    best: dict[str, Weights] = field(default_factory=dict)
+    """Each role's weights at its own best validation loss."""
+
+    def save(self, path: Path) -> None:
+        tensors = {"epoch_nats": self.epoch_nats}
+        for role, weights in self.best.items():
+            tensors |= _prefixed(f"best/{role}/", weights)
+        for number, learner in enumerate(self.learners):
+            tensors |= _prefixed(f"weights/{number}/", learner.network.state_dict())
+            for place, moments in learner.optimiser.state_dict()["state"].items():
+                tensors |= _prefixed(f"optimiser/{number}/{place}/", moments)
+        save_tensors(path, tensors, {"step": str(self.step), "history": json.dumps(self.history)})
+
+    def restore(self, path: Path) -> None:
+        try:
+            with safe_open(path, "pt") as stored:
+                tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
+                self.step = int(stored.metadata()["step"])
+                self.history = json.loads(stored.metadata()["history"])
+            self.epoch_nats.copy_(tensors["epoch_nats"])
+            for number, learner in enumerate(self.learners):
+                self._restore_learner(learner, number, tensors)
+        except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
+            raise TextmiError(
+                f"The checkpoint {path} is damaged ({error}). Delete it to train from the start."
+            ) from None
+
+    def _restore_learner(self, learner: Learner, number: int, tensors: Weights) -> None:
+        learner.network.load_state_dict(_under(f"weights/{number}/", tensors))
+        saved = learner.optimiser.state_dict()
+        for place, _ in enumerate(learner.network.parameters()):
+            if moments := _under(f"optimiser/{number}/{place}/", tensors):
+                saved["state"][place] = moments
+        learner.optimiser.load_state_dict(saved)
+        for role in learner.roles:
+            if weights := _under(f"best/{role}/", tensors):
+                self.best[role] = weights
+
+
+def save_tensors(path: Path, tensors: Weights, metadata: dict[str, str] | None = None) -> None:
+    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with atomic_path(path) as scratch:
+        scratch.touch()
+        usual_mode = scratch.stat().st_mode
+        try:
+            save_file(on_host, scratch, metadata)
+        except SafetensorError as error:
+            raise TextmiError(
+                f"Cannot write {path} ({error}). Free some space, then run again with --resume."
+            ) from None
+        scratch.chmod(usual_mode)  # safetensors makes files that only their owner can read
+
+
+def snapshot(learner: Learner) -> Weights:
+    weights = learner.network.state_dict()
+    return {name: weights[name].to(torch.device("cpu"), copy=True) for name in weights}
+
+
+def _prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> Weights:
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def _under(prefix: str, tensors: Weights) -> Weights:
+    return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
