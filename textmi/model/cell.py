@@ -1,26 +1,12 @@
 """An LSTM layer's record over a sequence, with its step and that step's derivative by hand."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
-# Below this many weights, repacking a matrix costs more than it saves.
-PACK_FROM_WEIGHTS = 1 << 17
 
-
-def repeated_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
-    """x -> x @ weight.T for many small x, with the weight laid out for that once."""
-    if (
-        weight.device.type == "cpu"
-        and weight.dtype == torch.float32
-        and weight.numel() >= PACK_FROM_WEIGHTS
-        and torch.backends.mkldnn.is_available()
-    ):
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
-        return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, None, "none", [], "")
-    transposed = weight.t()
-    return lambda x: x @ transposed
+def tanh(values: Tensor, out: Tensor | None = None) -> Tensor:
+    """As 2 sigmoid(2x) - 1, since torch's sigmoid is several times faster on a CPU."""
+    return torch.add(values, values, out=out).sigmoid_().mul_(2).sub_(1)
 
 
 class CellTape:
@@ -50,7 +36,7 @@ class CellTape:
         candidate.mul_(2).sub_(1)
         cell = torch.mul(self._keep_at[t], self._cell_at[t], out=self._cell_at[t + 1])
         cell.addcmul_(self._admit_at[t], candidate)
-        return torch.tanh(cell, out=self.hidden_at[t + 1]).mul_(self._emit_at[t])
+        return tanh(cell, out=self.hidden_at[t + 1]).mul_(self._emit_at[t])
 
 
 class CellGradient:
@@ -59,7 +45,7 @@ class CellGradient:
     def __init__(self, gates: Tensor, cell: Tensor) -> None:
         steps, pairs, width = cell[1:].shape
         admit, keep, candidate, emit = gates.chunk(4, dim=-1)
-        squashed = cell[1:].tanh()
+        squashed = tanh(cell[1:])
         # All that does not depend on the incoming gradient is done for every step at once.
         self.gates = torch.empty_like(gates)
         slopes = self.gates.view(steps, pairs, 4, width)
@@ -84,8 +70,3 @@ class CellGradient:
         self._through_hidden_at[t].mul_(hidden_gradient)
         self.cell.mul_(self._keep_at[t])
         return self._gates_at[t]
-
-
-def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
-    """One product for the whole sequence, in place of one per step."""
-    return output_gradients.flatten(0, 1).t() @ inputs.flatten(0, 1)

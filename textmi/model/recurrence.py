@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textmi.model.cell import CellGradient, CellTape, repeated_product, weight_gradient
+from textmi.model.cell import CellGradient, CellTape
 from textmi.model.dropout import drop
+from textmi.model.products import repeated_product, weight_gradient
 
 
 class LayerLoop(torch.autograd.Function):

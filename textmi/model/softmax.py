@@ -6,19 +6,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-CHUNK_LOGITS = 1 << 20  # stays in a processor's cache
+from textmi.model.products import product, weight_gradient
+
+CHUNK_LOGITS = 1 << 21  # stays in a processor's cache
 CHUNK_MIN_ROWS = 512  # fewer rows would wait on reading a large vocabulary's weights
 
 
-def _log_probabilities(
-    outputs: Tensor, weight: Tensor, bias: Tensor
-) -> Iterator[tuple[slice, Tensor]]:
-    """Chunks of rows with their log-softmax, in the bias's precision even if products are bf16."""
+def _logits(outputs: Tensor, weight: Tensor, bias: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Chunks of rows with their logits, in the bias's precision even if products are bf16."""
     chunk_rows = max(CHUNK_MIN_ROWS, CHUNK_LOGITS // len(weight))
     for start in range(0, len(outputs), chunk_rows):
         rows = slice(start, start + chunk_rows)
-        logits = (outputs[rows] @ weight.t()).to(bias.dtype).add_(bias)
-        yield rows, torch.log_softmax(logits, -1, out=logits)
+        if outputs.dtype == bias.dtype:
+            yield rows, product(outputs[rows], weight, bias)
+        else:
+            yield rows, product(outputs[rows], weight).to(bias.dtype).add_(bias)
 
 
 def token_nats(outputs: Tensor, embedding: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
@@ -26,8 +28,8 @@ def token_nats(outputs: Tensor, embedding: Tensor, bias: Tensor, targets: Tensor
     weight = embedding[: len(bias)].to(outputs.dtype)
     return torch.cat(
         [
-            -log_q.gather(1, targets[rows, None])[:, 0]
-            for rows, log_q in _log_probabilities(outputs, weight, bias)
+            -torch.log_softmax(logits, -1, out=logits).gather(1, targets[rows, None])[:, 0]
+            for rows, logits in _logits(outputs, weight, bias)
         ]
     )
 
@@ -40,16 +42,20 @@ class WeightedLoss(torch.autograd.Function):
         ctx: Any, outputs: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, shares: Tensor
     ) -> Tensor:
         d_outputs, d_bias = torch.empty_like(outputs), torch.zeros_like(bias)
-        d_weight = torch.empty_like(weight)
+        d_weight = None
         total = bias.new_zeros(())
-        for rows, log_q in _log_probabilities(outputs, weight, bias):
+        for rows, logits in _logits(outputs, weight, bias):
             chosen, share = targets[rows, None], shares[rows, None].to(bias.dtype)
-            total -= (log_q.gather(1, chosen) * share).sum()
-            d_logits = log_q.exp_().mul_(share).scatter_add_(1, chosen, -share)
-            d_bias += d_logits.sum(0)
-            d_logits = d_logits.to(outputs.dtype)
-            torch.mm(d_logits, weight, out=d_outputs[rows])
-            d_weight.addmm_(d_logits.t(), outputs[rows], beta=1 if rows.start else 0)
+            q = torch.softmax(logits, -1, out=logits)
+            # The floor touches only the logged training loss, past 87 nats a token.
+            total -= (q.gather(1, chosen).clamp_(min=torch.finfo(q.dtype).tiny).log_() * share).sum()
+            # The shares go on the narrow side of each product, which saves a pass over the logits.
+            errors = q.scatter_add_(1, chosen, torch.full_like(share, -1))
+            d_bias += (share.t() @ errors)[0]
+            errors, share = errors.to(outputs.dtype), share.to(outputs.dtype)
+            torch.mul(product(errors, weight.t()), share, out=d_outputs[rows])
+            part = weight_gradient(outputs[rows] * share, errors).t()
+            d_weight = part if d_weight is None else d_weight.add_(part)
         ctx.gradients = (d_outputs, d_weight, d_bias)
         return total
 

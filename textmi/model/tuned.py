@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, linear
+from torch.nn.functional import embedding
 
 from textmi.model.batch import Batch
 from textmi.model.dropout import NO_DROPOUT, Dropout, Masks, drop
 from textmi.model.fused import fused_layer
+from textmi.model.products import Linear
 from textmi.model.recurrence import FeedingLoop, LayerLoop
 from textmi.model.reference import LayerState, LSTMLayer, Network, TwoLayerLSTM
 from textmi.model.softmax import WeightedLoss, token_nats
@@ -56,7 +57,7 @@ class TunedPath:
         attention = network.attention
         return FeedingLoop.apply(
             self._input_gates(decoder.lower, inputs, ids),
-            self._linear(memory, attention.score_weight).mul_(network.config.score_scale),
+            self._linear(memory, attention.score_weight) * network.config.score_scale,
             self._linear(memory, attention.context_weight),
             first_state,
             attention.feed_weight,
@@ -114,7 +115,8 @@ class TunedPath:
 
     def _linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         bias = None if bias is None else self._narrow(bias)
-        return linear(self._narrow(inputs), self._narrow(weight), bias).to(inputs.dtype)
+        outputs = Linear.apply(self._narrow(inputs).flatten(0, -2), self._narrow(weight), bias)
+        return outputs.to(inputs.dtype).unflatten(0, inputs.shape[:-1])
 
     def _narrow(self, values: Tensor) -> Tensor:
         return values.bfloat16() if self.bf16 else values

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from textmi.model.products import product, weight_gradient
+
 COVARIANCE_EVERY_STEPS = 2
 BASIS_EVERY_STEPS = 20
 COVARIANCE_DECAY = 0.95
@@ -45,22 +47,20 @@ class Soap(torch.optim.Optimizer):
         step = int(state["step"].add_(1))
         if rotate:
             _follow_basis(state, gradient, step)
-            gradient = gradient @ state["basis"]
+            gradient = product(gradient, state["basis"].t())
         mean_decay, square_decay = group["betas"]
         state["mean"].lerp_(gradient, 1 - mean_decay)
         state["square"].mul_(square_decay).addcmul_(gradient, gradient, value=1 - square_decay)
         direction = state["square"].add(1e-20).rsqrt_().mul_(state["mean"])
         size = group["lr"] * (1 - square_decay**step) ** 0.5 / (1 - mean_decay**step)
-        kept = 1 - group["lr"] * group["weight_decay"]
         if rotate:
-            weight.addmm_(direction, state["basis"].t(), beta=kept, alpha=-size)
-        else:
-            weight.mul_(kept).add_(direction, alpha=-size)
+            direction = product(direction, state["basis"])
+        weight.mul_(1 - group["lr"] * group["weight_decay"]).add_(direction, alpha=-size)
 
 
 def _follow_basis(state: dict[str, Tensor], gradient: Tensor, step: int) -> None:
     if (step - 1) % COVARIANCE_EVERY_STEPS == 0:
-        state["covariance"].addmm_(gradient.t(), gradient, beta=COVARIANCE_DECAY)
+        state["covariance"].mul_(COVARIANCE_DECAY).add_(weight_gradient(gradient, gradient))
     if (step - 1) % BASIS_EVERY_STEPS == 0:
         # A diverged run must reach the check of its loss, not fail in here.
         basis = torch.linalg.eigh(state["covariance"].double().nan_to_num(0, 0, 0)).eigenvectors

@@ -1,0 +1,60 @@
+"""Matrix products. On a CPU they go through oneDNN, which torch ships but does not use for them.
+
+It is about as fast as torch's default on Intel processors, and twice as fast on recent AMD ones.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# Below this many multiplications, the call costs more than it saves.
+ONEDNN_FROM_MULTIPLICATIONS = 1 << 20
+
+
+def _suits_onednn(weight: Tensor, rows: int) -> bool:
+    return (
+        weight.device.type == "cpu"
+        and weight.dtype == torch.float32
+        and weight.numel() * rows >= ONEDNN_FROM_MULTIPLICATIONS
+        and torch.backends.mkldnn.is_available()
+    )
+
+
+def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """inputs @ weight.T + bias, with no gradient."""
+    if not _suits_onednn(weight, len(inputs)):
+        return torch.nn.functional.linear(inputs, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+
+
+def repeated_product(
+    weight: Tensor, rows: int, bias: Tensor | None = None
+) -> Callable[[Tensor], Tensor]:
+    """x -> x @ weight.T + bias for many small x, with the weight laid out for that once."""
+    if not _suits_onednn(weight, rows):
+        return lambda x: torch.nn.functional.linear(x, weight, bias)
+    packed = torch.ops.mkldnn._reorder_linear_weight.default(weight, rows)
+    multiply = torch.ops.mkldnn._linear_pointwise.default
+    return lambda x: multiply(x, packed, bias, "none", [], "")
+
+
+def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
+    """One product for the whole sequence, in place of one per step."""
+    return product(output_gradients.flatten(0, -2).t(), inputs.flatten(0, -2).t())
+
+
+class Linear(torch.autograd.Function):
+    """`product` with its gradients."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, d_outputs: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        inputs, weight = ctx.saved_tensors
+        d_bias = d_outputs.sum(0) if ctx.needs_input_grad[2] else None
+        return product(d_outputs, weight.t()), weight_gradient(d_outputs, inputs), d_bias
