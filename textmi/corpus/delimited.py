@@ -18,7 +18,8 @@ CSV_DELIMITERS = (",", ";", "\t")
 # The csv module ends a row at a lone CR. No valid text holds this surrogate, so it can stand in.
 _HIDDEN_CR = "\ud800"
 _HEADER_WORD = re.compile(
-    r"[a-z]{2,3}([-_][a-z]{2,4})?|(source|target|src|tgt|trg|text|sentence|lang|column)[-_ ]?\w{0,9}"
+    r"[a-z]{2,3}([-_][a-z]{2,4})?"
+    r"|(source|target|src|tgt|trg|text|sentence|lang|column)[-_ ]?\w{0,9}"
     r"|english|german|deutsch|french|spanish|chinese|russian|original|translation|input|output"
     r"|question|answer|article|summary|prompt|response|premise|hypothesis",
     re.IGNORECASE,
@@ -63,6 +64,8 @@ class DelimitedFile(Corpus):
         used = [n for place, n in enumerate(self._names) if any(r.texts[place] for r in whole)]
         used = used if len(self._names) > 2 else self._names
         self._columns = choose_columns(self.name, self._names, used, options)
+        if not self._header:
+            self.unnamed_columns = {self._columns.source: "source", self._columns.target: "target"}
         self._note_spreadsheet_quotes(preview)
 
     def __iter__(self) -> Iterator[Row]:

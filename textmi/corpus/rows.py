@@ -117,6 +117,8 @@ class Corpus(ABC):
         self.options = options or ReadOptions()
         self.paths = tuple(paths)
         self.notices: list[Notice] = []
+        self.unnamed_columns: dict[str, str] = {}
+        """Of a table with no header: the positions that hold "source" and "target"."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[Row]: ...

@@ -37,7 +37,8 @@ def complete_splits(given: Mapping[str, Corpus], config: Config) -> dict[str, Co
         if len(distinct) <= still_to_make:
             raise TextmiError(
                 f"{corpus.name} has too few distinct pairs or groups to split into training, "
-                "validation and test. Give more, choose a finer --group, or pass --valid and --test."
+                "validation and test. Give more, choose a finer --group, or pass --valid and "
+                "--test."
             )
         last = ordered[min(max(wanted_pairs, MIN_HELDOUT_PAIRS), len(ordered)) - 1]
         last = min(last, distinct[-1 - still_to_make])  # leave a group for each later split

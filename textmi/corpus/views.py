@@ -33,3 +33,15 @@ def with_skips(base: Corpus, marked: NDArray[np.bool_], reason: str) -> Corpus:
 
 def reversed_pairs(base: Corpus) -> Corpus:
     return View(base, lambda: (row._replace(source=row.target, target=row.source) for row in base))
+
+
+def without_groups(base: Corpus) -> Corpus:
+    return View(base, lambda: (row._replace(group=None) for row in base))
+
+
+def random_rows(rows: NDArray[np.bool_], count: int) -> NDArray[np.bool_]:
+    """A fixed random choice of at most `count` of the marked rows."""
+    marked = np.flatnonzero(rows)
+    chosen = np.zeros_like(rows)
+    chosen[np.random.default_rng(0).choice(marked, min(count, len(marked)), replace=False)] = True
+    return chosen

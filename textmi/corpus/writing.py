@@ -49,7 +49,7 @@ def tsv_line(values: Iterable[Any], path: Path, number: int) -> str:
     return "\t".join(cells) + "\n"
 
 
-def write_table(path: Path, columns: Mapping[str, type | None], rows: Iterable[OutputRow]) -> None:
+def write_table(path: Path, columns: Mapping[str, type | None], rows: Iterable[OutputRow], header: bool = True) -> None:
     """`columns` gives each name's type, or None where the values tell."""
     suffix = path.suffix.lower()
     cells = ([_fields(row).get(name) for name in columns] for row in rows)
@@ -61,11 +61,11 @@ def write_table(path: Path, columns: Mapping[str, type | None], rows: Iterable[O
             if suffix == ".jsonl":
                 out.writelines(f"{_json(row)}\n" for row in rows)
             elif suffix == ".tsv":
-                out.write(tsv_line(columns, path, 0))
+                out.write(tsv_line(columns, path, 0) if header else "")
                 out.writelines(tsv_line(row, path, number) for number, row in enumerate(cells, 1))
             else:
                 table = csv.writer(out)
-                table.writerow(map(spreadsheet_cell, columns))
+                table.writerows([map(spreadsheet_cell, columns)] if header else [])
                 table.writerows(map(spreadsheet_cell, row) for row in cells)
 
 

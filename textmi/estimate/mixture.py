@@ -1,4 +1,4 @@
-"""A noisy corpus as the mixture (1 - e) q(x|y) + e q(x), where e is the share of unrelated pairs."""
+"""A noisy corpus as the mixture (1 - e) q(x|y) + e q(x), with e the share of unrelated pairs."""
 
 import math
 from typing import NamedTuple

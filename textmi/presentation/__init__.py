@@ -1,1 +1,1 @@
-"""Results for people: lines of text, tables and a report."""
+"""Results for a terminal or a paper: lines of text and tables."""

@@ -10,6 +10,7 @@ from textmi.estimate.cautions import list_skips
 from textmi.estimate.comparison import Comparison
 from textmi.estimate.contrastive import Contrastive
 from textmi.estimate.result import Estimate
+from textmi.filtering.summary import Filtered
 from textmi.runs.controls import Sanity
 from textmi.seam import Pair
 
@@ -77,8 +78,8 @@ def repeats(result: Mapping[str, Any]) -> Lines:
         spread = f"mean {seeds['mean_bits']:.2f} bits, standard deviation {seeds['sd_bits']:.2f}"
         lines.append((f"Over {len(seeds['seeds'])} seeds", spread))
     if reverse := result.get("reverse"):
-        gap = f"{reverse['mi_bits']:.2f} bits; the gap of {result['direction_gap_bits']:.2f} is model error"
-        lines.append(("Sides swapped", gap))
+        gap = f"the gap of {result['direction_gap_bits']:.2f} is model error"
+        lines.append(("Sides swapped", f"{reverse['mi_bits']:.2f} bits; {gap}"))
     return lines
 
 
@@ -101,7 +102,7 @@ def sanity(result: Sanity) -> str:
             for d in result.dose
         )
         parts.append(columns(rows, ["Intact", "MI", "Bounds", "Within tolerance"]))
-    rule = f"mismatched pairs must score at most {result.tolerance_bits:.2f} bits; nothing was retrained"
+    rule = f"with no retraining, mismatched pairs must score under {result.tolerance_bits:.2f} bits"
     if result.shuffled:
         rule = f"the shuffled control must be within {result.tolerance_bits:.2f} bits of zero"
     rule += ", and each dose within its bounds" if result.dose else ""
@@ -135,3 +136,21 @@ def comparison(result: Comparison) -> str:
     ]
     sides = breakdown("Bits a pair", {"first": result.first, "second": result.second})
     return f"{sides}\n\n{labelled(lines)}"
+
+
+def filtered(result: Filtered) -> str:
+    errors = (
+        f"about {result.expected_good_removed:,.0f} good pairs removed, and "
+        f"{result.expected_unrelated_kept:,.0f} unrelated ones kept"
+    )
+    return labelled(
+        [
+            ("Kept", f"{result.kept:,} of {result.rows:,} rows"),
+            ("Removed", list_skips(result.removed) or "none"),
+            ("Threshold", f"{result.threshold_bits:.2f} bits of PMI"),
+            ("Unrelated pairs", f"{result.unrelated_share:.1%} of the corpus, by the fit"),
+            ("Expected errors", errors),
+            ("Copies of the source", f"{result.copies:,}"),
+            ("Signature", result.estimate.signature),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Deciding which pairs of a noisy corpus to keep."""

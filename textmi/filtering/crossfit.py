@@ -1,0 +1,86 @@
+"""Training on the noisy corpus itself, so that no pair is scored by a model that saw it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.corpus.rows import Corpus, text_hash
+from textmi.corpus.splitting import shuffle_keys
+from textmi.corpus.survey import survey
+from textmi.corpus.views import subset, without_groups
+from textmi.errors import TextmiError
+from textmi.estimate.scores import score_corpus
+from textmi.filtering.threshold import choose_threshold
+from textmi.recipes import Recipe
+from textmi.runs.making import make_run, plan_job
+from textmi.runs.opening import open_scorer, settings_hash
+from textmi.seam import Background, Pair, Scorer, TokenBits
+
+MIN_TRAINING_PAIRS = 20
+
+
+@dataclass(frozen=True)
+class CrossFitted:
+    """Scorer k was trained without fold k. A pair's text decides its fold, so copies share one."""
+
+    scorers: Sequence[Scorer]
+
+    @property
+    def background(self) -> Background:
+        first = self.scorers[0].background
+        mark = text_hash(*(scorer.background.signature for scorer in self.scorers)) % 2**32
+        signature = f"{first.signature.partition('|')[0]}|folds:{len(self.scorers)}-{mark:08x}"
+        small = tuple(notice for notice in first.notices if notice.code == "small_sample")
+        return Background(signature, notices=small)
+
+    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
+        folds = [text_hash(*pair) % len(self.scorers) for pair in pairs]
+        results = [
+            iter(scorer.token_bits([p for p, f in zip(pairs, folds, strict=True) if f == fold]))
+            for fold, scorer in enumerate(self.scorers)
+        ]
+        return [next(results[fold]) for fold in folds]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossFitting:
+    recipe: Recipe
+    device: str | None
+    work: Path
+    """Trainings are kept here under their own signatures, so a stopped job continues."""
+    folds: int
+    rounds: int
+    max_pairs: int
+
+    def fit(self, corpus: Corpus, allowed: NDArray[np.bool_]) -> CrossFitted:
+        """Each later round trains on the sampled pairs that the round before would keep."""
+        hashes = survey(corpus).pair_hashes
+        rows = np.flatnonzero(allowed)
+        rows = rows[np.unique(shuffle_keys(hashes[rows], 0), return_index=True)[1]]
+        in_sample = np.zeros(len(hashes), bool)
+        in_sample[rows[: self.max_pairs]] = True
+        sample = without_groups(subset(corpus, in_sample))
+        scorer = self._round(sample, np.ones(int(in_sample.sum()), bool))
+        for _ in range(self.rounds - 1):
+            scores = score_corpus(scorer, sample)
+            threshold = choose_threshold(scorer, sample, scores)
+            scorer = self._round(sample, scores.pmi_bits >= threshold.bits)
+        return scorer
+
+    def _round(self, sample: Corpus, trusted: NDArray[np.bool_]) -> CrossFitted:
+        folds = survey(sample).pair_hashes % np.uint64(self.folds) if trusted.any() else trusted
+        scorers = []
+        for fold in range(self.folds):
+            chosen = trusted & (folds != fold)
+            if chosen.sum() < MIN_TRAINING_PAIRS:
+                raise TextmiError(
+                    f"{sample.name} has too few related pairs to train a filter on. Give thousands, "
+                    "or pass --model with a run or hf:NAME."
+                )
+            job = plan_job({"train": subset(sample, chosen)}, self.recipe, self.device)
+            name = f"{job.fingerprints['train']}-{settings_hash(job.config)}-{job.config.seed}"
+            scorers.append(open_scorer(make_run(job, self.work / name, resume=True), job.device))
+        return CrossFitted(scorers)

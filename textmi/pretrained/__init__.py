@@ -1,0 +1,1 @@
+"""A pretrained causal language model in both roles, behind the seam."""
