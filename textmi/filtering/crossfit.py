@@ -13,6 +13,7 @@ from textmi.corpus.survey import survey
 from textmi.corpus.views import subset, without_groups
 from textmi.errors import TextmiError
 from textmi.estimate.scores import score_corpus
+from textmi.filtering.folds import CrossFitted
 from textmi.filtering.threshold import choose_threshold
 from textmi.recipes import Recipe
 from textmi.runs.making import make_run, plan_job
@@ -20,29 +21,6 @@ from textmi.runs.opening import open_scorer, settings_hash
 from textmi.seam import Background, Pair, Scorer, TokenBits
 
 MIN_TRAINING_PAIRS = 20
-
-
-@dataclass(frozen=True)
-class CrossFitted:
-    """Scorer k was trained without fold k. A pair's text decides its fold, so copies share one."""
-
-    scorers: Sequence[Scorer]
-
-    @property
-    def background(self) -> Background:
-        first = self.scorers[0].background
-        mark = text_hash(*(scorer.background.signature for scorer in self.scorers)) % 2**32
-        signature = f"{first.signature.partition('|')[0]}|folds:{len(self.scorers)}-{mark:08x}"
-        small = tuple(notice for notice in first.notices if notice.code == "small_sample")
-        return Background(signature, notices=small)
-
-    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
-        folds = [text_hash(*pair) % len(self.scorers) for pair in pairs]
-        results = [
-            iter(scorer.token_bits([p for p, f in zip(pairs, folds, strict=True) if f == fold]))
-            for fold, scorer in enumerate(self.scorers)
-        ]
-        return [next(results[fold]) for fold in folds]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +40,7 @@ class CrossFitting:
         rows = rows[np.unique(shuffle_keys(hashes[rows], 0), return_index=True)[1]]
         in_sample = np.zeros(len(hashes), bool)
         in_sample[rows[: self.max_pairs]] = True
+        _check_enough(corpus, in_sample)
         sample = without_groups(subset(corpus, in_sample))
         scorer = self._round(sample, np.ones(int(in_sample.sum()), bool))
         for _ in range(self.rounds - 1):
@@ -71,16 +50,20 @@ class CrossFitting:
         return scorer
 
     def _round(self, sample: Corpus, trusted: NDArray[np.bool_]) -> CrossFitted:
-        folds = survey(sample).pair_hashes % np.uint64(self.folds) if trusted.any() else trusted
+        folds = survey(sample).pair_hashes % np.uint64(self.folds)
         scorers = []
         for fold in range(self.folds):
             chosen = trusted & (folds != fold)
-            if chosen.sum() < MIN_TRAINING_PAIRS:
-                raise TextmiError(
-                    f"{sample.name} has too few related pairs to train a filter on. Give thousands, "
-                    "or pass --model with a run or hf:NAME."
-                )
+            _check_enough(sample, chosen)
             job = plan_job({"train": subset(sample, chosen)}, self.recipe, self.device)
             name = f"{job.fingerprints['train']}-{settings_hash(job.config)}-{job.config.seed}"
             scorers.append(open_scorer(make_run(job, self.work / name, resume=True), job.device))
         return CrossFitted(scorers)
+
+
+def _check_enough(corpus: Corpus, chosen: NDArray[np.bool_]) -> None:
+    if chosen.sum() < MIN_TRAINING_PAIRS:
+        raise TextmiError(
+            f"{corpus.name} has too few related pairs to train a filter on. Give thousands, or "
+            "pass --model with a run or hf:NAME."
+        )

@@ -1,0 +1,82 @@
+import json
+import os
+from typing import NamedTuple
+
+import pytest
+import torch
+from hypothesis import settings
+from support import FAMILY, SHARED_DATA, SMALL, generated_pairs
+
+import textmi
+from textmi.cli import main
+
+# Two test processes share two cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile("fuzz", deadline=None, max_examples=5000, database=None)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status in (0, 1), self.err
+        return json.loads(self.out)
+
+    @property
+    def codes(self):
+        return {warning["code"] for warning in self.json["warnings"]}
+
+    def refused(self, *phrases):
+        assert (self.status, self.out) == (2, "")
+        for phrase in phrases:
+            assert str(phrase) in self.err
+        return True
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A run that has learned `FAMILY`. Tests that change it take a copy."""
+    return textmi.train(
+        generated_pairs(4000),
+        valid=generated_pairs(200, seed=1),
+        test=generated_pairs(400, seed=2),
+        config="tiny",
+        settings=SMALL,
+        out=tmp_path_factory.mktemp("runs") / "trained",
+    )
+
+
+@pytest.fixture(scope="session")
+def true_bits():
+    return FAMILY.mi_bits
+
+
+@pytest.fixture
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the development corpora are not in ../shared/data")
+    return SHARED_DATA

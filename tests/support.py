@@ -1,0 +1,70 @@
+"""Helpers that several test files use."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from textmi.config import Config
+from textmi.corpus.opening import open_corpus
+from textmi.corpus.rows import ReadOptions
+from textmi.model.batch import Batch
+from textmi.model.reference import Network
+from textmi.synthetic.translation import NoisyTranslation
+
+ROOT = Path(__file__).parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
+COMMAND = [sys.executable, "-m", "textmi"]
+FAMILY = NoisyTranslation(words=20, phrases=range(3, 5), noise=0.02, swap=0.05)
+SMALL = {"epochs": 4, "batch_tokens": 300}
+
+
+def generated_pairs(count, seed=0):
+    return FAMILY.sample(count, np.random.default_rng(seed))
+
+
+def write(name, content):
+    path = Path(name)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def write_tsv(name, rows):
+    return write(name, "".join("\t".join(row) + "\n" for row in rows))
+
+
+def write_jsonl(name, records):
+    return write(name, "".join(json.dumps(record) + "\n" for record in records))
+
+
+def read_jsonl(name):
+    return [json.loads(line) for line in Path(name).read_bytes().splitlines()]
+
+
+def corpus_of(given, **options):
+    return open_corpus(given, ReadOptions(**options))
+
+
+def read_pairs(*paths, **options):
+    return [row[:2] for row in corpus_of(list(paths), **options) if not row.skipped]
+
+
+def random_network(target_size=7, total_size=11, dtype=torch.float64, **settings):
+    """With weights large enough that every one of them matters."""
+    torch.manual_seed(0)
+    config = Config(**{"width": 6} | settings)
+    network = Network(config, target_size, total_size).to(dtype)
+    for weight in network.parameters():
+        torch.nn.init.normal_(weight, std=1.5 / config.width**0.5)
+    return network
+
+
+def random_batch(pairs=5, target_size=7, total_size=11, longest=7):
+    rng = np.random.default_rng(0)
+    sources, targets = (
+        [rng.integers(1, size, rng.integers(1, longest)) for _ in range(pairs)]
+        for size in (total_size, target_size)
+    )
+    return Batch.of(sources, targets)

@@ -1,0 +1,212 @@
+"""The commands' JSON keys, files and exit statuses."""
+
+import csv
+import io
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import sacrebleu
+from support import COMMAND, generated_pairs, read_jsonl, write, write_jsonl, write_tsv
+
+import textmi
+from textmi.cli import demo
+from textmi.estimate import journal
+
+ESTIMATE_KEYS = {"mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens"}
+ESTIMATE_KEYS |= {"skipped", "warnings", "signature"}
+PAIR_KEYS = ["index", "pmi_bits", "h_x_bits", "h_x_given_y_bits", "tokens", "skipped"]
+PAIRS = generated_pairs(120, seed=3)
+
+
+@pytest.fixture
+def score(trained):
+    return ("score", trained.path, write_tsv("p.tsv", PAIRS), "--json")
+
+
+def test_help_imports_nothing_slow():
+    code = "import sys, textmi.cli; textmi.cli.make_parser(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "textmi.cli.train" in loaded
+    assert not {"torch", "numpy", "datasets", "pydantic"} & {*loaded}
+
+
+def test_demo(cli, monkeypatch):
+    monkeypatch.setattr(demo, "SPLIT_PAIRS", {"train": 300, "valid": 20, "test": 50})
+    result = cli("demo", "--json").json
+    assert ESTIMATE_KEYS <= {*result} & {*result["shuffled"]}
+    assert result["true_mi_bits"] > 30
+    assert "True value" in cli("demo", "--epochs", 1).out
+
+
+def test_a_prepared_folder_with_groups(cli):
+    Path("data").mkdir()
+    for number, split in enumerate(["train", "valid", "test"]):
+        pairs = enumerate(generated_pairs(60 - 10 * number, seed=number))
+        records = [{"source": s, "target": t, "group": n % 4} for n, (s, t) in pairs]
+        write_jsonl(f"data/{split}.jsonl", records)
+    result = cli("train", "data", "--config", "tiny", "--out", "run", "--json").json
+    assert ESTIMATE_KEYS | {"resumed_from_step"} <= {*result}
+    assert result == json.loads(Path("run/result.json").read_text()) | {"run": "run"}
+    assert (result["pairs"], result["groups"]) == (40, 4)
+    assert cli("score", "run", "data", "--json").json["ci95_bits"] == result["ci95_bits"]
+    assert cli("score", "run", "data", "--split", "valid", "--json").json["pairs"] == 50
+
+
+def read_scores(path):
+    if path.suffix == ".parquet":
+        return pq.read_table(path).to_pylist()
+    if path.suffix == ".jsonl":
+        return read_jsonl(path)
+    with path.open(newline="") as file:
+        rows = csv.DictReader(file, delimiter="\t" if path.suffix == ".tsv" else ",")
+        return [{key: value or None for key, value in row.items()} for row in rows]
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "tsv", "csv", "parquet"])
+def test_one_row_for_each_input_row(cli, trained, ending):
+    rows = [PAIRS[0], ("", "alone"), ("bo", "fa " * 2000), *PAIRS[1:5]]
+    out = Path(f"scores.{ending}")
+    result = cli("score", trained.path, write_tsv("p.tsv", rows), "--pairs", out, "--json").json
+    written = read_scores(out)
+    assert list(written[0]) == PAIR_KEYS
+    assert [int(row["index"]) for row in written] == list(range(7))
+    assert [row["skipped"] for row in written[:4]] == [None, "empty", "too_long", None]
+    assert written[1]["pmi_bits"] is written[2]["h_x_bits"] is None
+    bits = [float(row["pmi_bits"]) for row in written if not row["skipped"]]
+    assert bits == pytest.approx(trained.score(PAIRS[:5]).pmi_bits, abs=1e-3)
+    assert result["mi_bits"] == pytest.approx(np.mean(bits))
+    assert result["skipped"] == {"empty": 1, "too_long": 1}
+    assert {path.name for path in Path().iterdir()} == {"p.tsv", out.name}
+
+
+def test_word_bits_sum_to_the_pairs(cli, trained):
+    rows = [*PAIRS[:3], ("bo", "unseen  wörds ☃")]
+    cli("score", trained.path, write_tsv("p.tsv", rows), "--pairs", "s.jsonl", "--words")
+    for (_, target), row in zip(rows, read_jsonl("s.jsonl"), strict=True):
+        assert row["words"] == [*target.split(), ""]
+        assert sum(row["word_bits"]) == pytest.approx(row["pmi_bits"], abs=1e-3)
+
+
+def test_an_estimate_for_each_value_of_a_column(cli, trained):
+    records = [{"source": s, "target": t, "domain": "ab"[n % 2]} for n, (s, t) in enumerate(PAIRS)]
+    score = ("score", trained.path, write_jsonl("p.jsonl", records), "--json", "--by")
+    expected = trained.score(PAIRS[1::2]).estimate.mi_bits
+    assert cli(*score, "domain").json["by"]["b"]["mi_bits"] == pytest.approx(expected, abs=1e-3)
+    assert cli(*score, "length").json["by"]["6-10 words"]["pairs"] == len(PAIRS)
+    assert cli(*score, "talk").refused("domain")
+
+
+def test_the_contrastive_bound_saturates(cli, score):
+    found = cli(*score, "--contrastive").json["contrastive"]
+    assert 4.9 < found["bound_bits"] <= found["ceiling_bits"] == 5
+    assert found["p_value"] < 0.001
+
+
+def test_a_slip_is_located(cli, trained):
+    sources, targets = zip(*generated_pairs(301, seed=4), strict=True)
+    files = write("s", "\n".join(sources[:150] + sources[151:])), write("t", "\n".join(targets[:300]))
+    result = cli("score", trained.path, *files, "--json")
+    assert "near line 151" in result.err
+    assert {"pmi_collapse", "many_unrelated", "negative_estimate"} <= result.codes
+    assert result.json["unrelated_share"] == pytest.approx(0.5, abs=0.03)
+
+
+def test_swapped_sides_are_unlike_the_training_data(cli, score):
+    assert "unlike_training" not in cli(*score).codes
+    assert "unlike_training" in cli(*score, "--source-column", 2, "--target-column", 1).codes
+
+
+def test_an_output_that_is_an_input_is_refused(cli, score):
+    Path("link.tsv").symlink_to("p.tsv")
+    before = Path("p.tsv").read_bytes()
+    for name in ("p.tsv", "link.tsv"):
+        assert cli(*score, "--pairs", name).refused("also an input")
+    assert Path("p.tsv").read_bytes() == before
+
+
+def test_a_closed_pipe_ends_quietly(trained):
+    with subprocess.Popen(
+        [*COMMAND, "table", trained.path], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.close()
+        assert b"Error" not in process.stderr.read()
+    assert process.returncode == 0
+
+
+def test_shards_and_resuming_give_the_whole(cli, score, monkeypatch):
+    monkeypatch.setattr("textmi.corpus.rows.CHUNK_ROWS", 25)
+    whole = cli(*score, "--pairs", "whole.jsonl").json
+    rows = [cli(*score, "--pairs", "s.jsonl", "--shard", f"{n}/3").json["rows"] for n in (1, 3)]
+    assert rows == [50, 25]
+    assert cli(*score, "--pairs", "s.jsonl").refused("--resume")
+    scored, plain = [], journal.row_bits
+    monkeypatch.setattr(journal, "row_bits", lambda s, rows: scored.extend(rows) or plain(s, rows))
+    assert cli(*score, "--pairs", "s.jsonl", "--resume").json == whole
+    assert len(scored) == 45
+    assert read_jsonl("s.jsonl") == read_jsonl("whole.jsonl")
+
+
+def test_sanity_passes_and_the_dose_curve_is_a_line(cli, trained, true_bits):
+    shutil.copytree(trained.path, "run")
+    outcome = cli("sanity", "run", "--dose", "--json")
+    result = outcome.json
+    assert (outcome.status, result["passed"], result["distinguishable_from_zero"]) == (0, True, True)
+    assert abs(result["shuffled"]["mi_bits"]) < 0.5
+    assert result["mismatched"]["mi_bits"] < -10
+    assert result["dose"][2]["mi_bits"] == pytest.approx(true_bits / 2 - 1, abs=3)
+    assert result == json.loads(Path("run/sanity.json").read_text())
+    assert [row["pairing"] for row in cli("table", "run", "--json").json["rows"]] == [
+        "real",
+        "shuffled",
+    ]
+    stored = Path("run/controls/intact-0.json")
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"mi_bits": -9.0}))
+    failed = cli("sanity", "run")
+    assert failed.status == 1
+    assert "FAILED" in failed.out
+
+
+def test_sanity_on_another_corpus_trains_nothing(trained):
+    result = textmi.sanity(trained, PAIRS)
+    assert (result.passed, result.shuffled, result.real.pairs) == (True, None, len(PAIRS))
+
+
+def test_names_stay_text_in_each_table(cli, trained):
+    name = "=a_b|c&d"
+    shutil.copytree(trained.path, name)
+    table = ("table", name, "--paper", "--format")
+    assert r"=a\_b\|c\&d" in cli(*table, "markdown").out
+    assert r"=a\_b\textbar{}c\&d" in cli(*table, "latex").out
+    rows = list(csv.DictReader(io.StringIO(cli(*table, "csv").out)))
+    assert rows[0]["name"] == f"'{name}"
+    assert [float(row["mi_bits"]) for row in rows[1:]] == [120.34, -2.38, 54.72, -2.64]
+    assert f"{trained.estimate.mi_bits:.2f}" in cli(*table, "text").out
+
+
+def test_compare(cli, trained):
+    compare = ("compare", trained.path, write_tsv("p.tsv", PAIRS), "--json")
+    weak = textmi.train(PAIRS, config="tiny")
+    models = cli(*compare, "--other-model", weak.path).json
+    gaps = trained.score(PAIRS).pmi_bits - weak.score(PAIRS).pmi_bits
+    assert models["difference_bits"] == pytest.approx(gaps.mean())
+    assert models["p_value"] < 1e-6
+    assert "trained on" in models["warnings"][0]["message"]
+    corpora = cli(*compare, "--other-corpus", write_tsv("q.tsv", generated_pairs(200, 9))).json
+    assert corpora["comparable"]
+    assert corpora["ci95_bits"][0] < 0 < corpora["ci95_bits"][1]
+
+
+def test_translate(cli, trained):
+    result = cli("translate", trained.path, write_tsv("p.tsv", PAIRS), "--json").json
+    expected = sacrebleu.corpus_bleu(result["translations"], [[target for _, target in PAIRS]])
+    assert result["bleu"] == pytest.approx(expected.score)
+    assert result["bleu"] > 60
+    sources = write("sources.de", f"{PAIRS[0][0]}\n\n{PAIRS[1][0]}\n")
+    first, second = result["translations"][:2]
+    assert cli("translate", trained.path, sources).out == f"{first}\n\n{second}\n"

@@ -1,0 +1,83 @@
+"""Input past a stated limit is refused without exhausting memory first."""
+
+import gzip
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import COMMAND, generated_pairs, read_pairs, write, write_jsonl, write_tsv
+
+from textmi.config import MAX_PAIR_TOKENS
+from textmi.corpus.columns import MAX_NESTING
+from textmi.corpus.lines import MAX_LINE_BYTES
+
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's ulimit -v")
+
+
+def capped(*arguments, stdin=None):
+    """Under 4 GB of address space. The time limit only ends a hang."""
+    command = ["bash", "-c", 'ulimit -v 4000000; exec "$@"', "-", *COMMAND, *map(str, arguments)]
+    return subprocess.run(command, stdin=stdin, capture_output=True, text=True, timeout=120)
+
+
+def bomb(name, unit, start=b""):
+    """A few megabytes that unpack to 8 GB."""
+    member = gzip.compress(unit * ((1 << 23) // len(unit)))
+    return write(name, gzip.compress(start) + member * 1024)
+
+
+def huge_cell():
+    table = pa.table({"source": ["a" * (200 << 20)], "target": ["b"]})
+    pq.write_table(table, "p.parquet", compression="zstd", write_statistics=False)
+    return "p.parquet"
+
+
+@needs_linux
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: bomb("p.tsv.gz", b"a"), "line 1: longer than the limit"),
+        (lambda: bomb("p.jsonl.gz", b"\n"), "blank lines"),
+        (lambda: bomb("p.csv.gz", b"words\n", b'source,target\na,"'), "line 2: a quote opens"),
+        (lambda: write("p.jsonl", '{"a":' * 100_000 + "1" + "}" * 100_000), "nested deeper"),
+        (huge_cell, "over the limit"),
+    ],
+    ids=["no line ends", "only line ends", "open quote", "nesting", "parquet"],
+)
+def test_refused_within_the_cap(make, cause):
+    result = capped("train", make())
+    assert result.returncode == 2
+    assert cause in result.stderr
+
+
+@needs_linux
+def test_endless_standard_input():
+    with open("/dev/zero", "rb") as endless:  # noqa: PTH123
+        result = capped("train", "-", stdin=endless)
+    assert result.returncode == 2
+    assert "longer than the limit" in result.stderr
+
+
+@needs_linux
+def test_pairs_at_and_past_the_token_limit(trained):
+    rows = [("~" * 1000, "~" * 1000), ("a", "b " * (MAX_LINE_BYTES // 2 - 1))]
+    result = capped("score", trained.path, write_tsv("p.tsv", generated_pairs(5) + rows))
+    assert "1 too_long" in result.stdout
+    assert "6 pairs" in result.stdout
+    assert "skipped, not cut" in result.stderr
+
+
+def test_input_at_the_limits_is_read(cli):
+    text = "a" * (MAX_LINE_BYTES - 2)
+    assert read_pairs(write("p.tsv", f"{text}\tb\r\n")) == [(text, "b")]
+    nested = "x"
+    for _ in range(MAX_NESTING - 1):
+        nested = {"in": nested}
+    record = {"source": "a", "target": "b", "more": nested}
+    assert read_pairs(write_jsonl("p.jsonl", [record])) == [("a", "b")]
+    deeper = write_jsonl("q.jsonl", [record | {"more": [nested]}])
+    assert cli("train", deeper).refused(f"limit of {MAX_NESTING} levels")
+    too_many = f"max_tokens={MAX_PAIR_TOKENS + 1}"
+    assert cli("train", "p.tsv", "--set", too_many).refused(MAX_PAIR_TOKENS)

@@ -1,0 +1,133 @@
+"""Seeded properties. `--hypothesis-profile=fuzz` runs them at length, with fresh seeds."""
+
+import csv
+import gzip
+import tempfile
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gigaword import body_text
+from hypothesis import given
+from hypothesis import strategies as st
+from support import corpus_of, generated_pairs, read_pairs, write
+
+from textmi import TextmiError
+from textmi.corpus.shuffling import new_partners
+from textmi.corpus.writing import spreadsheet_cell, write_table
+from textmi.model.batch import batches_by_length
+from textmi.recipes import Recipe, parse_settings
+from textmi.tokens.subwords import Subwords
+
+AWKWARD = ' \t\r\n"\',;\\\u2028\x85\u2581\u2585\ufeff<>/=0'
+CHARACTERS = st.characters(codec="utf-8") | st.sampled_from(AWKWARD)
+TEXT = st.text(CHARACTERS, max_size=30)
+SUBWORDS = Subwords.learn([target for _, target in generated_pairs(200)] + ["größer 大"], 400)
+
+
+def cleaned(text):
+    return unicodedata.normalize("NFC", text).strip()
+
+
+@given(TEXT)
+def test_any_text_survives_tokenising(text):
+    (ids,) = SUBWORDS.encode([text])
+    assert SUBWORDS.decode(ids) == text
+    assert not {0, 1} & {*ids}
+    assert SUBWORDS.ends(text, ids)[-1] == len(text)
+
+
+@given(st.lists(st.text(CHARACTERS, min_size=1, max_size=30), min_size=1, max_size=5))
+def test_subwords_can_be_learned_from_any_text(texts):
+    subwords = Subwords.learn(texts, 300)
+    assert [subwords.decode(ids) for ids in subwords.encode(texts)] == texts
+
+
+@pytest.mark.parametrize("kind", ["aligned", "tsv", "csv", "jsonl", "parquet"])
+@given(st.lists(st.tuples(TEXT, TEXT), min_size=1, max_size=4))
+def test_any_text_survives_each_format(kind, pairs):
+    # What each format cannot hold. In plain text a NUL is the mark of UTF-16.
+    cannot = {"aligned": ["\n", "\0"], "tsv": ["\n", "\t", "\0"], "csv": ["\r\n", "\0"]}
+    for banned in cannot.get(kind, []):
+        pairs = [[text.replace(banned, "?") for text in pair] for pair in pairs]
+    pairs = [("first", "pair"), *map(tuple, pairs)]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"p.{kind}")]
+        if kind == "aligned":
+            texts = ("".join(f"{pair[side]}\n" for pair in pairs) for side in (0, 1))
+            paths = [write(Path(folder, str(side)), text) for side, text in enumerate(texts)]
+        elif kind == "csv":
+            with paths[0].open("w", encoding="utf-8", newline="") as out:
+                csv.writer(out).writerows([("source", "target"), *pairs])
+        else:
+            rows = [{"source": source, "target": target} for source, target in pairs]
+            write_table(paths[0], {"source": str, "target": str}, rows)
+        found = read_pairs(*paths)
+    assert found == [pair for raw in pairs if all(pair := tuple(map(cleaned, raw)))]
+
+
+PIECES = [b"source", b"target", b"a", b"1", b"\n", b"\r", b"\t", b",", b";", b'"', b" ", b"\xff"]
+PIECES += [b"\0", b"\xef\xbb\xbf", b"{", b"}", b"[", b"]", b":", b"null", b'"\\ud800"', b"group"]
+PIECES += [b'{"source":', b',"target":', b'"a"', b'{"a":"b","c":"d"}\n', b"a\tb\n", b"a,b\n"]
+JUNK = st.lists(st.sampled_from(PIECES), max_size=25).map(b"".join)
+
+
+@pytest.mark.parametrize("ending", ["tsv", "csv", "jsonl", "parquet", "tsv.gz"])
+@given(JUNK, st.booleans(), st.booleans())
+def test_junk_gives_clean_rows_or_a_message(ending, content, skip, header):
+    content = gzip.compress(content)[: 10 + len(content)] if ending.endswith("gz") else content
+    with tempfile.TemporaryDirectory() as folder, suppress(TextmiError):
+        path = write(Path(folder, f"p.{ending}"), content)
+        rows = list(corpus_of(path, skip_bad_rows=skip, header=header))
+        assert [row.line for row in rows] == sorted({row.line for row in rows})
+        for row in rows:
+            assert row.skipped or (row.source.encode() and row.target == cleaned(row.target) != "")
+
+
+@given(st.sampled_from(["width", "tokens", "dropout", "extends", "by_size", "x.y", ""]), TEXT)
+def test_any_setting_gives_a_config_or_a_message(key, value):
+    with suppress(TextmiError):
+        assert Recipe("tiny", parse_settings([f"{key}={value}"])).config_for(0).width >= 1
+
+
+@given(st.lists(st.sampled_from(["<TEXT>", "</TEXT>", "<P>", "&", "&amp;", "&#0;", "\n", "a"])))
+def test_any_gigaword_document_gives_one_line_without_paragraph_tags(pieces):
+    text = body_text("".join(pieces))
+    assert "\n" not in text
+    assert "<P>" not in text
+
+
+@given(TEXT)
+def test_no_cell_starts_a_formula(text):
+    cell = spreadsheet_cell(text)
+    assert cell in (text, f"'{text}")
+    if cell.lstrip()[:1] in ("=", "+", "-", "@"):
+        assert np.isfinite(float(cell))
+
+
+@given(st.permutations(range(12)), st.integers(1, 12))
+def test_order_and_batching_change_no_score(trained, order, count):
+    pairs = [*generated_pairs(11, seed=5), ("bo " * 80, "fa " * 90)]
+    together = trained.score(pairs).pmi_bits
+    apart = trained.score([pairs[row] for row in order[:count]]).pmi_bits
+    assert apart == pytest.approx(together[order[:count]], abs=1e-3)
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 60)), min_size=1), st.integers(1, 200))
+def test_batches_hold_each_pair_once_within_their_ceiling(lengths, ceiling):
+    sources, targets = np.array(lengths).T
+    batches = batches_by_length(sources, targets, max_tokens=ceiling, max_pairs=5)
+    assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
+    for rows in batches:
+        assert len(rows) <= 5
+        assert len(rows) == 1 or len(rows) * (targets[rows].max() + 1) <= ceiling
+
+
+@given(st.integers(2, 30), st.integers(1, 5), st.integers(0, 1000))
+def test_shuffling_leaves_no_pair_with_its_partner_or_a_copy_of_it(distinct, copies, seed):
+    hashes = np.repeat(np.arange(distinct, dtype=np.uint64), copies)
+    partners = new_partners(hashes, np.random.default_rng(seed))
+    assert sorted(partners) == list(range(len(hashes)))
+    assert (hashes[partners] != hashes).all()

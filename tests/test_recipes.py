@@ -1,0 +1,57 @@
+import pytest
+from support import ROOT, write
+
+from textmi import TextmiError
+from textmi.config import Config
+from textmi.recipes import Recipe, parse_settings
+from textmi.training.schedule import learning_rate
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(ROOT.glob("configs/*.toml"))])
+def test_only_the_shared_recipe_shares(name):
+    config = Recipe(name).config_for(10**6)
+    assert (config.recipe, config.shared) == (name, name == "shared")
+
+
+def test_default_follows_the_corpus_but_not_against_a_setting():
+    small, large = (Recipe("default").config_for(60 * pairs) for pairs in (2000, 200_000))
+    assert small.epochs > large.epochs
+    assert small.width < large.width
+    assert Recipe("default", {"epochs": 3}).config_for(60 * 2000).epochs == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("dropuot = 0.1", "Did you mean 'dropout'"),
+        ("dropout = 1.5", "less than 1"),
+        ('width = "wide"', "width = 'wide'"),
+        ("learning_rate = nan", "finite"),
+        ("[model]\nwidth = 3", "top level"),
+        ("width = ", "not valid TOML"),
+        ('extends = "mine.toml"', "circle"),
+        ('extends = "papr"', "Did you mean 'paper'"),
+        ("[[by_size]]\nunder_characters = 5\nwidht = 3", "Did you mean 'width'"),
+        ("width = 8".encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+def test_a_bad_recipe_says_what_to_mend(text, cause):
+    with pytest.raises(TextmiError, match=cause):
+        Recipe(write("mine.toml", text))
+
+
+def test_a_users_file_extends_default_however_it_was_saved():
+    mine = Recipe(write("mine.toml", "\ufeffwidth = 77\r\n"), parse_settings(["tokens=words"]))
+    changes = {"recipe": "mine", "width": 77, "tokens": "words"}
+    assert mine.config_for(0) == Recipe("default").config_for(0).model_copy(update=changes)
+
+
+def test_the_papers_rate_is_divided_by_four_after_each_epoch_with_no_new_best():
+    config, losses = Recipe("paper").config_for(0), [9.0, 8.0, 8.5, 8.2, 7.0]
+    rates = [learning_rate(config, 0, 1, losses[:epochs]) for epochs in range(6)]
+    assert rates == [20, 20, 20, 5, 1.25, 1.25]
+
+
+def test_the_docs_name_every_key():
+    page = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
+    assert [key for key in Config.model_fields if f"`{key}`" not in page] == []

@@ -1,0 +1,155 @@
+"""A run folder survives moves, kills and full disks, and says so when it is damaged."""
+
+import errno
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from survival import train_with_kills
+from support import ROOT, generated_pairs, read_jsonl, write, write_tsv
+
+import textmi
+from textmi.runs import staging
+from textmi.training import loop, state
+
+OLD_RUN = ROOT / "tests" / "format-1"
+
+
+@pytest.fixture
+def train():
+    corpus = write_tsv("p.tsv", generated_pairs(300))
+    return ("train", corpus, "--config", "tiny", "--set", "dropout=0.1", "--json", "--out")
+
+
+def weights(folder):
+    return [path.read_bytes() for path in sorted(Path(folder).glob("*al.safetensors"))]
+
+
+@pytest.fixture
+def signal_at(monkeypatch):
+    """Has the process signal itself, once, after that many steps."""
+
+    def arrange(step, number=signal.SIGINT):
+        plain = loop.Trainer._step
+
+        def signalling(self, inputs):
+            plain(self, inputs)
+            if self.state.step == step:
+                monkeypatch.setattr(loop.Trainer, "_step", plain)
+                signal.raise_signal(number)
+
+        monkeypatch.setattr(loop.Trainer, "_step", signalling)
+
+    return arrange
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("optimiser", ["soap", "adamw", "sgd"])
+def test_interrupted_in_the_second_epoch_and_resumed(cli, train, signal_at, number, optimiser):
+    flags = ("--set", f"optimiser={optimiser}", "--resume")
+    whole = cli(*train, "whole", *flags).json
+    signal_at(7, number)
+    assert cli(*train, "broken", *flags).status == 130
+    assert cli("score", "broken", "p.tsv").refused("--resume")
+    assert cli(*train, "broken").refused("unfinished")
+    resumed = cli(*train, "broken", *flags).json
+    assert (whole["resumed_from_step"], resumed["resumed_from_step"]) == (0, 7)
+    assert weights("whole") == weights("broken") != []
+    assert Path("whole/history.json").read_text() == Path("broken/history.json").read_text()
+    assert cli(*train, "broken", *flags).json == resumed
+
+
+def test_sigkill_at_random_moments(tmp_path):
+    outcome = train_with_kills(tmp_path, kills=3, pairs=1000)
+    assert outcome["kills"] == 3
+    assert outcome["resumed_from_step"] > 0
+    assert outcome["same_weights"]
+
+
+def test_resume_names_what_changed(cli, train, signal_at):
+    signal_at(2)
+    cli(*train, "run")
+    assert cli(*train, "run", "--resume", "--epochs", 3).refused("epochs was 2 and is now 3")
+    write_tsv("p.tsv", generated_pairs(300, seed=1))
+    assert cli(*train, "run", "--resume").refused("the data has changed")
+
+
+def test_sanity_resumes(cli, train, signal_at):
+    for name in ("whole", "broken"):
+        cli(*train, name)
+    signal_at(7)
+    assert cli("sanity", "broken").status == 130
+    assert list(Path("broken").rglob(staging.CHECKPOINT))
+    assert cli("sanity", "broken", "--json").json == cli("sanity", "whole", "--json").json
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(cli, train, monkeypatch):
+    plain = state.save_file
+
+    def filling(tensors, path, metadata):
+        if metadata and metadata["step"] == "4":
+            Path(path).write_bytes(b"half")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        plain(tensors, path, metadata)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(state, "save_file", filling)
+        assert cli(*train, "run", "--set", "checkpoint_seconds=0").refused("No space left")
+    assert cli(*train, "run", "--resume").json["resumed_from_step"] == 3
+
+
+def test_nothing_is_overwritten_unasked(cli, train):
+    cli(*train, "run")
+    first = weights("run")
+    assert cli(*train, "run", "--seed", 1).refused("--overwrite")
+    assert cli(*train, "run", "--overwrite", "--set", "max_tokens=1").refused("over the limit")
+    assert weights("run") == first
+    assert cli(*train, "run", "--seed", 1, "--overwrite").status == 0
+    assert weights("run") != first
+    Path("notes").mkdir()
+    write("notes/thesis.tex", "mine")
+    assert cli(*train, "notes", "--overwrite").refused("not a run")
+
+
+def test_two_processes_cannot_write_one_run(cli, train):
+    with staging.locked(Path("run")):
+        assert cli(*train, "run").refused("Another process")
+
+
+def test_a_moved_run_scores_the_same_without_its_splits(trained):
+    shutil.copytree(trained.path, "moved", ignore=shutil.ignore_patterns("splits"))
+    assert textmi.load("moved").score(generated_pairs(400, seed=2)).estimate == trained.estimate
+    kinds = {path.suffix for path in trained.path.rglob("*.*")}
+    assert kinds == {".json", ".toml", ".safetensors", ".model", ".arrow"}
+
+
+@pytest.mark.parametrize(
+    "name", ["run.json", "config.toml", "marginal.safetensors", "target-tokens.model"]
+)
+@pytest.mark.parametrize("damage", ["cut", "gone"])
+def test_a_damaged_run_says_so(cli, trained, name, damage):
+    path = Path(shutil.copytree(trained.path, "run"), name)
+    path.write_bytes(path.read_bytes()[:100]) if damage == "cut" else path.unlink()
+    assert cli("score", "run", write_tsv("p.tsv", generated_pairs(2))).refused("damaged", name)
+
+
+def test_a_later_format_says_so(trained):
+    path = Path(shutil.copytree(trained.path, "run"), "run.json")
+    path.write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(textmi.TextmiError, match="Upgrade textmi"):
+        textmi.load("run")
+
+
+def test_a_run_of_format_1_opens_whole(cli):
+    """Never retrain this run: every later version must give its stored scores."""
+    run = shutil.copytree(OLD_RUN / "run", "run")
+    expected = read_jsonl(OLD_RUN / "scores.jsonl")
+    scores = textmi.load(run).score(expected)
+    for key in ("h_x_bits", "h_x_given_y_bits"):
+        assert getattr(scores, key) == pytest.approx([row[key] for row in expected], abs=1e-3)
+    stored = json.loads((OLD_RUN / "run" / "result.json").read_text())["mi_bits"]
+    assert cli("table", run, "--json").json["rows"][0]["mi_bits"] == stored
+    assert cli("report", run, "--json").json["mi_bits"] == pytest.approx(stored, abs=1e-3)
+    assert cli("sanity", run, "--json").json["passed"]

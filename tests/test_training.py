@@ -1,0 +1,134 @@
+"""From pairs to a run, through the API."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import SMALL, corpus_of, generated_pairs, write_jsonl, write_tsv
+
+import textmi
+from textmi.config import Config
+from textmi.corpus.splitting import complete_splits
+
+QUICK = {"config": "tiny", "epochs": 1}
+
+
+def weights(run):
+    return [(run.path / f"{role}.safetensors").read_bytes() for role in ("marginal", "conditional")]
+
+
+def codes(estimate):
+    return {warning.code for warning in estimate.warnings}
+
+
+def test_it_finds_the_truth(trained, true_bits):
+    assert trained.estimate.mi_bits == pytest.approx(true_bits, abs=1.5)
+
+
+def test_shared_weights_find_the_truth(true_bits):
+    run = textmi.train(generated_pairs(5000), config="tiny", settings=SMALL | {"shared": True})
+    assert run.estimate.mi_bits == pytest.approx(true_bits, abs=1.5)
+
+
+def test_the_seed_decides_the_weights_and_not_the_splits():
+    first, again, other = (textmi.train(generated_pairs(200), seed=s, **QUICK) for s in (0, 0, 1))
+    assert weights(first) == weights(again) != weights(other)
+    data = [run.estimate.signature.rpartition("data:")[2] for run in (first, other)]
+    assert data[0] == data[1]
+    assert first.path.parent == Path("checkpoints")
+
+
+def test_the_marginal_owes_nothing_to_the_sources():
+    pairs = generated_pairs(100)
+    heldout = {"valid": pairs[:10], "test": pairs[:10], **QUICK}
+    renamed = [(source.replace("b", "w").replace("d", "y"), target) for source, target in pairs]
+    one, other = (textmi.train(given, **heldout).estimate for given in (pairs, renamed))
+    assert one.h_x_bits == pytest.approx(other.h_x_bits, abs=1e-3)
+    assert one.h_x_given_y_bits != pytest.approx(other.h_x_given_y_bits, abs=1e-3)
+
+
+def test_each_role_is_kept_at_its_own_best_epoch():
+    valid = generated_pairs(50, seed=1)
+    settings = {"batch_tokens": 50, "epochs": 14}
+    run = textmi.train(generated_pairs(40), valid=valid, test=valid, config="tiny", settings=settings)
+    history = json.loads((run.path / "history.json").read_text())
+    for role, bits in [("marginal", "h_x_bits"), ("conditional", "h_x_given_y_bits")]:
+        losses = [entry[f"valid_{role}_bits"] for entry in history]
+        assert min(losses) < losses[-1] - 0.1
+        assert getattr(run.estimate, bits) == pytest.approx(min(losses), abs=1e-3)
+
+
+def test_independent_pairs_present_ten_times_show_nothing():
+    sources, targets = (generated_pairs(600, seed) for seed in (1, 2))
+    pairs = [(one[0], other[1]) for one, other in zip(sources, targets, strict=True)] * 10
+    estimate = textmi.train(pairs, config="tiny").estimate
+    assert (estimate.pairs, estimate.groups) == (600, 60)
+    assert "seen_in_training" not in codes(estimate)
+    assert abs(estimate.mi_bits) < 0.5
+
+
+def test_a_group_stays_in_one_split_and_its_stray_copies_are_not_scored():
+    records = [
+        {"source": source, "target": target, "talk": n % 20}
+        for n, (source, target) in enumerate(generated_pairs(200) + [("danke", "thanks")] * 20)
+    ]
+    corpus = corpus_of(write_jsonl("p.jsonl", records), group="talk")
+    splits = complete_splits({"train": corpus}, Config())
+    talks = [{row.group for row in split} for split in splits.values()]
+    assert sum(map(len, talks)) == len(set.union(*talks)) == 20
+    for name, split in splits.items():
+        assert any(row.source == "danke" and not row.skipped for row in split) == (name == "train")
+
+
+def test_an_overlapping_test_split_is_scored_as_given():
+    pairs = generated_pairs(130)
+    estimate = textmi.train(pairs[:100], valid=pairs[100:110], test=pairs[93:], **QUICK).estimate
+    assert estimate.pairs == 37
+    assert any(w.message.startswith("7 of the 37") for w in estimate.warnings)
+
+
+def test_a_long_training_pair_is_skipped_counted_and_warned_of():
+    pairs = [*generated_pairs(60), ("bo", "fa " * 200)]
+    heldout = generated_pairs(9, seed=1)
+    run = textmi.train(pairs, valid=heldout, test=heldout, settings={"max_tokens": 50}, **QUICK)
+    assert run.estimate.skipped == {"too_long": 1}
+    assert {"too_long", "still_improving"} <= codes(run.estimate)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(cli):
+    settings = ["optimiser=sgd", "learning_rate=1e30", "clip_norm=1e30"]
+    flags = [part for setting in settings for part in ("--set", setting)]
+    corpus = write_tsv("p.tsv", generated_pairs(300))
+    assert cli("train", corpus, "--config", "tiny", "--out", "run", *flags).refused("not finite")
+    assert not Path("run").exists()
+
+
+def test_running_out_of_memory_names_the_setting(monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("textmi.training.learner.Learner.step", exhausted)
+    with pytest.raises(textmi.TextmiError, match="Lower batch_tokens"):
+        textmi.train(generated_pairs(50), **QUICK)
+
+
+@pytest.mark.parametrize("recipe", ["paper", "paper-articles"])
+def test_the_paper_recipes_learn(recipe):
+    run = textmi.train(generated_pairs(400), config=recipe, epochs=4, settings={"width": 16})
+    history = json.loads((run.path / "history.json").read_text())
+    for key in ("train_marginal_bits", "train_conditional_bits"):
+        assert history[-1][key] < history[0][key]
+
+
+def test_other_seeds_and_the_other_direction(cli):
+    pairs = generated_pairs(200)
+    heldout = write_tsv("h.tsv", pairs[:20])
+    train = ("train", write_tsv("p.tsv", pairs[20:]), "--valid", heldout, "--test", heldout)
+    train += ("--config", "tiny", "--json")
+    result = cli(*train, "--seeds", 2, "--both-directions").json
+    alone = [result["mi_bits"], cli(*train, "--seed", 1).json["mi_bits"]]
+    assert result["seeds"]["mi_bits"] == alone
+    assert result["seeds"]["sd_bits"] == pytest.approx(np.std(alone, ddof=1))
+    swapped = cli(*train, "--source-column", 2, "--target-column", 1).json["mi_bits"]
+    assert result["direction_gap_bits"] == pytest.approx(alone[0] - swapped)

@@ -1,0 +1,154 @@
+"""Every faster path gives the reference's loss and gradients."""
+
+import pytest
+import torch
+from support import random_batch, random_network
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from textmi.model import products, softmax
+from textmi.model.dropout import Dropout
+from textmi.model.tuned import TunedPath
+from textmi.recipes import Recipe
+from textmi.training.learner import CONDITIONAL, MARGINAL, ROLES, Learner, Objective
+from textmi.training.soap import Soap
+
+RECIPES = pytest.mark.parametrize("recipe", ["paper", "default"])
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+def network_for(recipe, dtype=torch.float64, **settings):
+    config = Recipe(recipe, {"width": 8} | settings).config_for(0)
+    return random_network(dtype=dtype, **config.model_dump())
+
+
+def inputs_for(rate, device="cpu"):
+    batch = random_batch().to(torch.device(device))
+    generator = None if device == "meta" else torch.Generator(device).manual_seed(0)
+    return batch, Dropout.draw(batch, 8, rate, generator), batch.scored / 16
+
+
+def gradients(network, loss):
+    found = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
+    return {"loss": loss.detach(), **dict(zip(dict(network.named_parameters()), found, strict=True))}
+
+
+def plain_loss(network, roles, batch, dropout, shares):
+    return sum((network(batch, role == CONDITIONAL, dropout) * shares).sum() for role in roles)
+
+
+@RECIPES
+@pytest.mark.parametrize("rate", [0, 0.5])
+@pytest.mark.parametrize("roles", [(MARGINAL,), (CONDITIONAL,), ROLES], ids="+".join)
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=["exact", "onednn"])
+def test_training_path(recipe, rate, roles, dtype, monkeypatch):
+    monkeypatch.setattr(products, "ONEDNN_FROM_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(softmax, "CHUNK_LOGITS", 0)
+    monkeypatch.setattr(softmax, "CHUNK_MIN_ROWS", 8)
+    network, inputs = network_for(recipe, dtype), inputs_for(rate)
+    assert not inputs[0].scored.all()
+    torch.testing.assert_close(
+        gradients(network, Objective(network, roles)(*inputs).sum()),
+        gradients(network, plain_loss(network, roles, *inputs)),
+    )
+
+
+@RECIPES
+@pytest.mark.parametrize("role", ROLES)
+def test_scoring_path(recipe, role):
+    network, batch = network_for(recipe), random_batch()
+    found = TunedPath(network).nats(batch, role == CONDITIONAL)
+    torch.testing.assert_close(found, network(batch, role == CONDITIONAL).detach())
+
+
+@RECIPES
+@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 0.05)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_the_gpu_paths_arithmetic(recipe, role, bf16, tolerance, device):
+    network = network_for(recipe, torch.float32).to(device)
+    batch, dropout, shares = inputs = inputs_for(0.2, device)
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        loss = TunedPath(network, True, bf16).loss(batch, role == CONDITIONAL, dropout, shares)
+        found = gradients(network, loss)
+    assert loss.dtype == torch.float32
+    expected = gradients(network, plain_loss(network, [role], *inputs))
+    tolerance *= 10 if device == "cuda" and not bf16 else 1  # cuDNN uses TF32
+    for name, gradient in expected.items():
+        assert (found[name] - gradient).norm() <= tolerance * (gradient.norm() + 0.1), name
+
+
+class DeviceWatch(TorchDispatchMode):
+    """Notes each call that would make a GPU wait for its host, or the host for it."""
+
+    WAITS = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "equal")
+
+    def __init__(self):
+        super().__init__()
+        self.faults, self.calls = [], 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.calls += 1
+        given = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+        if any(name in str(function) for name in self.WAITS) and given[0].is_meta:
+            self.faults.append(function)
+            return 0
+        result = function(*args, **(kwargs or {}))
+        tensors = given + [t for t in tree_leaves(result) if isinstance(t, torch.Tensor)]
+        if any(tensor.is_cpu and tensor.numel() > 1 for tensor in tensors):
+            self.faults.append(function)
+        return result
+
+
+def test_the_watch_catches_both_faults():
+    with DeviceWatch() as watch:
+        torch.zeros(3, device="meta").sum().item()
+        torch.arange(3)
+    assert len(watch.faults) == 2
+
+
+@RECIPES
+@pytest.mark.parametrize("tuned", [False, True])
+def test_a_step_stays_on_its_device_and_never_waits(recipe, tuned):
+    network = network_for(recipe, torch.float32, gpu_tuned=tuned).to("meta")
+    learner, inputs = Learner(network, ROLES, network.config), inputs_for(0.5, "meta")
+    with DeviceWatch() as watch:
+        losses = learner.step(*inputs, rate=0.1)
+    assert losses.is_meta
+    assert watch.calls > 500
+    assert watch.faults == []
+
+
+@needs_cuda
+def test_cuda_graphs_replay_the_eager_step():
+    results = []
+    for graphs in (False, True):
+        network = network_for("paper", torch.float32, gpu_tuned=True, gpu_graphs=graphs).cuda()
+        learner = Learner(network, ROLES, network.config)
+        results.append([learner.step(*inputs_for(0.2, "cuda"), rate=0.1) for _ in range(3)])
+    torch.testing.assert_close(*results, rtol=0.01, atol=0.01)
+
+
+def descend(make_optimiser, inputs, steps):
+    torch.manual_seed(0)
+    truth, weight = torch.randn(2, 4, inputs.shape[1], dtype=torch.float64)
+    optimiser = make_optimiser(weight := torch.nn.Parameter(weight))
+    for _ in range(steps):
+        optimiser.zero_grad()
+        (loss := (inputs @ (weight - truth).T).square().mean()).backward()
+        optimiser.step()
+    return weight.detach(), loss.item()
+
+
+def test_soap_is_adamw_until_it_rotates_and_then_beats_it_on_correlated_inputs():
+    torch.manual_seed(1)
+    mixing = torch.randn(12, 12).double() * torch.logspace(0, -2, 12)[:, None]
+    inputs = torch.randn(200, 12).double() @ mixing
+
+    def soap(rotate):
+        group = {"weight_decay": 0.01, "rotate": rotate}
+        return lambda weight: Soap([{"params": [weight], **group}], 0.05, (0.9, 0.99))
+
+    adamw = descend(lambda weight: torch.optim.AdamW([weight], 0.05, (0.9, 0.99), 1e-10), inputs, 150)
+    torch.testing.assert_close(descend(soap(False), inputs, 150)[0], adamw[0])
+    assert descend(soap(True), inputs, 150)[1] < adamw[1] / 3
