@@ -37,7 +37,10 @@ def train_with_kills(folder: Path, kills: int, pairs: int) -> dict[str, int]:
         killed += process.returncode != 0
     last = subprocess.run([*train, folder / "broken"], check=True, capture_output=True)
     whole, broken = (
-        [(folder / run / f"{role}.safetensors").read_bytes() for role in ("marginal", "conditional")]
+        [
+            (folder / run / f"{role}.safetensors").read_bytes()
+            for role in ("marginal", "conditional")
+        ]
         for run in ("whole", "broken")
     )
     step = json.loads(last.stdout)["resumed_from_step"]

@@ -25,8 +25,8 @@ MAX_SENTENCE_OVERLAP = 0.78
 # The rest are ours. Newswire is full of template twins, such as two unrelated bond issues.
 MAX_TRIGRAM_OVERLAP = 0.5
 NAME_CAPITALISED_SHARE = 0.9
-SHARED_NAME_WEIGHT = 0.65
-MIN_SIMILARITY = 0.29
+SHARED_NAME_WEIGHT = 0.6
+MIN_SIMILARITY = 0.28
 
 _WORD = re.compile(r"[^\W_]+(?:[.,][^\W_]+)*")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\"?\s+(?=[\"<]?[A-Z])")

@@ -78,7 +78,9 @@ def prepare(files: Mapping[str, bytes]) -> dict[str, list[Record]]:
         # Articles are split before they are paired, so none can be in two splits.
         inside = [article for article in articles if article.day.month in months]
         if not inside:
-            raise TextmiError(f"The archive has no {split} articles. The right one is {ARCHIVE.url}.")
+            raise TextmiError(
+                f"The archive has no {split} articles. The right one is {ARCHIVE.url}."
+            )
         splits[split] = as_records(list(related_pairs(inside, collection)))
     return splits
 

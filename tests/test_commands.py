@@ -39,7 +39,7 @@ def test_help_imports_nothing_slow():
 def test_demo(cli, monkeypatch):
     monkeypatch.setattr(demo, "SPLIT_PAIRS", {"train": 300, "valid": 20, "test": 50})
     result = cli("demo", "--json").json
-    assert ESTIMATE_KEYS <= {*result} & {*result["shuffled"]}
+    assert {*result} & {*result["shuffled"]} >= ESTIMATE_KEYS
     assert result["true_mi_bits"] > 30
     assert "True value" in cli("demo", "--epochs", 1).out
 
@@ -110,7 +110,10 @@ def test_the_contrastive_bound_saturates(cli, score):
 
 def test_a_slip_is_located(cli, trained):
     sources, targets = zip(*generated_pairs(301, seed=4), strict=True)
-    files = write("s", "\n".join(sources[:150] + sources[151:])), write("t", "\n".join(targets[:300]))
+    files = (
+        write("s", "\n".join(sources[:150] + sources[151:])),
+        write("t", "\n".join(targets[:300])),
+    )
     result = cli("score", trained.path, *files, "--json")
     assert "near line 151" in result.err
     assert {"pmi_collapse", "many_unrelated", "negative_estimate"} <= result.codes
@@ -156,7 +159,11 @@ def test_sanity_passes_and_the_dose_curve_is_a_line(cli, trained, true_bits):
     shutil.copytree(trained.path, "run")
     outcome = cli("sanity", "run", "--dose", "--json")
     result = outcome.json
-    assert (outcome.status, result["passed"], result["distinguishable_from_zero"]) == (0, True, True)
+    assert (outcome.status, result["passed"], result["distinguishable_from_zero"]) == (
+        0,
+        True,
+        True,
+    )
     assert abs(result["shuffled"]["mi_bits"]) < 0.5
     assert result["mismatched"]["mi_bits"] < -10
     assert result["dose"][2]["mi_bits"] == pytest.approx(true_bits / 2 - 1, abs=3)

@@ -24,7 +24,14 @@ def torchrun(*arguments):
 def test_training(cli, shared):
     """Under plain SGD, equal weights mean equal gradients. Batches hold 3, 3, ... and 1 pairs."""
     heldout = write_tsv("h.tsv", generated_pairs(7, seed=1))
-    train = ["train", write_tsv("p.tsv", generated_pairs(16)), "--valid", heldout, "--test", heldout]
+    train = [
+        "train",
+        write_tsv("p.tsv", generated_pairs(16)),
+        "--valid",
+        heldout,
+        "--test",
+        heldout,
+    ]
     settings = ["optimiser=sgd", "learning_rate=2", "batch_pairs=3", "dropout=0.2"]
     train += ["--config=tiny", "--device=cpu", "--json"]
     train += [f"--set={setting}" for setting in (*settings, f"shared={shared}")]

@@ -21,7 +21,7 @@ from textmi.model.batch import batches_by_length
 from textmi.recipes import Recipe, parse_settings
 from textmi.tokens.subwords import Subwords
 
-AWKWARD = ' \t\r\n"\',;\\\u2028\x85\u2581\u2585\ufeff<>/=0'
+AWKWARD = " \t\r\n\"',;\\\u2028\x85\u2581\u2585\ufeff<>/=0"
 CHARACTERS = st.characters(codec="utf-8") | st.sampled_from(AWKWARD)
 TEXT = st.text(CHARACTERS, max_size=30)
 SUBWORDS = Subwords.learn([target for _, target in generated_pairs(200)] + ["größer 大"], 400)

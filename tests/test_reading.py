@@ -87,7 +87,11 @@ def test_quotes_in_a_tsv_are_text():
         ("p.csv", "a 1,A\n", b'"b"c,B\n'),
         ("p.jsonl", '{"source": "a 1", "target": "A"}\n', b'{"source": "b"\n'),
         ("p.jsonl", '{"source": "a 1", "target": "A"}\n', b'{"source": "b"}\n'),
-        ("p.jsonl", '{"source": "a 1", "target": "A"}\n', b'{"source": "\\ud800", "target": "B"}\n'),
+        (
+            "p.jsonl",
+            '{"source": "a 1", "target": "A"}\n',
+            b'{"source": "\\ud800", "target": "B"}\n',
+        ),
     ],
 )
 def test_an_unreadable_row_is_an_error_or_a_counted_skip(cli, trained, name, good, bad):
@@ -153,7 +157,9 @@ def test_a_json_number_stays_as_typed():
 
 
 def test_a_line_break_inside_a_text():
-    assert read_pairs(write_jsonl("p.jsonl", [{"source": "a\nb", "target": "A"}])) == [("a\nb", "A")]
+    assert read_pairs(write_jsonl("p.jsonl", [{"source": "a\nb", "target": "A"}])) == [
+        ("a\nb", "A")
+    ]
     assert read_pairs(write("p.csv", 'source,target\r\n"a\r\nb",A\r\n')) == [("a\nb", "A")]
 
 
@@ -161,7 +167,11 @@ def test_nested_fields_in_every_kind_of_record():
     records = [{"id": "x", "translation": {"de": de, "en": en}} for de, en in PAIRS]
     pq.write_table(pa.Table.from_pylist(records), "p.parquet")
     swap = {"source_column": "translation.en", "target_column": "translation.de"}
-    for given in (write_jsonl("p.jsonl", records), "p.parquet", datasets.Dataset.from_list(records)):
+    for given in (
+        write_jsonl("p.jsonl", records),
+        "p.parquet",
+        datasets.Dataset.from_list(records),
+    ):
         assert [row[:2] for row in corpus_of(given)] == PAIRS
         assert [row[1::-1] for row in corpus_of(given, **swap)] == PAIRS
 

@@ -7,8 +7,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from survival import train_with_kills
 from support import ROOT, generated_pairs, read_jsonl, write, write_tsv
+from survival import train_with_kills
 
 import textmi
 from textmi.runs import staging

@@ -51,7 +51,9 @@ def test_the_marginal_owes_nothing_to_the_sources():
 def test_each_role_is_kept_at_its_own_best_epoch():
     valid = generated_pairs(50, seed=1)
     settings = {"batch_tokens": 50, "epochs": 14}
-    run = textmi.train(generated_pairs(40), valid=valid, test=valid, config="tiny", settings=settings)
+    run = textmi.train(
+        generated_pairs(40), valid=valid, test=valid, config="tiny", settings=settings
+    )
     history = json.loads((run.path / "history.json").read_text())
     for role, bits in [("marginal", "h_x_bits"), ("conditional", "h_x_given_y_bits")]:
         losses = [entry[f"valid_{role}_bits"] for entry in history]

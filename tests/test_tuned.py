@@ -30,11 +30,14 @@ def inputs_for(rate, device="cpu"):
 
 def gradients(network, loss):
     found = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
-    return {"loss": loss.detach(), **dict(zip(dict(network.named_parameters()), found, strict=True))}
+    return {
+        "loss": loss.detach(),
+        **dict(zip(dict(network.named_parameters()), found, strict=True)),
+    }
 
 
 def plain_loss(network, roles, batch, dropout, shares):
-    return sum((network(batch, role == CONDITIONAL, dropout) * shares).sum() for role in roles)
+    return sum(network.loss(batch, role == CONDITIONAL, dropout, shares) for role in roles)
 
 
 @RECIPES
@@ -149,6 +152,8 @@ def test_soap_is_adamw_until_it_rotates_and_then_beats_it_on_correlated_inputs()
         group = {"weight_decay": 0.01, "rotate": rotate}
         return lambda weight: Soap([{"params": [weight], **group}], 0.05, (0.9, 0.99))
 
-    adamw = descend(lambda weight: torch.optim.AdamW([weight], 0.05, (0.9, 0.99), 1e-10), inputs, 150)
+    adamw = descend(
+        lambda weight: torch.optim.AdamW([weight], 0.05, (0.9, 0.99), 1e-10), inputs, 150
+    )
     torch.testing.assert_close(descend(soap(False), inputs, 150)[0], adamw[0])
     assert descend(soap(True), inputs, 150)[1] < adamw[1] / 3

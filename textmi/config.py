@@ -51,6 +51,12 @@ class Config(BaseModel):
     """Multiplies the embeddings where they are inputs, and not in the softmax."""
     scaled_scores: bool = False
     """Divide attention scores by the square root of the width."""
+    source_gates: bool = False
+    """A learned gate on each source position's share of the context."""
+    feed_scale: float = Field(1.0, ge=0)
+    """Multiplies the attentional vector that is fed to the next step."""
+    memory_bias: float = Field(0.0, ge=0)
+    """Forget gates start with biases from 0 up to this, so that some cells remember far back."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """Rate on embeddings and hidden states, drawn afresh at each step."""
     unigram_start: bool = False
@@ -73,6 +79,11 @@ class Config(BaseModel):
     schedule: Literal["plateau", "trapezoid"] = "trapezoid"
     """Divide the rate by 4 after an epoch with no new best; or warm up, hold and fall to zero."""
     weight_decay: float = Field(0.0, ge=0)
+    context_penalty: float = Field(0.0, ge=0)
+    """Nats a target token, in training only, for each unit of size that a source's values have.
+
+    Without it q(X|Y) uses even a useless source, to recognise the pairs that it is trained on.
+    """
     clip_norm: float = Field(1.0, gt=0)
     """Ceiling on the gradient's norm."""
 

@@ -31,7 +31,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--drop-copies", action="store_true", help="remove targets that repeat their source")
     rule = parser.add_mutually_exclusive_group().add_argument
     rule("--keep-share", type=number_in(float, 0, 1), metavar="S", help="keep the best share S")
-    rule("--min-bits", type=number_in(float, -1e9, 1e9), metavar="B", help="keep a PMI of B or more")
+    rule(
+        "--min-bits", type=number_in(float, -1e9, 1e9), metavar="B", help="keep a PMI of B or more"
+    )
     common.add_model(parser, "--model")
     add("--folds", type=number_in(int, 2, 20), default=2, help="models a round (default: 2)")
     add("--rounds", type=number_in(int, 1, 10), default=2, help="of training (default: 2)")

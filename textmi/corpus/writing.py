@@ -49,7 +49,9 @@ def tsv_line(values: Iterable[Any], path: Path, number: int) -> str:
     return "\t".join(cells) + "\n"
 
 
-def write_table(path: Path, columns: Mapping[str, type | None], rows: Iterable[OutputRow], header: bool = True) -> None:
+def write_table(
+    path: Path, columns: Mapping[str, type | None], rows: Iterable[OutputRow], header: bool = True
+) -> None:
     """`columns` gives each name's type, or None where the values tell."""
     suffix = path.suffix.lower()
     cells = ([_fields(row).get(name) for name in columns] for row in rows)

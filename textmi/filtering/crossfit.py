@@ -1,13 +1,12 @@
 """Training on the noisy corpus itself, so that no pair is scored by a model that saw it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import Corpus, text_hash
+from textmi.corpus.rows import Corpus
 from textmi.corpus.splitting import shuffle_keys
 from textmi.corpus.survey import survey
 from textmi.corpus.views import subset, without_groups
@@ -18,7 +17,6 @@ from textmi.filtering.threshold import choose_threshold
 from textmi.recipes import Recipe
 from textmi.runs.making import make_run, plan_job
 from textmi.runs.opening import open_scorer, settings_hash
-from textmi.seam import Background, Pair, Scorer, TokenBits
 
 MIN_TRAINING_PAIRS = 20
 

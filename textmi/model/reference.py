@@ -14,6 +14,9 @@ from textmi.config import Config
 from textmi.model.batch import Batch
 from textmi.model.dropout import NO_DROPOUT, Dropout, Masks, drop
 
+# These set how fast a gate learns, against the other weights.
+GATE_WEIGHT_SCALE, GATE_BIAS_SCALE = 0.3, 4.0
+
 
 class LayerState(NamedTuple):
     hidden: Tensor  # (B, W)
@@ -29,6 +32,7 @@ class Memory(NamedTuple):
     """What the decoder may know of the source."""
 
     states: Tensor  # (B, S, W)
+    values: Tensor  # (B, S, W): each state's share of Luong's W_c [context; hidden]
     padding: Tensor  # (B, S), True past the end
     last: State
 
@@ -40,11 +44,13 @@ def _uniform(*shape: int, limit: float) -> nn.Parameter:
 class LSTMLayer(nn.Module):
     """Gates in torch's order: input, forget, candidate, output."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, memory_bias: float) -> None:
         super().__init__()
         self.input_weight = _uniform(4 * width, width, limit=width**-0.5)
         self.hidden_weight = _uniform(4 * width, width, limit=width**-0.5)
         self.bias = _uniform(4 * width, limit=width**-0.5)
+        retention = memory_bias * torch.linspace(0, 1, width).square()
+        self.bias.data[: 2 * width] += torch.cat([-retention / 2, retention])
 
     def forward(self, inputs: Tensor, state: LayerState, fed: Tensor | float = 0.0) -> LayerState:
         gates = linear(inputs, self.input_weight, self.bias) + fed
@@ -57,8 +63,8 @@ class LSTMLayer(nn.Module):
 class TwoLayerLSTM(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.lower = LSTMLayer(config.width)
-        self.upper = LSTMLayer(config.width)
+        self.lower = LSTMLayer(config.width, config.memory_bias)
+        self.upper = LSTMLayer(config.width, config.memory_bias)
         self.shortcuts = config.shortcuts
 
     def forward(
@@ -74,20 +80,28 @@ class TwoLayerLSTM(nn.Module):
 class Attention(nn.Module):
     """Luong's "general" attention, and the weights that feed its result to the next step."""
 
-    def __init__(self, width: int, score_scale: float) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
-        self.score_scale = score_scale
+        width, self.score_scale = config.width, config.score_scale
+        self.gate = nn.Parameter(torch.zeros(width + 1)) if config.source_gates else None
         self.score_weight = _uniform(width, width, limit=width**-0.5)
         self.context_weight = _uniform(width, width, limit=width**-0.5)
         # The lower layer's input is [embedding; last output], 2W wide: this is its second half.
         self.feed_weight = _uniform(4 * width, width, limit=width**-0.5)
+
+    def gated(self, values: Tensor, states: Tensor) -> Tensor:
+        """Each position's values times a gate that starts at 1 and can close."""
+        if self.gate is None:
+            return values
+        opening = GATE_WEIGHT_SCALE * (states @ self.gate[1:]) + GATE_BIAS_SCALE * self.gate[0]
+        return values * (2 * opening.sigmoid())[..., None]
 
     def forward(self, query: Tensor, memory: Memory) -> Tensor:
         """The context's share of Luong's W_c [context; hidden], (B, W)."""
         scores = torch.einsum("bw,bsw->bs", query @ self.score_weight, memory.states)
         scores = scores * self.score_scale
         weights = scores.masked_fill(memory.padding, -math.inf).softmax(dim=-1)
-        return linear(torch.einsum("bs,bsw->bw", weights, memory.states), self.context_weight)
+        return torch.einsum("bs,bsw->bw", weights, memory.values)
 
 
 class Network(nn.Module):
@@ -111,7 +125,7 @@ class Network(nn.Module):
         self.embedding = _uniform(rows, config.width, limit=0.1)
         if reads_source:
             self.encoder = TwoLayerLSTM(config)
-            self.attention = Attention(config.width, config.score_scale)
+            self.attention = Attention(config)
 
     def embed(self, ids: Tensor, masks: Masks) -> Tensor:
         return drop(embedding(ids, self.embedding) * self.config.input_scale, masks.embedding)
@@ -130,7 +144,9 @@ class Network(nn.Module):
             state = _hold(padding[:, step, None], state, stepped)
             output = output + inputs if self.config.shortcuts else output
             outputs.append(drop(output, masks.output, step))
-        return Memory(torch.stack(outputs, dim=1), padding, state)
+        states = torch.stack(outputs, dim=1)
+        values = self.attention.gated(linear(states, self.attention.context_weight), states)
+        return Memory(states, values, padding, state)
 
     def first_state(self, pairs: int, memory: Memory | None) -> State:
         return memory.last if memory and self.config.bridge else self.blank_state(pairs)
@@ -145,6 +161,7 @@ class Network(nn.Module):
         step: int = 0,
     ) -> tuple[Tensor, State]:
         """Luong's attentional vector (B, W). Without a source, nothing is attended to or fed."""
+        last_output = last_output * self.config.feed_scale
         fed = linear(last_output, self.attention.feed_weight) if memory else 0.0
         hidden, state = self.decoder(inputs, state, masks, step, fed)
         context = self.attention(hidden, memory) if memory else 0.0
@@ -157,6 +174,24 @@ class Network(nn.Module):
     def forward(self, batch: Batch, conditional: bool, dropout: Dropout = NO_DROPOUT) -> Tensor:
         """(T, B): -ln q of each target token, and 0 for padding."""
         memory = self.encode(batch, dropout.source) if conditional else None
+        return self._decode(batch, memory, dropout)
+
+    def loss(self, batch: Batch, conditional: bool, dropout: Dropout, shares: Tensor) -> Tensor:
+        """The sum over target tokens of `shares` (T, B) times their nats, to train on."""
+        memory = self.encode(batch, dropout.source) if conditional else None
+        loss = (self._decode(batch, memory, dropout) * shares).sum()
+        return self.penalised(loss, memory.values, memory.padding, shares) if memory else loss
+
+    def penalised(self, loss: Tensor, values: Tensor, padding: Tensor, shares: Tensor) -> Tensor:
+        """Adds the context penalty's gradient and not its value, so logged losses stay nats."""
+        if not self.config.context_penalty:
+            return loss
+        sizes = (values.square().mean(2) + 1e-8).sqrt().masked_fill(padding, 0)
+        mean_sizes = sizes.sum(1) / (~padding).sum(1)
+        penalty = self.config.context_penalty * (mean_sizes * shares).sum()
+        return loss + (penalty - penalty.detach())
+
+    def _decode(self, batch: Batch, memory: Memory | None, dropout: Dropout) -> Tensor:
         state = self.first_state(batch.target.shape[1], memory)
         output = torch.zeros_like(state.upper.hidden)
         outputs = []

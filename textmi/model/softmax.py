@@ -48,7 +48,9 @@ class WeightedLoss(torch.autograd.Function):
             chosen, share = targets[rows, None], shares[rows, None].to(bias.dtype)
             q = torch.softmax(logits, -1, out=logits)
             # The floor touches only the logged training loss, past 87 nats a token.
-            total -= (q.gather(1, chosen).clamp_(min=torch.finfo(q.dtype).tiny).log_() * share).sum()
+            total -= (
+                q.gather(1, chosen).clamp_(min=torch.finfo(q.dtype).tiny).log_() * share
+            ).sum()
             # The shares go on the narrow side of each product, which saves a pass over the logits.
             errors = q.scatter_add_(1, chosen, torch.full_like(share, -1))
             d_bias += (share.t() @ errors)[0]

@@ -5,6 +5,7 @@ Whatever does not wait on the step before is taken out of the time loops and don
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,6 +20,13 @@ from textmi.model.reference import LayerState, LSTMLayer, Network, TwoLayerLSTM
 from textmi.model.softmax import WeightedLoss, token_nats
 
 
+class Encoded(NamedTuple):
+    keys: Tensor  # (B, S, W)
+    values: Tensor  # (B, S, W)
+    padding: Tensor  # (B, S)
+    first_state: Tensor  # (4, B, W)
+
+
 @dataclass(frozen=True)
 class TunedPath:
     network: Network
@@ -28,59 +36,62 @@ class TunedPath:
     """Do the large products in bf16. States and sums of log-probabilities stay in fp32."""
 
     def loss(self, batch: Batch, conditional: bool, dropout: Dropout, shares: Tensor) -> Tensor:
-        """The sum over target tokens of `shares` (T, B) times their nats."""
+        """`Network.loss`."""
         network = self.network
-        outputs = self._narrow(self._outputs(batch, conditional, dropout).flatten(0, 1))
+        source = self._encode(batch, dropout.source) if conditional else None
+        outputs = self._narrow(self._decode(batch, source, dropout.target).flatten(0, 1))
         weight = self._narrow(network.embedding[: network.target_size])
-        return WeightedLoss.apply(
+        loss = WeightedLoss.apply(
             outputs, weight, network.output_bias, batch.target.flatten(), shares.flatten()
         )
+        return network.penalised(loss, source.values, source.padding, shares) if source else loss
 
     @torch.no_grad()
     def nats(self, batch: Batch, conditional: bool) -> Tensor:
-        """(T, B): -ln q of each target token, and 0 for padding."""
+        """`Network.forward`, without dropout or gradients."""
         network = self.network
-        outputs = self._narrow(self._outputs(batch, conditional, NO_DROPOUT).flatten(0, 1))
+        source = self._encode(batch, NO_DROPOUT.source) if conditional else None
+        outputs = self._narrow(self._decode(batch, source, NO_DROPOUT.target).flatten(0, 1))
         nats = token_nats(outputs, network.embedding, network.output_bias, batch.target.flatten())
         return nats.view_as(batch.scored) * batch.scored
 
-    def _outputs(self, batch: Batch, conditional: bool, dropout: Dropout) -> Tensor:
-        network, masks, ids = self.network, dropout.target, batch.previous
+    def _decode(self, batch: Batch, source: Encoded | None, masks: Masks) -> Tensor:
+        network, ids = self.network, batch.previous
         decoder = network.decoder
         inputs = network.embed(ids, masks)
-        if not conditional:
+        if source is None:
             hidden, _ = self._stack(decoder, inputs, ids, masks, None)
             return drop(self._linear(hidden, network.output_weight).tanh(), masks.output)
-        memory, first_state = self._encode(batch, dropout.source)
-        positions = torch.arange(memory.shape[1], device=memory.device)
-        padding = (positions >= batch.source_lengths[:, None])[:, None]
-        attention = network.attention
         return FeedingLoop.apply(
             self._input_gates(decoder.lower, inputs, ids),
-            self._linear(memory, attention.score_weight) * network.config.score_scale,
-            self._linear(memory, attention.context_weight),
-            first_state,
-            attention.feed_weight,
+            source.keys,
+            source.values,
+            source.first_state,
+            _scaled(network.attention.feed_weight, network.config.feed_scale),
             decoder.lower.hidden_weight,
             decoder.upper.input_weight,
             decoder.upper.hidden_weight,
             decoder.upper.bias,
             network.output_weight,
-            memory.new_zeros(padding.shape).masked_fill_(padding, -math.inf),
+            inputs.new_zeros(source.padding.shape).masked_fill_(source.padding, -math.inf)[:, None],
             masks.between_layers,
             masks.output,
             decoder.shortcuts,
         )
 
-    def _encode(self, batch: Batch, masks: Masks) -> tuple[Tensor, Tensor]:
-        """The states (B, S, W), and the decoder's first state (4, B, W)."""
-        network = self.network
+    def _encode(self, batch: Batch, masks: Masks) -> Encoded:
+        network, config, attention = self.network, self.network.config, self.network.attention
         inputs = network.embed(batch.source, masks)
-        lengths = batch.source_lengths if network.config.bridge else None
+        lengths = batch.source_lengths if config.bridge else None
         outputs, last = self._stack(network.encoder, inputs, batch.source, masks, lengths)
-        outputs = drop(outputs + inputs if network.config.shortcuts else outputs, masks.output)
-        first_state = torch.stack(last) if last else inputs.new_zeros(4, *inputs.shape[1:])
-        return outputs.transpose(0, 1).contiguous(), first_state
+        outputs = drop(outputs + inputs if config.shortcuts else outputs, masks.output)
+        states = outputs.transpose(0, 1).contiguous()
+        return Encoded(
+            _scaled(self._linear(states, attention.score_weight), config.score_scale),
+            attention.gated(self._linear(states, attention.context_weight), states),
+            torch.arange(len(inputs), device=inputs.device) >= batch.source_lengths[:, None],
+            torch.stack(last) if last else inputs.new_zeros(4, *inputs.shape[1:]),
+        )
 
     def _stack(
         self, lstm: TwoLayerLSTM, inputs: Tensor, ids: Tensor, masks: Masks, lengths: Tensor | None
@@ -120,3 +131,7 @@ class TunedPath:
 
     def _narrow(self, values: Tensor) -> Tensor:
         return values.bfloat16() if self.bf16 else values
+
+
+def _scaled(values: Tensor, scale: float) -> Tensor:
+    return values if scale == 1 else values * scale

@@ -36,7 +36,7 @@ class Objective(nn.Module):
         if self.network.config.gpu_tuned:
             bf16 = not shares.is_cuda or torch.cuda.is_bf16_supported(including_emulation=False)
             return TunedPath(self.network, True, bf16).loss(batch, conditional, dropout, shares)
-        return (self.network(batch, conditional, dropout) * shares).sum()
+        return self.network.loss(batch, conditional, dropout, shares)
 
 
 class Learner:

@@ -1,0 +1,112 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import corpus_of, generated_pairs, read_jsonl, write, write_tsv
+
+from textmi.corpus.rows import text_hash
+from textmi.filtering.crossfit import CrossFitting
+from textmi.filtering.threshold import fit_threshold
+from textmi.recipes import Recipe
+
+
+def noisy_pairs(count):
+    """Every fifth pair has another's source."""
+    pairs, others = generated_pairs(count, seed=6), generated_pairs(count, seed=7)
+    return [(others[n][0], pair[1]) if n % 5 == 0 else pair for n, pair in enumerate(pairs)]
+
+
+def test_with_no_model_it_finds_the_misaligned_pairs(cli):
+    pairs = noisy_pairs(5000)
+    files = [write(str(side), "\n".join(pair[side] for pair in pairs)) for side in (0, 1)]
+    flags = ("--config=tiny", "--set=batch_tokens=300", "--epochs=4", "--json")
+    result = cli("filter", *files, "--out", "k.jsonl", "--removed", "r.jsonl", *flags).json
+    removed = {row["index"] for row in read_jsonl("r.jsonl")}
+    assert len(removed ^ set(range(0, 5000, 5))) < 40
+    assert result["unrelated_share"] == pytest.approx(0.2, abs=0.02)
+    assert result["removed"] == {"low_pmi": len(removed)}
+    kept = [{"source": s, "target": t} for n, (s, t) in enumerate(pairs) if n not in removed]
+    assert read_jsonl("k.jsonl") == kept
+    assert {path.name for path in Path().iterdir()} == {"0", "1", "k.jsonl", "r.jsonl"}
+
+
+def test_no_pair_is_scored_by_a_model_that_saw_it_and_the_sample_is_capped():
+    pairs = generated_pairs(400) * 2
+    fitting = CrossFitting(
+        recipe=Recipe("tiny"), device="cpu", work=Path(), folds=3, rounds=1, max_pairs=200
+    )
+    scorer = fitting.fit(corpus_of(pairs), np.ones(800, bool))
+    seen = [set(part.background.trained_on.tolist()) for part in scorer.scorers]
+    assert 150 < len(set.union(*seen)) <= 200
+    alone = [[bits.pmi_bits for bits in part.token_bits(pairs)] for part in scorer.scorers]
+    for row, bits in enumerate(scorer.token_bits(pairs)):
+        unseen = [alone[fold][row] for fold in range(3) if text_hash(*pairs[row]) not in seen[fold]]
+        assert min(abs(bits.pmi_bits - other) for other in unseen) < 1e-4
+
+
+@pytest.mark.parametrize("share", [0.05, 0.2, 0.6])
+def test_the_threshold_is_bayes_rule_for_two_gaussians(share):
+    rng = np.random.default_rng(0)
+    unrelated = rng.random(40_000) < share
+    given = rng.normal(np.where(unrelated, -10, 20), 8)
+    found = fit_threshold(given, rng.normal(-10, 8, 10_000))
+    assert found.unrelated_share == pytest.approx(share, abs=0.01)
+    assert found.bits == pytest.approx(5 + 64 / 30 * np.log(share / (1 - share)), abs=0.6)
+    removed = given < found.bits
+    expected = found.chance_related(given[removed]).sum()
+    assert expected == pytest.approx((removed & ~unrelated).sum(), rel=0.2)
+
+
+def test_with_nothing_to_go_on_nothing_is_removed():
+    given, mismatched = np.random.default_rng(0).normal(size=(2, 2000))
+    found = fit_threshold(given, mismatched)
+    assert (found.bits, found.notices[0].code) == (given.min(), "no_threshold")
+
+
+def test_a_clean_corpus_is_left_alone(cli, trained):
+    corpus = write_tsv("p.tsv", generated_pairs(500, seed=8))
+    assert (
+        cli("filter", corpus, "--model", trained.path, "--out", "k.tsv", "--json").json["kept"]
+        > 495
+    )
+
+
+def test_the_users_own_rule(cli, trained):
+    pairs = noisy_pairs(50)
+    command = ("filter", write_tsv("p.tsv", pairs), "--model", trained.path, "--out", "k.tsv")
+    bits = trained.score(pairs).pmi_bits
+    for flags, keep in [
+        (("--keep-share", 0.5), bits > np.median(bits)),
+        (("--min-bits", 25), bits > 25),
+    ]:
+        cli(*command, *flags)
+        expected = write_tsv(
+            "e.tsv", (pair for pair, kept in zip(pairs, keep, strict=True) if kept)
+        )
+        assert Path("k.tsv").read_text() == expected.read_text()
+
+
+def test_kept_rows_are_unchanged(cli, trained):
+    line = '{"n":1.50, "source":" %s ","target":"%s","more":{"a":[1e3]}}\n'
+    text = "".join(line % pair for pair in generated_pairs(9))
+    flags = ("--model", trained.path, "--min-bits=-1000")
+    cli("filter", write("p.jsonl", text), "--out", "k.jsonl", *flags)
+    assert Path("k.jsonl").read_text() == text
+
+
+def test_copies_formulas_and_rows_that_cannot_be_scored(cli, trained):
+    rows = [("=1+1", "two", "a"), ("Same text!", "same  text", "b"), ("", "x", "c")]
+    corpus = write_tsv("p.tsv", [("source", "target", "reason"), *rows, ("bo", "fa " * 2000, "d")])
+    command = ("filter", corpus, "--model", trained.path, "--min-bits=-1000", "--json")
+    result = cli(*command, "--out", "k.csv")
+    assert {"copies_kept", "formula_cells"} <= result.codes
+    with Path("k.csv").open(newline="") as file:
+        assert [row[0] for row in csv.reader(file)] == ["source", "'=1+1", "Same text!", "bo"]
+    cli(*command, "--out", "k.tsv", "--drop-copies", "--removed", "r.jsonl")
+    reasons = [(row["reason"], row["textmi_reason"]) for row in read_jsonl("r.jsonl")]
+    assert reasons == [("b", "copy"), ("c", "empty")]
+
+
+def test_text_that_a_tsv_cannot_hold_is_refused_before_training(cli):
+    assert cli("filter", write("s", "a\tb\n"), write("t", "c\n"), "--out", "k.tsv").refused("a tab")
