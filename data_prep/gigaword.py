@@ -51,7 +51,8 @@ def read_articles(root: Path, ids: Collection[str]) -> Iterator[tuple[str, str]]
 
 def _documents(path: Path, wanted: set[str]) -> Iterator[tuple[str, str]]:
     """Of documents with one id, the first counts."""
-    current, lines = None, []
+    current = None
+    lines: list[bytes] = []
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         for line in file:
             if line.startswith(b"<DOC") and (opened := _DOCUMENT.match(line)):

@@ -26,7 +26,8 @@ MAX_SENTENCE_OVERLAP = 0.78
 MAX_TRIGRAM_OVERLAP = 0.5
 NAME_CAPITALISED_SHARE = 0.9
 SHARED_NAME_WEIGHT = 0.6
-MIN_SIMILARITY = 0.28
+MIN_SIMILARITY, MIN_SIMILARITY_DAYS_APART = 0.28, 0.34
+RARE_NATS, MIN_SHARED_RARE_WORDS = 5, 2  # a rare word is in under 1 article of 148
 
 _WORD = re.compile(r"[^\W_]+(?:[.,][^\W_]+)*")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\"?\s+(?=[\"<]?[A-Z])")
@@ -61,6 +62,8 @@ class Collection:
     def __init__(self, articles: Sequence[Article]) -> None:
         counts = Counter(word for article in articles for word in set(article.words))
         self._rarity = {word: math.log(len(articles) / count) for word, count in counts.items()}
+        # In a small collection, a word that two articles share is as rare as any can be.
+        self._rare_nats = min(RARE_NATS, math.log(len(articles) / 3))
         spellings = Counter(word for article in articles for word in _WORD.findall(article.text))
         total: Counter[str] = Counter()
         for word, count in spellings.items():
@@ -74,14 +77,21 @@ class Collection:
         }
 
     def same_story(self, query: Article, hit: Article) -> bool:
-        """The hit has the lead's first name, which is usually its subject, and most others."""
+        """The hit has the lead's first name, which is usually its subject, and most others.
+
+        Both texts also have some rare words in common, and are alike as a whole.
+        """
         names = [word for word in dict.fromkeys(query.sentences[0]) if word in self._names]
         shared = [name for name in names if name in hit.words]
         weights = [sum(self._rarity[name] for name in some) for some in (shared, names)]
         if not shared or shared[0] != names[0] or weights[0] < SHARED_NAME_WEIGHT * weights[1]:
             return False
         one, other = self._vector(query), self._vector(hit)
-        return sum(weight * other.get(word, 0) for word, weight in one.items()) >= MIN_SIMILARITY
+        common = sorted(one.keys() & other.keys())
+        if sum(self._rarity[word] > self._rare_nats for word in common) < MIN_SHARED_RARE_WORDS:
+            return False
+        least = MIN_SIMILARITY if abs(query.day - hit.day).days <= 1 else MIN_SIMILARITY_DAYS_APART
+        return sum(one[word] * other[word] for word in common) >= least
 
     def _vector(self, article: Article) -> dict[str, float]:
         counts = Counter(article.words)

@@ -34,7 +34,7 @@ _SIGN_OFF = re.compile(r"\s*(\breuter\b\W*)?$", re.IGNORECASE)
 
 
 def read_articles(files: Mapping[str, bytes]) -> Iterator[Article]:
-    """Each distinct body once, at its first appearance. Tables of figures are left out."""
+    """Each distinct body once, at its first appearance. Long ones are cut, and tables left out."""
     seen = set()
     for name in sorted(files):
         for record in files[name].decode("latin-1").split("</REUTERS>"):
@@ -49,7 +49,9 @@ def read_articles(files: Mapping[str, bytes]) -> Iterator[Article]:
             if not is_table and text not in seen:
                 seen.add(text)
                 month = MONTHS.index(day[2]) + 1
-                yield Article(number[1], date(int(day[3]), month, int(day[1])), text)
+                yield Article(
+                    number[1], date(int(day[3]), month, int(day[1])), " ".join(words[:MAX_WORDS])
+                )
 
 
 def as_records(pairs: Sequence[tuple[Article, Article]]) -> list[Record]:
@@ -71,7 +73,7 @@ def as_records(pairs: Sequence[tuple[Article, Article]]) -> list[Record]:
 
 
 def prepare(files: Mapping[str, bytes]) -> dict[str, list[Record]]:
-    articles = [a for a in read_articles(files) if len(a.text.split()) <= MAX_WORDS]
+    articles = list(read_articles(files))
     collection = Collection(articles)
     splits = {}
     for split, months in SPLIT_MONTHS.items():

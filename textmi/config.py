@@ -70,6 +70,8 @@ class Config(BaseModel):
     """Ceiling on a batch's padded target tokens. Lower it if memory runs out."""
     batch_pairs: int = Field(100_000, ge=1, le=10**9)
     """Ceiling on a batch's pairs."""
+    batch_min_pairs: int = Field(1, ge=1, le=10**9)
+    """To hold this many long texts, a batch may grow to four times `batch_tokens`."""
     loss_per: Literal["token", "batch_tokens"] = "token"
     """Divide a batch's loss by its own tokens, or by a constant so that all tokens weigh alike."""
     optimiser: Literal["sgd", "adamw", "soap"] = "adamw"

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from textmi.corpus.rows import Corpus
     from textmi.seam import Scorer
 
+FOLDS, ROUNDS, TRAIN_PAIRS = 2, 2, 100_000
 HELDOUT_PAIRS = 200  # only each role's best epoch is chosen on them
 
 
@@ -35,14 +36,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--min-bits", type=number_in(float, -1e9, 1e9), metavar="B", help="keep a PMI of B or more"
     )
     common.add_model(parser, "--model")
-    add("--folds", type=number_in(int, 2, 20), default=2, help="models a round (default: 2)")
-    add("--rounds", type=number_in(int, 1, 10), default=2, help="of training (default: 2)")
+    add("--folds", type=number_in(int, 2, 20), default=FOLDS, help="default: %(default)s")
+    add("--rounds", type=number_in(int, 1, 10), default=ROUNDS, help="default: %(default)s")
     add(
         "--train-pairs",
         type=number_in(int, 100, math.inf),
-        default=100_000,
+        default=TRAIN_PAIRS,
         metavar="N",
-        help="ceiling on the sample that is trained on (default: 100000)",
+        help="ceiling on the sample that is trained on (default: %(default)s)",
     )
     common.add_recipe(parser)
 

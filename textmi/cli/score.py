@@ -72,7 +72,8 @@ def run(arguments: Namespace) -> None:
         _write_pairs(arguments, scorer, corpus) if arguments.pairs else score_corpus(scorer, corpus)
     )
     estimate = corpus_estimate(scorer, corpus, scores)
-    result, extra_lines, after = estimate.to_dict(), [], ""
+    result, after = estimate.to_dict(), ""
+    extra_lines: text.Lines = []
     if arguments.contrastive:
         contrastive = contrastive_bound(scorer, corpus, scores)
         result["contrastive"], extra_lines = vars(contrastive), text.contrastive(contrastive)

@@ -69,7 +69,7 @@ def flatten(record: Mapping[str, Any], depth: int = 1) -> dict[str, Any]:
     """Nested fields under dotted names, such as `translation.de`."""
     if depth > MAX_NESTING:
         raise BadRow(f"the record is nested deeper than the limit of {MAX_NESTING} levels")
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value, depth + 1).items()}

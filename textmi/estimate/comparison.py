@@ -53,8 +53,7 @@ def compare_models(
     doubts = [*_unfair_sides(first, second)]
     if both.sum() < max(first.pairs, second.pairs):
         doubts.append(_doubt(f"they skip different pairs, so only {both.sum():,} are compared"))
-    unknown = [side.records["unknown_tokens"] for side in (one, other)]
-    if not np.array_equal(*unknown):
+    if not np.array_equal(one.records["unknown_tokens"], other.records["unknown_tokens"]):
         doubts.append(
             _doubt("they treat different words as unknown, so they score different events")
         )

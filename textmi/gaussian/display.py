@@ -60,6 +60,7 @@ def save_plot(outcomes: Outcomes, path: Path) -> None:
         axes.axhline(math.log(BATCH_SAMPLES), color="grey", linestyle=":", label="ln N")
         top = 1.15 * max(true_nats(rho), math.log(BATCH_SAMPLES))
         axes.set(title=f"ρ = {rho:g}", xlabel="Step", ylabel="Nats", ylim=(0, top))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right", frameon=False)
+    handles, labels = panels[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside right center", frameon=False)
     with atomic_path(path) as scratch:
         figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=110)

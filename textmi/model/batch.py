@@ -12,6 +12,7 @@ from torch import Tensor
 from textmi.tokens.vocabulary import END_ID
 
 Ids = Sequence[int] | NDArray[np.integer]
+MAX_STRETCH = 4
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,13 @@ def batches_by_length(
     *,
     max_tokens: int,
     max_pairs: int,
+    min_pairs: int = 1,
     rng: np.random.Generator | None = None,
 ) -> list[NDArray[np.intp]]:
     """Row numbers of each batch, with little padding; `rng` breaks ties and shuffles the batches.
 
     A batch holds at most `max_tokens` padded target tokens and twice as many source tokens,
-    unless a single pair is larger.
+    unless a single pair is larger. To reach `min_pairs` it may hold MAX_STRETCH times that.
     """
     source_lengths, target_lengths = (
         source_lengths.astype(np.int16),
@@ -76,9 +78,11 @@ def batches_by_length(
     batches = []
     start = 0
     while start < len(order):
-        candidates = widths[start : start + min(max_pairs, max_tokens // int(widths[start]) + 1)]
+        most = max(min_pairs, max_tokens // int(widths[start]) + 1)
+        candidates = widths[start : start + min(max_pairs, most)]
         padded_tokens = np.maximum.accumulate(candidates) * np.arange(1, len(candidates) + 1)
-        size = max(1, int(np.count_nonzero(padded_tokens <= max_tokens)))
+        stretched = min(min_pairs, int(np.count_nonzero(padded_tokens <= MAX_STRETCH * max_tokens)))
+        size = max(1, stretched, int(np.count_nonzero(padded_tokens <= max_tokens)))
         batches.append(order[start : start + size])
         start += size
     return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]

@@ -48,7 +48,12 @@ def beam_search(
     device, count = network.embedding.device, len(sources)
     memory = network.encode(Batch.of(sources, [[]] * count).to(device))
     owners = torch.arange(count, device=device).repeat_interleave(beam)
-    memory = Memory(memory.states[owners], memory.values[owners], memory.padding[owners], _pick(memory.last, owners))
+    memory = Memory(
+        memory.states[owners],
+        memory.values[owners],
+        memory.padding[owners],
+        _pick(memory.last, owners),
+    )
     state = network.first_state(count * beam, memory)
     output = torch.zeros_like(state.upper.hidden)
     limits = torch.tensor(max_tokens, device=device)[owners]

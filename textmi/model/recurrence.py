@@ -70,7 +70,8 @@ class FeedingLoop(torch.autograd.Function):
         weights = (feed_weight, lower_weight, between_weight, upper_weight, output_weight)
         feed, recur_lower, lift, recur_upper, emit = (repeated_product(w, pairs) for w in weights)
         keys_by_column = keys.transpose(1, 2)
-        attention, squashed = [], []
+        attention: list[Tensor] = []
+        squashed: list[Tensor] = []
         for t in range(steps):
             gates = torch.add(
                 input_gates[t], recur_lower(lower.hidden_at[t]), out=lower.gates_at[t]

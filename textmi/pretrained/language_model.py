@@ -96,7 +96,7 @@ class LanguageModel:
 
     def bits(self, prefix: Prefix, texts: Sequence[list[int]]) -> list[NDArray[np.float64]]:
         """For each continuation of `prefix`, the bits of every token but its first."""
-        results = {}
+        results: dict[int, NDArray[np.float64]] = {}
         with out_of_memory_means("Use fewer --examples or a smaller model."):
             for rows in _batches([len(ids) for ids in texts], len(prefix.ids)):
                 found = self._batch_bits(prefix, [texts[row] for row in rows])

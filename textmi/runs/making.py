@@ -79,7 +79,7 @@ def make_run(
 
 def _build_all(folder: Path, job: Job, seeds: int, both_directions: bool) -> None:
     estimate = build(folder, job)
-    extras = {}
+    extras: dict[str, object] = {}
     if seeds > 1:
         extras |= repeats.other_seeds(folder, job, estimate, seeds)
     if both_directions:

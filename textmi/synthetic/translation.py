@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from textmi.information import entropy, mutual_information
+from textmi.information import entropy, joint_entropy
 from textmi.seam import Pair
 from textmi.synthetic.family import Family, Lexicon, draw, noisy_copy
 
@@ -25,10 +25,10 @@ class NoisyTranslation(Family):
     @cached_property
     def mi_bits(self) -> float:
         """The length, which both sides share, and then each phrase on its own."""
-        word = self._frequencies[:, None] * self._channel
-        straight = np.einsum("ac,bd->abcd", word, word)
-        phrase = (1 - self._swap) * straight + self._swap * straight.swapaxes(2, 3)
-        phrase_bits = mutual_information(phrase.reshape(word.size, word.size))
+        # The noise treats all words alike, so it only matters whether a phrase's two are equal.
+        twins = float(self._frequencies @ self._frequencies)
+        noise_bits = twins * self._noise_bits(0, 0) + (1 - twins) * self._noise_bits(0, 1)
+        phrase_bits = 2 * entropy(self._target_frequencies) - noise_bits
         lengths = np.full(len(self._phrases), 1 / len(self._phrases))
         return entropy(lengths) + float(lengths @ self._phrases) * phrase_bits
 
@@ -60,6 +60,11 @@ class NoisyTranslation(Family):
             second = self._channel[[ys[at + 1], ys[at]], xs[at + 1]]
             conditional += [first.sum(), first @ second / first.sum()]
         return marginal, [*conditional, 1.0]
+
+    def _noise_bits(self, first: int, second: int) -> float:
+        """The entropy of a target phrase, given those two source words."""
+        straight = np.outer(self._channel[first], self._channel[second])
+        return joint_entropy((1 - self._swap) * straight + self._swap * straight.T)
 
     def _chance_of_ending(self, phrases_done: int) -> float:
         if phrases_done not in self._phrases:

@@ -43,6 +43,7 @@ class Feed:
             self._split.target_lengths[self._rows],
             max_tokens=self._config.batch_tokens,
             max_pairs=self._config.batch_pairs,
+            min_pairs=self._config.batch_min_pairs,
             rng=np.random.default_rng([self._config.seed, epoch]),
         )
         return [self._rows[batch] for batch in batches]
@@ -69,7 +70,7 @@ class Feed:
     def _prefetched(self, batches: Iterable[NDArray[np.intp]]) -> Iterator[Batch]:
         """Pinned, and one batch ahead of the device."""
         with ThreadPoolExecutor(
-            1, initializer=torch.cuda.set_device, initargs=[self._device]
+            1, initializer=torch.cuda.set_device, initargs=(self._device,)
         ) as pool:
             waiting = None
             for rows in batches:

@@ -1,0 +1,85 @@
+"""What the benchmarks share: their flags, their corpora and the name of the hardware."""
+
+import json
+import platform
+import re
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from tabulate import tabulate
+
+from textmi.config import Config
+from textmi.corpus.opening import open_corpus
+from textmi.corpus.rows import Corpus, ReadOptions
+from textmi.runs import manifest as layout
+from textmi.runs.building import Job, prepare
+from textmi.seam import Pair
+from textmi.tokens.store import StoredSplit
+from textmi.tokens.tokeniser import Tokeniser
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def parser_for(description: str | None, cases: Collection[str] = ()) -> ArgumentParser:
+    def case(name: str) -> str:
+        if name not in cases:
+            raise ArgumentTypeError(f"{name} is not one of {', '.join(cases)}")
+        return name
+
+    parser = ArgumentParser(description=description)
+    if cases:
+        parser.add_argument("cases", nargs="*", type=case, help=f"of {', '.join(cases)} (all)")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=DATA,
+        help="holds multi30k/ and iwslt14/, as SPLIT.{de,en}.gz (default: ../shared/data)",
+    )
+    return parser
+
+
+def existing(path: Path) -> Path:
+    if not path.is_file():
+        print(f"{path} is missing. Name the corpora's folder with --data.", file=sys.stderr)
+        raise SystemExit(2)
+    return path
+
+
+def as_corpus(pairs: Any) -> Corpus:
+    return open_corpus(pairs, ReadOptions())
+
+
+def read_split(folder: Path, split: str, sides: Sequence[str] = ("de", "en")) -> list[Pair]:
+    paths = [existing(folder / f"{split}.{language}.gz") for language in sides]
+    return [(row.source, row.target) for row in as_corpus(paths) if not row.skipped]
+
+
+def tokenised(
+    folder: Path, splits: Mapping[str, Sequence[Pair]], config: Config
+) -> tuple[Tokeniser, dict[str, StoredSplit]]:
+    """As `textmi train` stores them."""
+    corpora = {name: as_corpus(pairs) for name, pairs in splits.items()}
+    prepare(folder, Job(corpora, config, torch.device("cpu")))
+    stored = {name: StoredSplit(layout.split_path(folder, name)) for name in splits}
+    return Tokeniser.load(folder, config.tokens), stored
+
+
+def hardware() -> str:
+    details = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
+    processor = named[1] if named else platform.processor()
+    return f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+
+
+def show(rows: Sequence[Mapping[str, Any]], as_json: bool, **beside: Any) -> None:
+    beside = {"hardware": hardware()} | beside
+    if as_json:
+        print(json.dumps({"rows": rows, **beside}))
+    else:
+        print(tabulate(rows, "keys", "github", floatfmt=".3f"), end="\n\n")
+        print("\n".join(f"{name}: {value}" for name, value in beside.items()))

@@ -1,0 +1,133 @@
+"""`textmi filter` on corpora with known noise, and its scores beside other filters' (`peers`)."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import multi30k
+import numpy as np
+import torch
+from common import as_corpus, parser_for, read_split, show
+from noise import KINDS, spoil
+from numpy.typing import NDArray
+from scipy.stats import mannwhitneyu
+
+import textmi
+from textmi.cli.filter import FOLDS, HELDOUT_PAIRS, ROUNDS, TRAIN_PAIRS
+from textmi.estimate.scores import score_corpus
+from textmi.filtering.crossfit import CrossFitting
+from textmi.filtering.decision import find_copies
+from textmi.recipes import Recipe
+from textmi.runs.opening import open_scorer
+from textmi.seam import Pair
+
+NOISE_SHARES = {"multi30k": 0.2, "multi30k-clean": 0.0, "iwslt14": 0.2, "iwslt14-short": 0.2}
+CASES = (*NOISE_SHARES, "peers")
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+Scores = NDArray[np.float64]
+
+
+def own_threshold(data: Path, case: str, flags: Sequence[str]) -> dict[str, Any]:
+    pairs = read_split(data / case.partition("-")[0], "train")
+    if case == "iwslt14-short":
+        long_enough = (pair for pair in pairs if min(len(text.split()) for text in pair) >= 4)
+        pairs = sorted(long_enough, key=lambda pair: len(" ".join(pair).split()))[:20_000]
+    pairs, labels = spoil(pairs, NOISE_SHARES[case])
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus, kept, gone = (Path(scratch, f"{name}.jsonl") for name in ("all", "kept", "gone"))
+        corpus.write_text("".join(json.dumps({"source": y, "target": x}) + "\n" for y, x in pairs))
+        command = ["textmi", "filter", str(corpus), f"--out={kept}", f"--removed={gone}", "--json"]
+        said = json.loads(subprocess.check_output([sys.executable, "-m", *command, *flags]))
+        removed = [json.loads(line)["index"] for line in gone.read_bytes().splitlines()]
+    caught = sum(bool(labels[row]) for row in removed)
+    return {
+        "case": case,
+        "f1": 2 * caught / (len(removed) + sum(map(bool, labels))) if any(labels) else None,
+        "removed_share": len(removed) / len(pairs),
+        "good_removed": len(removed) - caught,
+        **{key: said[key] for key in ("expected_good_removed", "threshold_bits")},
+    }
+
+
+def noisy_multi30k(data: Path, splits: Sequence[str], share: float) -> tuple[list[Pair], list[str]]:
+    german, french = (
+        [pair for split in splits for pair in read_split(data / "multi30k", split, (side, "en"))]
+        for side in ("de", "fr")
+    )
+    return spoil(german, share, KINDS, [text for text, _ in french])
+
+
+def self_trained(data: Path, pairs: list[Pair], work: Path) -> Scores:
+    """Trained as `filter --drop-copies` trains, on a corpus of which 20% is noise of all kinds."""
+    corpus = as_corpus(noisy_multi30k(data, ["train"], 0.2)[0])
+    fitting = CrossFitting(
+        recipe=Recipe("default", {"heldout_max_pairs": HELDOUT_PAIRS}),
+        device=None,
+        work=work,
+        folds=FOLDS,
+        rounds=ROUNDS,
+        max_pairs=TRAIN_PAIRS,
+    )
+    return score_corpus(fitting.fit(corpus, ~find_copies(corpus)), as_corpus(pairs)).pmi_bits
+
+
+def dual_cross_entropy(run: textmi.Run, pairs: list[Pair]) -> Scores:
+    """Junczys-Dowmunt's score: both directions should be cheap, and equally so, per token."""
+    directions = {run.path: pairs, run.path / "repeats" / "reverse": [(x, y) for y, x in pairs]}
+    records = (
+        score_corpus(open_scorer(path, torch.device("cpu")), as_corpus(texts)).records
+        for path, texts in directions.items()
+    )
+    forth, back = (found["h_x_given_y_bits"] / found["tokens"] for found in records)
+    return -(abs(forth - back) + (forth + back) / 2)
+
+
+@torch.no_grad()
+def cosine(pairs: list[Pair]) -> Scores:
+    from transformers import AutoModel, AutoTokenizer
+
+    tokeniser, model = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
+
+    def embedded(texts: Sequence[str]) -> torch.Tensor:
+        inputs = tokeniser(list(texts), padding=True, return_tensors="pt")
+        return (model(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
+
+    batches = (zip(*pairs[start : start + 64], strict=True) for start in range(0, len(pairs), 64))
+    cosines = [torch.cosine_similarity(embedded(ys), embedded(xs)) for ys, xs in batches]
+    return torch.cat(cosines).double().numpy()
+
+
+def peers(data: Path, out: Path) -> Iterator[dict[str, Any]]:
+    """The chance that a clean pair outscores a noisy one (the area under the ROC curve)."""
+    pairs, labels = noisy_multi30k(data, ["valid", "test"], 0.5)
+    clean_run = multi30k.trained(data, out, "all")
+    own = self_trained(data, pairs, out / "self-trained")
+    length_ratios = np.log([len(target) / len(source) for source, target in pairs])
+    filters = {
+        "textmi, self-trained": own,
+        "the same with --drop-copies": np.where(find_copies(as_corpus(pairs)), -1e9, own),
+        "textmi, trained on clean pairs": clean_run.score(pairs).pmi_bits,
+        "dual cross-entropy, trained on clean pairs": dual_cross_entropy(clean_run, pairs),
+        "length ratio": -abs(length_ratios - np.median(length_ratios)),
+        "MiniLM cosine": cosine(pairs),
+    }
+    kinds = np.array(labels)
+    for name, scores in filters.items():
+        clean, noisy = scores[kinds == ""], {kind: scores[kinds == kind] for kind in KINDS}
+        areas = {
+            k: mannwhitneyu(clean, s).statistic / len(clean) / len(s) for k, s in noisy.items()
+        }
+        yield {"case": name, **areas}
+
+
+if __name__ == "__main__":
+    parser = parser_for(f"{__doc__} Other flags go to `textmi filter`.", CASES)
+    parser.add_argument("--out", type=Path, default=multi30k.OUT, help="keeps the peers' runs")
+    arguments, filter_flags = parser.parse_known_args()
+    cases, data = arguments.cases or CASES, arguments.data
+    rows = [own_threshold(data, case, filter_flags) for case in cases if case in NOISE_SHARES]
+    show([*rows, *(peers(data, arguments.out) if "peers" in cases else ())], arguments.json)

@@ -1,0 +1,34 @@
+"""Spoiling pairs in the ways that crawled corpora are spoilt."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from textmi.seam import Pair
+
+KINDS = ("misaligned", "neighbouring", "truncated", "copied", "wrong-language")
+
+
+def spoil(
+    pairs: Sequence[Pair], share: float, kinds: Sequence[str] = KINDS[:1], other: Sequence[str] = ()
+) -> tuple[list[Pair], list[str]]:
+    """Returns the pairs and each one's kind of noise, or "". `other` is a third language."""
+    chosen = np.random.default_rng(0).permutation(len(pairs))[: round(share * len(pairs))]
+    spoilt, labels = list(pairs), [""] * len(pairs)
+    for place, row in enumerate(chosen):
+        labels[row] = kinds[place % len(kinds)]
+        source, target = pairs[row]
+        match labels[row]:
+            case "misaligned":
+                target = pairs[chosen[place - 1]][1]
+            case "neighbouring":
+                target = pairs[row - 1][1]
+            case "truncated":
+                words = target.split()
+                target = " ".join(words[: max(1, len(words) // 2)])
+            case "copied":
+                target = source
+            case "wrong-language":
+                target = other[row]
+        spoilt[row] = source, target
+    return spoilt, labels

@@ -1,0 +1,97 @@
+"""The training time that q(X|Y) needs to reach a fixed validation cross-entropy on Multi30k."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import read_split, tokenised
+from numpy.typing import NDArray
+from peer import Peer, flags_like
+
+from textmi.recipes import Recipe
+from textmi.training.feed import Feed
+from textmi.training.learner import CONDITIONAL, Learner
+from textmi.training.loop import first_network, mean_bits
+from textmi.training.schedule import learning_rate
+
+TARGET_BITS = 50.0
+CHECKS_AN_EPOCH = 4
+"""Validation is not timed. The moment of crossing is interpolated between two checks."""
+PEER_ADAM_RATE = 0.005
+PEER_LIMIT_SECONDS = 1800.0
+Progress = Iterator[tuple[float, float]]
+"""The seconds of each stretch of training, and the validation bits after it."""
+
+
+def seconds_to_target(progress: Progress, limit_seconds: float = math.inf) -> float:
+    """Infinite if the limit comes first."""
+    spent, before = 0.0, math.inf
+    for seconds, bits in progress:
+        spent += seconds
+        if bits <= TARGET_BITS:
+            return spent - seconds * (TARGET_BITS - bits) / (before - bits)
+        if spent > limit_seconds:
+            break
+        before = bits
+    return math.inf
+
+
+def _stretches(batches: Sequence[NDArray[np.intp]]) -> Iterator[Sequence[NDArray[np.intp]]]:
+    size = math.ceil(len(batches) / CHECKS_AN_EPOCH)
+    return (batches[start : start + size] for start in range(0, len(batches), size))
+
+
+class Race:
+    def __init__(self, data: Path, scratch: Path, peer: Peer) -> None:
+        pairs = {name: read_split(data / "multi30k", name) for name in ("train", "valid")}
+        characters = sum(len(target) for _, target in pairs["train"])
+        self._config, self._peer = Recipe("default").config_for(characters), peer
+        self._tokeniser, self._splits = tokenised(scratch, pairs, self._config)
+        # Its documented LSTM recipe is its defaults: width 500, SGD, 64 pairs a batch.
+        documented = self._config.model_copy(update={"batch_pairs": 64, "batch_tokens": 10**6})
+        self._recipes = {
+            "adam": (flags_like(self._config, PEER_ADAM_RATE), self._config),
+            "documented": ("", documented),
+        }
+        self.peer_recipe = ""
+
+    def our_seconds(self) -> float:
+        return seconds_to_target(self._ours())
+
+    def peer_seconds(self) -> float:
+        """The first call tries each recipe, for as long as it could still be the best."""
+        best = PEER_LIMIT_SECONDS
+        for name in [self.peer_recipe] if self.peer_recipe else self._recipes:
+            if (seconds := seconds_to_target(self._theirs(name), best)) < best:
+                best, self.peer_recipe = seconds, name
+        return best
+
+    def _ours(self) -> Progress:
+        config, train = self._config, self._splits["train"]
+        network = first_network(train, self._tokeniser, config, CONDITIONAL)
+        learner = Learner(network, (CONDITIONAL,), config)
+        feed = Feed(train, config, torch.device("cpu"))
+        step, steps = 0, config.epochs * len(feed.batches(0))
+        for epoch in range(config.epochs):
+            for batches in _stretches(feed.batches(epoch)):
+                started = time.perf_counter()
+                for inputs in feed.steps(batches, step):
+                    learner.step(*inputs[:3], learning_rate(config, step, steps, []))
+                    step += 1
+                seconds = time.perf_counter() - started
+                yield seconds, mean_bits(network, self._splits["valid"], CONDITIONAL)
+
+    def _theirs(self, recipe: str) -> Progress:
+        flags, batching = self._recipes[recipe]
+        train, valid = self._splits["train"], self._splits["valid"]
+        self._peer.ask("build", flags, self._tokeniser.total_size, self._tokeniser.target_size)
+        feed = Feed(train, batching, torch.device("cpu"))
+        held_out = valid.ids(np.flatnonzero(valid.skip_codes == 0))
+        for epoch in count():
+            for batches in _stretches(feed.batches(epoch)):
+                seconds = self._peer.ask("train", [train.ids(rows) for rows in batches]).seconds
+                yield seconds, self._peer.ask("score", *held_out).value

@@ -1,0 +1,132 @@
+"""Time and peak memory on large inputs. Each measurement is a process of its own."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import parser_for, show
+
+from textmi.synthetic.translation import NoisyTranslation
+
+HERE = Path(__file__).resolve().parent
+TEXTMI = [sys.executable, "-m", "textmi"]
+SIZES = (100_000, 1_000_000)
+Rows = Iterator[dict[str, Any]]
+
+# A child starts with its parent's peak memory, so a small process stands between.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+PREPARE = """
+import sys
+from pathlib import Path
+from common import as_corpus
+from textmi.recipes import Recipe
+from textmi.runs.building import prepare
+from textmi.runs.making import plan_job
+from textmi.tokens.store import StoredSplit
+from textmi.training.feed import Feed
+job = plan_job({"train": as_corpus(sys.argv[1])}, Recipe("default"), "cpu")
+folder = Path(sys.argv[2])
+prepare(folder, job)
+Feed(StoredSplit(folder / "splits" / "train.arrow"), job.config, job.device).batches(0)
+"""
+ARTICLE_STEP = """
+import numpy, torch
+from steps import Stepper, random_texts
+from textmi.recipes import Recipe
+config = Recipe("paper-articles").config_for(0)
+texts = random_texts(10, 400, config, numpy.random.default_rng(0))
+Stepper(config, torch.device("cpu")).seconds([texts, texts])
+"""
+
+
+def measured(what: str, *command: str | Path) -> dict[str, Any]:
+    started = time.perf_counter()
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parent)])}
+    peak = json.loads(
+        subprocess.check_output([sys.executable, "-c", LAUNCHER, *command], env=environment)
+    )
+    peak_bytes = peak if sys.platform == "darwin" else peak * 1024
+    return {"what": what, "seconds": time.perf_counter() - started, "peak_gb": peak_bytes / 1e9}
+
+
+def generated(folder: Path, pairs: int) -> Path:
+    path, rng = folder / f"{pairs}.tsv", np.random.default_rng(pairs)
+    if not path.exists():
+        path.write_text("".join(f"{y}\t{x}\n" for y, x in NoisyTranslation().sample(pairs, rng)))
+    return path
+
+
+def score(folder: Path) -> Rows:
+    run = folder / "run"
+    train = [*TEXTMI, "train", str(generated(folder, 2000)), "--config=tiny", f"--out={run}"]
+    subprocess.run(train, check=True, capture_output=True)
+    for pairs in SIZES:
+        corpus, out = generated(folder, pairs), f"--pairs={folder}/scores-{pairs}.jsonl"
+        yield measured(f"score {pairs:,} pairs", *TEXTMI, "score", run, corpus, out)
+
+
+def prepare(folder: Path) -> Rows:
+    for pairs in SIZES:
+        corpus, out = generated(folder, pairs), folder / f"prepared-{pairs}"
+        yield measured(f"prepare {pairs:,} pairs", sys.executable, "-c", PREPARE, corpus, out)
+
+
+def article_step(_: Path) -> Rows:
+    yield measured("two steps of paper-articles", sys.executable, "-c", ARTICLE_STEP)
+
+
+def gigaword(folder: Path) -> Rows:
+    """The same 300 pairs, from files of 0.1 and 1 GB unpacked."""
+    body = "<P>\n" + "The council met again on Tuesday to discuss the harbour.\n" * 17 + "</P>\n"
+    months = [f"APW_ENG_2003{month:02}" for month in range(1, 11)]
+    for number, stem in enumerate(("train", "val", "test")):
+        items = (
+            f'<mc><question id="{month}01.{item}"/><contextart id="{month}01.{item + 100}"/></mc>\n'
+            for month in months
+            for item in range(10 * number, 10 * number + 10)
+        )
+        (folder / "Strict").mkdir(exist_ok=True)
+        (folder / "Strict" / f"{stem}.xml").write_text("".join(items))
+    for documents in (10_000, 100_000):
+        root = folder / f"gigaword-{documents}"
+        (root / "apw_eng").mkdir(parents=True)
+        for month in months:
+            with gzip.open(root / "apw_eng" / f"{month.lower()}.gz", "wt", compresslevel=1) as file:
+                file.writelines(
+                    f'<DOC id="{month}01.{n}" type="story" >\n<TEXT>\n{body}</TEXT>\n</DOC>\n'
+                    for n in range(documents)
+                )
+        script = HERE.parent / "data_prep" / "who_did_what.py"
+        flags = (f"--wdw={folder}", f"--gigaword={root}", f"--out={root}-pairs")
+        yield measured(f"Who-Did-What, {documents / 1e5:g} GB", sys.executable, script, *flags)
+
+
+def help_text(_: Path) -> Rows:
+    yield measured("textmi --help", *TEXTMI, "--help")
+
+
+CASES: dict[str, Callable[[Path], Rows]] = {
+    "score": score,
+    "prepare": prepare,
+    "article-step": article_step,
+    "gigaword": gigaword,
+    "help": help_text,
+}
+
+if __name__ == "__main__":
+    arguments = parser_for(__doc__, CASES).parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [row for name in arguments.cases or CASES for row in CASES[name](Path(scratch))]
+    show(rows, arguments.json)
