@@ -46,7 +46,8 @@ def test_fifty_pairs_train_with_the_default_vocabulary():
 def test_lines_past_sentencepieces_own_limit_train():
     pairs = [(source, " ".join([target] * 150)) for source, target in generated_pairs(6)]
     assert min(len(target) for _, target in pairs) > 4192
-    estimate = textmi.train(pairs, settings={"max_tokens": 2000, "width": 8}, **QUICK).estimate
+    settings = {"max_tokens": 2000, "width": 8}
+    estimate = textmi.train(pairs, valid=pairs, test=pairs, settings=settings, **QUICK).estimate
     assert estimate.skipped == {}
     assert estimate.tokens / estimate.pairs < 1300  # a token a word, so the words were learned
 
