@@ -46,6 +46,7 @@ def plain_loss(network, roles, batch, dropout, shares):
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=["exact", "onednn"])
 def test_training_path(recipe, rate, roles, dtype, monkeypatch):
     monkeypatch.setattr(products, "ONEDNN_FROM_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(products, "IS_AMD", True)
     monkeypatch.setattr(softmax, "CHUNK_LOGITS", 0)
     monkeypatch.setattr(softmax, "CHUNK_MIN_ROWS", 8)
     network, inputs = network_for(recipe, dtype), inputs_for(rate)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from textmi.cli import common
 
-SPLIT_PAIRS = {"train": 20_000, "valid": 500, "test": 3000}
+SPLIT_PAIRS = {"train": 20_000, "valid": 500, "test": 5000}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,6 +1,7 @@
-"""Matrix products. On a CPU they go through oneDNN, which torch ships but does not use for them.
+"""Matrix products, by whichever of torch's two CPU libraries is faster for them.
 
-It is about as fast as torch's default on Intel processors, and twice as fast on recent AMD ones.
+oneDNN is twice as fast as torch's default, MKL, on recent AMD processors. On Intel ones it wins
+only with weights that outgrow the cache. The choice is never timed, so that runs are repeatable.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,9 @@ from torch import Tensor
 
 # Below this many multiplications, the call costs more than it saves.
 ONEDNN_FROM_MULTIPLICATIONS = 1 << 20
+LARGE_WEIGHTS = 1 << 20
+# Only AMD's processors have SSE4a.
+IS_AMD = bool(getattr(torch.cpu, "get_capabilities", dict)().get("sse4a"))
 
 
 def _suits_onednn(weight: Tensor, rows: int) -> bool:
@@ -24,20 +28,20 @@ def _suits_onednn(weight: Tensor, rows: int) -> bool:
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """inputs @ weight.T + bias, with no gradient."""
-    if not _suits_onednn(weight, len(inputs)):
+    if not (IS_AMD and _suits_onednn(weight, len(inputs))):
         return torch.nn.functional.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
 
 
-def repeated_product(
-    weight: Tensor, rows: int, bias: Tensor | None = None
-) -> Callable[[Tensor], Tensor]:
-    """x -> x @ weight.T + bias for many small x, with the weight laid out for that once."""
-    if not _suits_onednn(weight, rows):
-        return lambda x: torch.nn.functional.linear(x, weight, bias)
+def repeated_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
+    """x -> x @ weight.T for many small x, with the weight laid out for that once."""
+    costly_to_turn = weight.numel() >= LARGE_WEIGHTS and weight.is_contiguous()
+    if not ((IS_AMD or costly_to_turn) and _suits_onednn(weight, rows)):
+        turned = weight.t().contiguous() if weight.is_cpu else weight.t()
+        return lambda x: x.mm(turned)
     packed = torch.ops.mkldnn._reorder_linear_weight.default(weight, rows)
     multiply = torch.ops.mkldnn._linear_pointwise.default
-    return lambda x: multiply(x, packed, bias, "none", [], "")
+    return lambda x: multiply(x, packed, None, "none", [], "")
 
 
 def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
