@@ -62,8 +62,8 @@ class Collection:
     def __init__(self, articles: Sequence[Article]) -> None:
         counts = Counter(word for article in articles for word in set(article.words))
         self._rarity = {word: math.log(len(articles) / count) for word, count in counts.items()}
-        # In a small collection, a word that two articles share is as rare as any can be.
-        self._rare_nats = min(RARE_NATS, math.log(len(articles) / 3))
+        # In a small collection, a word in under five articles is as rare as a shared one gets.
+        self._rare_nats = min(RARE_NATS, math.log(max(1, len(articles)) / 5))
         spellings = Counter(word for article in articles for word in _WORD.findall(article.text))
         total: Counter[str] = Counter()
         for word, count in spellings.items():

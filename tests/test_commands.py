@@ -17,6 +17,7 @@ from support import COMMAND, generated_pairs, read_jsonl, write, write_jsonl, wr
 import textmi
 from textmi.cli import demo
 from textmi.estimate import journal
+from textmi.synthetic.planted import PlantedBits
 
 ESTIMATE_KEYS = {"mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens"}
 ESTIMATE_KEYS |= {"skipped", "warnings", "signature"}
@@ -155,18 +156,18 @@ def test_shards_and_resuming_give_the_whole(cli, score, monkeypatch):
     assert read_jsonl("s.jsonl") == read_jsonl("whole.jsonl")
 
 
-def test_sanity_passes_and_the_dose_curve_is_a_line(cli, trained, true_bits):
-    shutil.copytree(trained.path, "run")
+def test_sanity_passes_and_the_dose_curve_is_a_line(cli):
+    # A plain code, which a tiny model finds even when three pairs in four are unrelated.
+    codes = PlantedBits([""] * 6000, [""] * 6000, code_words=3)
+    pairs = codes.sample(6000, np.random.default_rng(0))
+    textmi.train(pairs, config="tiny", settings={"batch_tokens": 200, "epochs": 4}, out="run")
     outcome = cli("sanity", "run", "--dose", "--json")
     result = outcome.json
-    assert (outcome.status, result["passed"], result["distinguishable_from_zero"]) == (
-        0,
-        True,
-        True,
-    )
+    assert outcome.status == 0
+    assert result["passed"] and result["distinguishable_from_zero"]
     assert abs(result["shuffled"]["mi_bits"]) < 0.5
     assert result["mismatched"]["mi_bits"] < -10
-    assert result["dose"][2]["mi_bits"] == pytest.approx(true_bits / 2 - 1, abs=3)
+    assert result["dose"][2]["mi_bits"] == pytest.approx(codes.mi_bits / 2 - 1, abs=1.5)
     assert result == json.loads(Path("run/sanity.json").read_text())
     assert [row["pairing"] for row in cli("table", "run", "--json").json["rows"]] == [
         "real",

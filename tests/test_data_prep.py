@@ -209,7 +209,7 @@ def test_pairing_takes_the_story_and_not_its_copy_its_twin_or_old_news():
         "query": (20, lead.format("Zorblat", "Quarn")),
         "copy": (20, "Corrected. " + lead.format("Zorblat", "Quarn")),
         "twin": (20, "Yesterday Plimco agreed to buy a tin mine at Vesk for ninety million, cash."),
-        "story": (22, story),
+        "story": (21, story),
         "old": (1, story + " They said it will buy for ninety million dollars."),
     }
     articles = [Article(name, date(1987, 3, day), text) for name, (day, text) in texts.items()]

@@ -50,7 +50,7 @@ def test_the_marginal_owes_nothing_to_the_sources():
 
 def test_each_role_is_kept_at_its_own_best_epoch():
     valid = generated_pairs(50, seed=1)
-    settings = {"batch_tokens": 50, "epochs": 14}
+    settings = {"batch_tokens": 50, "epochs": 40}
     run = textmi.train(
         generated_pairs(40), valid=valid, test=valid, config="tiny", settings=settings
     )

@@ -1,6 +1,7 @@
 """A `transformers` model that scores many continuations of one prefix."""
 
 import copy
+import inspect
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -91,8 +92,18 @@ class LanguageModel:
         if not ids:
             return Prefix(ids, None)
         output = self.network(torch.tensor([ids], device=self.network.device), use_cache=True)
-        cache = getattr(output, "past_key_values", None)
-        return Prefix(ids, cache if hasattr(cache, "batch_repeat_interleave") else None)
+        try:
+            cache = getattr(output, self._cache_keyword)
+            cache.batch_repeat_interleave(1)
+        except AttributeError:  # a recurrent model's state cannot be copied for each row
+            return Prefix(ids, None)
+        return Prefix(ids, cache)
+
+    @property
+    def _cache_keyword(self) -> str:
+        """transformers renamed it during version 5."""
+        renamed = "cache" in inspect.signature(self.network.forward).parameters
+        return "cache" if renamed else "past_key_values"
 
     def bits(self, prefix: Prefix, texts: Sequence[list[int]]) -> list[NDArray[np.float64]]:
         """For each continuation of `prefix`, the bits of every token but its first."""
@@ -112,8 +123,8 @@ class LanguageModel:
         ids = torch.tensor(padded, device=self.network.device)
         inputs: dict[str, Any] = {"attention_mask": ids.new_ones(len(ids), len(prefix.ids) + width)}
         if prefix.cache is not None:
-            inputs["past_key_values"] = copy.deepcopy(prefix.cache)
-            inputs["past_key_values"].batch_repeat_interleave(len(ids))
+            inputs[self._cache_keyword] = cache = copy.deepcopy(prefix.cache)
+            cache.batch_repeat_interleave(len(ids))
         logits = self.network(ids, **inputs).logits[:, len(unread) : -1]
         chosen = logits.gather(2, ids[:, len(unread) + 1 :, None])[..., 0]
         bits = (logits.logsumexp(2) - chosen).cpu().double().numpy() / math.log(2)

@@ -20,6 +20,7 @@ from textmi.seam import Background, Pair, TokenBits
 
 SOURCE_LABEL, TARGET_LABEL = "Source:", "Target:"
 FAIR_FROM_EXAMPLES = 4
+CANDIDATES_AN_EXAMPLE = 10
 
 
 def prompt_line(label: str, text: str) -> str:
@@ -86,8 +87,14 @@ def prompted(model: LanguageModel, corpus: Corpus, examples: int) -> tuple[Promp
             f"{corpus.name} has {len(distinct)} distinct pairs, which {examples} examples would "
             "use up. Lower --examples."
         )
-    hashes = distinct[shuffle_keys(distinct, 0).argsort()[:examples]]
-    is_example = np.isin(facts.pair_hashes, hashes)
-    by_hash = {text_hash(*row[:2]): row[:2] for row in subset(corpus, is_example)}
-    scorer = PromptedScorer(model, [by_hash[int(key)] for key in hashes])
+    candidates = distinct[shuffle_keys(distinct, 0).argsort()[: CANDIDATES_AN_EXAMPLE * examples]]
+    rows = subset(corpus, np.isin(facts.pair_hashes, candidates))
+    by_hash = {text_hash(*row[:2]): row[:2] for row in rows}
+
+    def crowds_the_context(key: int) -> bool:
+        return len(model.encode("\n".join(by_hash[key]))[0]) > model.max_tokens / (examples + 2)
+
+    chosen = sorted(candidates.tolist(), key=crowds_the_context)[:examples]
+    scorer = PromptedScorer(model, [by_hash[key] for key in chosen])
+    is_example = np.isin(facts.pair_hashes, np.array(chosen, np.uint64))
     return scorer, with_skips(corpus, is_example, "example")
