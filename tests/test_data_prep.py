@@ -204,7 +204,7 @@ def test_who_did_what_with_a_folder_missing_or_damaged(script, licensed):
 
 def test_pairing_takes_the_story_and_not_its_copy_its_twin_or_old_news():
     lead = "{} said it will buy the tin mine at {} for ninety million dollars in cash."
-    story = "Regulators will study the tin mine sale, as Zorblat would control Quarn and its cash."
+    story = "Zorblat would control Quarn and its cash, so the tin mine sale may face a study."
     texts = {
         "query": (20, lead.format("Zorblat", "Quarn")),
         "copy": (20, "Corrected. " + lead.format("Zorblat", "Quarn")),

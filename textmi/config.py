@@ -82,7 +82,7 @@ class Config(BaseModel):
     """Divide the rate by 4 after an epoch with no new best; or warm up, hold and fall to zero."""
     weight_decay: float = Field(0.0, ge=0)
     context_penalty: float = Field(0.0, ge=0)
-    """Nats a target token, in training only, for each unit of size that a source's values have.
+    """Nats for each unit of size in a source's values, on a target's first tokens in training.
 
     Without it q(X|Y) uses even a useless source, to recognise the pairs that it is trained on.
     """

@@ -14,7 +14,7 @@ from torch import Tensor
 ONEDNN_FROM_MULTIPLICATIONS = 1 << 20
 LARGE_WEIGHTS = 1 << 20
 # Only AMD's processors have SSE4a.
-IS_AMD = bool(getattr(torch.cpu, "get_capabilities", dict)().get("sse4a"))
+IS_AMD = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get("sse4a")
 
 
 def _suits_onednn(weight: Tensor, rows: int) -> bool:

@@ -16,6 +16,8 @@ from textmi.model.dropout import NO_DROPOUT, Dropout, Masks, drop
 
 # These set how fast a gate learns, against the other weights.
 GATE_WEIGHT_SCALE, GATE_BIAS_SCALE = 0.3, 4.0
+# A related article tells little about each word. Charged for all of them, it would be shut out.
+PENALISED_TOKENS = 12
 
 
 class LayerState(NamedTuple):
@@ -188,7 +190,7 @@ class Network(nn.Module):
             return loss
         sizes = (values.square().mean(2) + 1e-8).sqrt().masked_fill(padding, 0)
         mean_sizes = sizes.sum(1) / (~padding).sum(1)
-        penalty = self.config.context_penalty * (mean_sizes * shares).sum()
+        penalty = self.config.context_penalty * (mean_sizes * shares[:PENALISED_TOKENS]).sum()
         return loss + (penalty - penalty.detach())
 
     def _decode(self, batch: Batch, memory: Memory | None, dropout: Dropout) -> Tensor:
