@@ -200,3 +200,18 @@ def test_a_hub_dataset_with_its_configuration_and_split(cli, trained, monkeypatc
     assert cli(*score).json["pairs"] == 2
     assert cli(*score, "--split", "valid").json["pairs"] == 3
     assert cli(*score, "--split", "train").refused("test, valid")
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.tsv", "p.jsonl"])
+def test_macintosh_line_ends_are_named(cli, name):
+    assert cli("train", write(name, "source,target\ra,A\rb,B")).refused("CR alone")
+
+
+def test_a_tsv_with_a_quoted_header_is_quoted_throughout():
+    path = write("p.tsv", '"source"\t"target"\n"Er sagte ""ja"""\t"a\tb"\n')
+    assert read_pairs(path) == [('Er sagte "ja"', "a\tb")]
+
+
+def test_a_header_that_lacks_a_side_is_warned_of():
+    corpus = corpus_of(write("p.csv", "target,group\nGood night,a\n"))
+    assert [notice.code for notice in corpus.notices] == ["possible_header"]

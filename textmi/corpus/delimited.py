@@ -21,7 +21,7 @@ _HEADER_WORD = re.compile(
     r"[a-z]{2,3}([-_][a-z]{2,4})?"
     r"|(source|target|src|tgt|trg|text|sentence|lang|column)[-_ ]?\w{0,9}"
     r"|english|german|deutsch|french|spanish|chinese|russian|original|translation|input|output"
-    r"|question|answer|article|summary|prompt|response|premise|hypothesis",
+    r"|group|index|question|answer|article|summary|prompt|response|premise|hypothesis",
     re.IGNORECASE,
 )
 _SPREADSHEET_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"|"[^"]*[,;][^"]*"')
@@ -44,6 +44,9 @@ class DelimitedFile(Corpus):
         self._quoted = file.format == "csv"
         self._delimiter = self._choose_delimiter()
         preview = self._preview(self._delimiter)
+        if not self._quoted and preview and self._is_quoted_header(preview[0]):
+            self._quoted = True
+            preview = self._preview(self._delimiter)
         if not preview:
             for row in self._rows(self._delimiter):
                 if row.problem:
@@ -140,6 +143,11 @@ class DelimitedFile(Corpus):
             wanted and len(row.texts) > 1 and all(find_name(name, row.texts) for name in wanted)
             for wanted in (named, ["source", "target"])
         )
+
+    def _is_quoted_header(self, row: Cells) -> bool:
+        """Quotes around the columns' names, as R writes them, show that quotes are not text."""
+        bare = row._replace(texts=[text.strip('"') for text in row.texts])
+        return self._names_columns(bare) and not self._names_columns(row)
 
     def _find_header(self, preview: Sequence[Cells]) -> Cells | None:
         """Rows of a single cell above a header are its title."""

@@ -92,6 +92,11 @@ class InputFile:
             try:
                 stream = io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
                 while text := stream.readline(MAX_LINE_BYTES + 3):
+                    if number == 1 and "\n" not in text and text.count("\r") > 1:
+                        raise TextmiError(
+                            f"{self.name}, line 1: its lines seem to end in CR alone, as in a "
+                            "spreadsheet's Macintosh formats. Save it with LF or CRLF line ends."
+                        )
                     text = text.removesuffix("\n").removesuffix("\r")
                     if number == 1:
                         text = text.removeprefix("\ufeff")
