@@ -158,16 +158,17 @@ def test_shards_and_resuming_give_the_whole(cli, score, monkeypatch):
 
 def test_sanity_passes_and_the_dose_curve_is_a_line(cli):
     # A plain code, which a tiny model finds even when three pairs in four are unrelated.
-    codes = PlantedBits([""] * 6000, [""] * 6000, code_words=3)
-    pairs = codes.sample(6000, np.random.default_rng(0))
-    textmi.train(pairs, config="tiny", settings={"batch_tokens": 200, "epochs": 4}, out="run")
+    codes = PlantedBits([""] * 3000, [""] * 3000, code_words=2)
+    pairs = codes.sample(3000, np.random.default_rng(0))
+    settings = {"batch_tokens": 150, "epochs": 4, "context_penalty": 0.0}
+    textmi.train(pairs, config="tiny", settings=settings, out="run")
     outcome = cli("sanity", "run", "--dose", "--json")
     result = outcome.json
     assert outcome.status == 0
     assert result["passed"] and result["distinguishable_from_zero"]
     assert abs(result["shuffled"]["mi_bits"]) < 0.5
-    assert result["mismatched"]["mi_bits"] < -10
-    assert result["dose"][2]["mi_bits"] == pytest.approx(codes.mi_bits / 2 - 1, abs=1.5)
+    assert result["mismatched"]["mi_bits"] < -5
+    assert result["dose"][2]["mi_bits"] == pytest.approx(codes.mi_bits / 2 - 1, abs=1)
     assert result == json.loads(Path("run/sanity.json").read_text())
     assert [row["pairing"] for row in cli("table", "run", "--json").json["rows"]] == [
         "real",

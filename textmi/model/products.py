@@ -7,6 +7,7 @@ only with weights that outgrow the cache. The choice is never timed, so that run
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -47,6 +48,20 @@ def repeated_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
 def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
     """One product for the whole sequence, in place of one per step."""
     return product(output_gradients.flatten(0, -2).t(), inputs.flatten(0, -2).t())
+
+
+def add_weight_gradient(total: Tensor, output_gradients: Tensor, inputs: Tensor) -> None:
+    if total.dtype == inputs.dtype and not (IS_AMD and _suits_onednn(total, len(inputs))):
+        total.addmm_(output_gradients.t(), inputs)
+    else:
+        total.add_(weight_gradient(inputs, output_gradients).t())
+
+
+def zeros_like(table: Tensor) -> Tensor:
+    """numpy asks for huge pages. With torch's, page faults take a third of a large model's step."""
+    if table.is_cpu and table.dtype == torch.float32:
+        return torch.from_numpy(np.zeros(table.shape, np.float32))
+    return torch.zeros_like(table)
 
 
 class Linear(torch.autograd.Function):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textmi.model.products import product, weight_gradient
+from textmi.model.products import add_weight_gradient, product, zeros_like
 
 CHUNK_LOGITS = 1 << 21  # stays in a processor's cache
 CHUNK_MIN_ROWS = 512  # fewer rows would wait on reading a large vocabulary's weights
@@ -34,15 +34,33 @@ def token_nats(outputs: Tensor, embedding: Tensor, bias: Tensor, targets: Tensor
     )
 
 
+class TiedRows(torch.autograd.Function):
+    """The table for `WeightedLoss`, then its rows at each of `ids`.
+
+    The rows' gradients are added to the softmax's, where autograd would make a table for each.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, *ids: Tensor) -> tuple[Tensor, ...]:
+        ctx.save_for_backward(*ids)
+        return table.detach(), *(torch.embedding(table, some) for some in ids)
+
+    @staticmethod
+    def backward(ctx: Any, d_table: Tensor, *d_rows: Tensor) -> tuple[Tensor | None, ...]:
+        for ids, gradients in zip(ctx.saved_tensors, d_rows, strict=True):
+            d_table.index_add_(0, ids.flatten(), gradients.flatten(0, -2))
+        return d_table, *(None for _ in d_rows)
+
+
 class WeightedLoss(torch.autograd.Function):
     """The weighted sum of `token_nats`. Each chunk's gradients are taken while it is at hand."""
 
     @staticmethod
     def forward(
-        ctx: Any, outputs: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, shares: Tensor
+        ctx: Any, outputs: Tensor, embedding: Tensor, bias: Tensor, targets: Tensor, shares: Tensor
     ) -> Tensor:
+        weight, d_embedding = embedding[: len(bias)].to(outputs.dtype), zeros_like(embedding)
         d_outputs, d_bias = torch.empty_like(outputs), torch.zeros_like(bias)
-        d_weight = None
         total = bias.new_zeros(())
         for rows, logits in _logits(outputs, weight, bias):
             chosen, share = targets[rows, None], shares[rows, None].to(bias.dtype)
@@ -56,12 +74,12 @@ class WeightedLoss(torch.autograd.Function):
             d_bias += (share.t() @ errors)[0]
             errors, share = errors.to(outputs.dtype), share.to(outputs.dtype)
             torch.mul(product(errors, weight.t()), share, out=d_outputs[rows])
-            part = weight_gradient(outputs[rows] * share, errors).t()
-            d_weight = part if d_weight is None else d_weight.add_(part)
-        ctx.gradients = (d_outputs, d_weight, d_bias)
+            add_weight_gradient(d_embedding[: len(bias)], errors, outputs[rows] * share)
+        ctx.gradients = (d_outputs, d_embedding, d_bias)
         return total
 
     @staticmethod
     def backward(ctx: Any, d_total: Tensor) -> tuple[Tensor | None, ...]:
-        gradients, ctx.gradients = ctx.gradients, None
-        return *(gradient.mul_(d_total) for gradient in gradients), None, None
+        (d_outputs, d_embedding, d_bias), ctx.gradients = ctx.gradients, None
+        d_embedding[: len(d_bias)].mul_(d_total)
+        return d_outputs.mul_(d_total), d_embedding, d_bias.mul_(d_total), None, None

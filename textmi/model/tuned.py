@@ -17,7 +17,7 @@ from textmi.model.fused import fused_layer
 from textmi.model.products import Linear
 from textmi.model.recurrence import FeedingLoop, LayerLoop
 from textmi.model.reference import LayerState, LSTMLayer, Network, TwoLayerLSTM
-from textmi.model.softmax import WeightedLoss, token_nats
+from textmi.model.softmax import TiedRows, WeightedLoss, token_nats
 
 
 class Encoded(NamedTuple):
@@ -38,27 +38,36 @@ class TunedPath:
     def loss(self, batch: Batch, conditional: bool, dropout: Dropout, shares: Tensor) -> Tensor:
         """`Network.loss`."""
         network = self.network
-        source = self._encode(batch, dropout.source) if conditional else None
-        outputs = self._narrow(self._decode(batch, source, dropout.target).flatten(0, 1))
-        weight = self._narrow(network.embedding[: network.target_size])
+        table, outputs, source = self._outputs(batch, conditional, dropout)
         loss = WeightedLoss.apply(
-            outputs, weight, network.output_bias, batch.target.flatten(), shares.flatten()
+            outputs, table, network.output_bias, batch.target.flatten(), shares.flatten()
         )
         return network.penalised(loss, source.values, source.padding, shares) if source else loss
 
     @torch.no_grad()
     def nats(self, batch: Batch, conditional: bool) -> Tensor:
         """`Network.forward`, without dropout or gradients."""
-        network = self.network
-        source = self._encode(batch, NO_DROPOUT.source) if conditional else None
-        outputs = self._narrow(self._decode(batch, source, NO_DROPOUT.target).flatten(0, 1))
-        nats = token_nats(outputs, network.embedding, network.output_bias, batch.target.flatten())
+        table, outputs, _ = self._outputs(batch, conditional, NO_DROPOUT)
+        nats = token_nats(outputs, table, self.network.output_bias, batch.target.flatten())
         return nats.view_as(batch.scored) * batch.scored
 
-    def _decode(self, batch: Batch, source: Encoded | None, masks: Masks) -> Tensor:
-        network, ids = self.network, batch.previous
-        decoder = network.decoder
-        inputs = network.embed(ids, masks)
+    def _outputs(
+        self, batch: Batch, conditional: bool, dropout: Dropout
+    ) -> tuple[Tensor, Tensor, Encoded | None]:
+        """The embedding table, the softmax's inputs (T B, W), and the source if it is read."""
+        ids = (batch.previous, batch.source) if conditional else (batch.previous,)
+        table, *rows = TiedRows.apply(self.network.embedding, *ids)
+        scale = self.network.config.input_scale
+        inputs = [
+            drop(_scaled(side, scale), masks.embedding)
+            for side, masks in zip(rows, (dropout.target, dropout.source), strict=False)
+        ]
+        source = self._encode(batch, inputs[1], dropout.source) if conditional else None
+        outputs = self._decode(batch.previous, inputs[0], source, dropout.target)
+        return table, self._narrow(outputs.flatten(0, 1)), source
+
+    def _decode(self, ids: Tensor, inputs: Tensor, source: Encoded | None, masks: Masks) -> Tensor:
+        network, decoder = self.network, self.network.decoder
         if source is None:
             hidden, _ = self._stack(decoder, inputs, ids, masks, None)
             return drop(self._linear(hidden, network.output_weight).tanh(), masks.output)
@@ -79,9 +88,8 @@ class TunedPath:
             decoder.shortcuts,
         )
 
-    def _encode(self, batch: Batch, masks: Masks) -> Encoded:
+    def _encode(self, batch: Batch, inputs: Tensor, masks: Masks) -> Encoded:
         network, config, attention = self.network, self.network.config, self.network.attention
-        inputs = network.embed(batch.source, masks)
         lengths = batch.source_lengths if config.bridge else None
         outputs, last = self._stack(network.encoder, inputs, batch.source, masks, lengths)
         outputs = drop(outputs + inputs if config.shortcuts else outputs, masks.output)
