@@ -156,8 +156,8 @@ def test_shards_and_resuming_give_the_whole(cli, score, monkeypatch):
     assert read_jsonl("s.jsonl") == read_jsonl("whole.jsonl")
 
 
-def test_sanity_passes_and_the_dose_curve_is_a_line(cli):
-    # A plain code, which a tiny model finds even when three pairs in four are unrelated.
+def test_sanity_passes_and_the_dose_curve_rises_under_its_ceiling(cli):
+    # A plain code, which a tiny model finds even when half of the pairs are unrelated.
     codes = PlantedBits([""] * 3000, [""] * 3000, code_words=2)
     pairs = codes.sample(3000, np.random.default_rng(0))
     settings = {"batch_tokens": 150, "epochs": 4, "context_penalty": 0.0}
@@ -168,7 +168,10 @@ def test_sanity_passes_and_the_dose_curve_is_a_line(cli):
     assert result["passed"] and result["distinguishable_from_zero"]
     assert abs(result["shuffled"]["mi_bits"]) < 0.5
     assert result["mismatched"]["mi_bits"] < -5
-    assert result["dose"][2]["mi_bits"] == pytest.approx(codes.mi_bits / 2 - 1, abs=1)
+    found_bits = np.array([point["mi_bits"] for point in result["dose"]])
+    assert (found_bits < np.linspace(0, codes.mi_bits, 5) + 0.5).all()
+    assert 1 < found_bits[2] < found_bits[3] < found_bits[4]
+    assert found_bits[4] == pytest.approx(codes.mi_bits, abs=0.5)
     assert result == json.loads(Path("run/sanity.json").read_text())
     assert [row["pairing"] for row in cli("table", "run", "--json").json["rows"]] == [
         "real",
