@@ -10,6 +10,7 @@ from support import SMALL, corpus_of, generated_pairs, write_jsonl, write_tsv
 import textmi
 from textmi.config import Config
 from textmi.corpus.splitting import complete_splits
+from textmi.runs.building import about_training
 
 QUICK = {"config": "tiny", "epochs": 1}
 
@@ -96,6 +97,18 @@ def test_a_long_training_pair_is_skipped_counted_and_warned_of():
     run = textmi.train(pairs, valid=heldout, test=heldout, settings={"max_tokens": 50}, **QUICK)
     assert run.estimate.skipped == {"too_long": 1}
     assert {"too_long", "still_improving"} <= codes(run.estimate)
+
+
+@pytest.mark.parametrize(
+    ("last_bits", "warned"),
+    [((50, 8), False), ((50, 7), True), ((48, 8.5), True), ((55, 12), False)],
+)
+def test_still_improving_means_a_fall_of_two_percent_of_h_x(last_bits, warned):
+    history = [
+        {"valid_marginal_bits": alone, "valid_conditional_bits": given}
+        for alone, given in [(50, 8.5), last_bits]
+    ]
+    assert [n.code for n in about_training(history, 5000)] == ["still_improving"] * warned
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(cli):

@@ -1,5 +1,6 @@
 """One training in one folder: tokenise, fit, score. Called again, it picks up where it stopped."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +25,7 @@ from textmi.runs.opening import open_scorer, scoring_files, settings_hash
 from textmi.runs.staging import CHECKPOINT
 from textmi.tokens.store import StoredSplit, write_split
 from textmi.tokens.tokeniser import Tokeniser
-from textmi.training.learner import ROLES
+from textmi.training.learner import MARGINAL, ROLES
 from textmi.training.loop import Fitted, Trainer
 from textmi.training.state import History, save_tensors
 
@@ -146,11 +147,11 @@ def about_training(history: History, pairs: int) -> Iterator[Notice]:
             f"The training sample is small ({pairs} pairs), so the models will miss most of the "
             "dependence. Use thousands of pairs, or score with a pretrained model (hf:NAME).",
         )
-    gains = [1.0]  # a single epoch cannot show that it was enough
-    if len(history) > 1:
-        losses = ([entry[f"valid_{role}_bits"] for entry in history] for role in ROLES)
-        gains = [1 - bits[-1] / min(bits[:-1]) for bits in losses]
-    if max(gains) > STILL_FALLING_SHARE:
+    losses = {role: [entry[f"valid_{role}_bits"] for entry in history] for role in ROLES}
+    # A single epoch cannot show that it was enough.
+    fall_bits = max(min(bits[:-1], default=math.inf) - bits[-1] for bits in losses.values())
+    # Against H(X) for both roles: a large share of a small H(X|Y) hardly moves the estimate.
+    if fall_bits > STILL_FALLING_SHARE * min(losses[MARGINAL]):
         yield Notice(
             "still_improving",
             "The validation loss was still falling in the last epoch, so longer training would "
