@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from textmi.corpus.rows import Corpus
     from textmi.seam import Scorer
 
-FOLDS, ROUNDS, TRAIN_PAIRS = 2, 2, 100_000
+FOLDS, ROUNDS, TRAIN_PAIRS = 2, 1, 100_000
 HELDOUT_PAIRS = 200  # only each role's best epoch is chosen on them
 
 
