@@ -20,7 +20,7 @@ def noisy_pairs(count):
 def test_with_no_model_it_finds_the_misaligned_pairs(cli):
     pairs = noisy_pairs(5000)
     files = [write(str(side), "\n".join(pair[side] for pair in pairs)) for side in (0, 1)]
-    flags = ("--config=tiny", "--set=batch_tokens=300", "--epochs=4", "--json")
+    flags = ("--config=tiny", "--set=batch_tokens=300", "--epochs=4", "--rounds=2", "--json")
     result = cli("filter", *files, "--out", "k.jsonl", "--removed", "r.jsonl", *flags).json
     removed = {row["index"] for row in read_jsonl("r.jsonl")}
     assert len(removed ^ set(range(0, 5000, 5))) < 40
