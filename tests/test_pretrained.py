@@ -49,8 +49,8 @@ def test_bits_match_a_direct_call(kind, settings, examples):
     saved_model(kind, intermediate_size=32, **settings)
     model, shown = LanguageModel.load(kind, torch.device("cpu")), PAIRS[:examples]
     found = PromptedScorer(model, shown).token_bits(PAIRS[2:6])
-    alone = "".join(f"Target: {target}\n" for _, target in shown)
-    paired = "".join(f"Source: {source}\nTarget: {target}\n" for source, target in shown)
+    alone = "".join(f"Target: {target}\n\n" for _, target in shown)
+    paired = "".join(f"Source: {source}\nTarget: {target}\n\n" for source, target in shown)
     for (source, target), bits in zip(PAIRS[2:6], found, strict=True):
         prompts = f"{alone}Target:", f"{paired}Source: {source}\nTarget:"
         expected = [direct_bits(model, prompt, f" {target}\n") for prompt in prompts]

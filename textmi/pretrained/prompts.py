@@ -32,8 +32,10 @@ class PromptedScorer:
     def __init__(self, model: LanguageModel, examples: Sequence[Pair]) -> None:
         self._model = model
         marginal, conditional = model.start_ids, model.start_ids
+        # Without a blank line, a small model cannot tell which source a target belongs to.
+        blank_line = model.encode("\n")[0]
         for source, target in examples:
-            target_ids = self._ids(TARGET_LABEL, target)
+            target_ids = self._ids(TARGET_LABEL, target) + blank_line
             marginal += target_ids
             conditional += self._ids(SOURCE_LABEL, source) + target_ids
         self._room = model.max_tokens - len(conditional)
