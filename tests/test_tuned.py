@@ -158,3 +158,13 @@ def test_soap_is_adamw_until_it_rotates_and_then_beats_it_on_correlated_inputs()
     )
     torch.testing.assert_close(descend(soap(False), inputs, 150)[0], adamw[0])
     assert descend(soap(True), inputs, 150)[1] < adamw[1] / 3
+
+
+def test_a_gradient_table_is_blank_and_is_not_lent_again_while_any_view_of_it_lives():
+    table = torch.ones(3, 2)
+    row = products.zeros_like(table).fill_(7)[1]
+    for _ in range(4):
+        later = products.zeros_like(table)
+        assert later.tolist() == [[0, 0]] * 3
+        later.fill_(1)
+    assert row.tolist() == [7, 7]

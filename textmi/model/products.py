@@ -4,11 +4,14 @@ oneDNN is twice as fast as torch's default, MKL, on recent AMD processors. On In
 only with weights that outgrow the cache. The choice is never timed, so that runs are repeatable.
 """
 
+import weakref
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 # Below this many multiplications, the call costs more than it saves.
@@ -16,6 +19,7 @@ ONEDNN_FROM_MULTIPLICATIONS = 1 << 20
 LARGE_WEIGHTS = 1 << 20
 # Only AMD's processors have SSE4a.
 IS_AMD = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get("sse4a")
+_spare_tables: deque[NDArray[np.float32]] = deque(maxlen=2)  # one for each role
 
 
 def _suits_onednn(weight: Tensor, rows: int) -> bool:
@@ -58,10 +62,18 @@ def add_weight_gradient(total: Tensor, output_gradients: Tensor, inputs: Tensor)
 
 
 def zeros_like(table: Tensor) -> Tensor:
-    """numpy asks for huge pages. With torch's, page faults take a third of a large model's step."""
-    if table.is_cpu and table.dtype == torch.float32:
-        return torch.from_numpy(np.zeros(table.shape, np.float32))
-    return torch.zeros_like(table)
+    """In the memory of an earlier result that is gone: page faults take up to a third of a step."""
+    if not (table.is_cpu and table.dtype == torch.float32):
+        return torch.zeros_like(table)
+    try:
+        memory = _spare_tables.pop()
+    except IndexError:
+        memory = np.empty(0, np.float32)
+    if memory.size != table.numel():
+        memory = np.empty(table.numel(), np.float32)
+    lent = memory.reshape(table.shape)
+    weakref.finalize(lent, _spare_tables.append, memory)
+    return torch.from_numpy(lent).zero_()
 
 
 class Linear(torch.autograd.Function):
