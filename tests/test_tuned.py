@@ -168,3 +168,15 @@ def test_a_gradient_table_is_blank_and_is_not_lent_again_while_any_view_of_it_li
         assert later.tolist() == [[0, 0]] * 3
         later.fill_(1)
     assert row.tolist() == [7, 7]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_products_with_large_weights(monkeypatch, threads):
+    monkeypatch.setattr(products, "IS_AMD", False)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    generator = torch.Generator().manual_seed(0)
+    stored = torch.randn(2100, 500, generator=generator)
+    for weight in (stored, stored.t()):
+        inputs = torch.randn(3, weight.shape[1], generator=generator)
+        found = products.repeated_product(weight, 3)(inputs).double()
+        torch.testing.assert_close(found, inputs.double() @ weight.double().t(), atol=1e-3, rtol=0)

@@ -4,6 +4,7 @@ oneDNN is twice as fast as torch's default, MKL, on recent AMD processors. On In
 only with weights that outgrow the cache. The choice is never timed, so that runs are repeatable.
 """
 
+import math
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -40,13 +41,18 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
 
 def repeated_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
     """x -> x @ weight.T for many small x, with the weight laid out for that once."""
-    costly_to_turn = weight.numel() >= LARGE_WEIGHTS and weight.is_contiguous()
-    if not ((IS_AMD or costly_to_turn) and _suits_onednn(weight, rows)):
-        turned = weight.t().contiguous() if weight.is_cpu else weight.t()
+    large = weight.is_cpu and weight.numel() >= LARGE_WEIGHTS
+    costly_to_turn = large and weight.is_contiguous()
+    if (IS_AMD or costly_to_turn) and _suits_onednn(weight, rows):
+        packed = torch.ops.mkldnn._reorder_linear_weight.default(weight, rows)
+        multiply = torch.ops.mkldnn._linear_pointwise.default
+        return lambda x: multiply(x, packed, None, "none", [], "")
+    turned = weight.t().contiguous() if weight.is_cpu else weight.t()
+    if not large:
         return lambda x: x.mm(turned)
-    packed = torch.ops.mkldnn._reorder_linear_weight.default(weight, rows)
-    multiply = torch.ops.mkldnn._linear_pointwise.default
-    return lambda x: multiply(x, packed, None, "none", [], "")
+    # Memory sets the pace here, and each thread reads fastest from an unbroken block of its own.
+    blocks = turned.unflatten(0, (math.gcd(len(turned), torch.get_num_threads()), -1))
+    return lambda x: x.unflatten(1, blocks.shape[:2]).transpose(0, 1).bmm(blocks).sum(0)
 
 
 def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
