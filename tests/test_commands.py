@@ -178,10 +178,11 @@ def test_sanity_passes_and_the_dose_curve_rises_under_its_ceiling(cli):
         "shuffled",
     ]
     stored = Path("run/controls/intact-0.json")
-    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"mi_bits": -9.0}))
-    failed = cli("sanity", "run")
-    assert failed.status == 1
-    assert "FAILED" in failed.out
+    for control_bits, meaning in ((-9.0, "probably low"), (9.0, "inflated")):
+        stored.write_text(json.dumps(json.loads(stored.read_text()) | {"mi_bits": control_bits}))
+        failed = cli("sanity", "run")
+        assert failed.status == 1
+        assert "FAILED" in failed.out and meaning in failed.out
 
 
 def test_sanity_on_another_corpus_trains_nothing(trained):

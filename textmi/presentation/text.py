@@ -112,9 +112,21 @@ def sanity(result: Sanity) -> str:
             "Real estimate",
             f"{'can' if result.distinguishable_from_zero else 'cannot'} be told from zero",
         ),
+        *_failure_meaning(result),
         ("Signature", result.real.signature),
     ]
     return "\n\n".join([*parts, labelled(verdict)])
+
+
+def _failure_meaning(result: Sanity) -> Lines:
+    control = result.shuffled or result.mismatched
+    if control.mi_bits > result.tolerance_bits:
+        meaning = "unrelated pairs score too, so the estimate is inflated. q(X) may be too weak"
+    elif result.shuffled and control.mi_bits < -result.tolerance_bits:
+        meaning = "useless sources mislead q(X|Y), so the estimate is probably low. Use more pairs"
+    else:
+        return []
+    return [("Meaning", meaning)]
 
 
 def demo(result: Sanity, true_bits: float, example: Pair, pairs: int) -> str:
