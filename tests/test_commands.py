@@ -183,6 +183,8 @@ def test_sanity_passes_and_the_dose_curve_rises_under_its_ceiling(cli):
         failed = cli("sanity", "run")
         assert failed.status == 1
         assert "FAILED" in failed.out and meaning in failed.out
+        assert cli("report", "run").status == 0
+        assert meaning in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_sanity_on_another_corpus_trains_nothing(trained):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tabulate import tabulate
@@ -112,21 +113,19 @@ def sanity(result: Sanity) -> str:
             "Real estimate",
             f"{'can' if result.distinguishable_from_zero else 'cannot'} be told from zero",
         ),
-        *_failure_meaning(result),
+        *([("Meaning", meaning)] if (meaning := failed_control(result)) else []),
         ("Signature", result.real.signature),
     ]
     return "\n\n".join([*parts, labelled(verdict)])
 
 
-def _failure_meaning(result: Sanity) -> Lines:
-    control = result.shuffled or result.mismatched
-    if control.mi_bits > result.tolerance_bits:
-        meaning = "unrelated pairs score too, so the estimate is inflated. q(X) may be too weak"
-    elif result.shuffled and control.mi_bits < -result.tolerance_bits:
-        meaning = "useless sources mislead q(X|Y), so the estimate is probably low. Use more pairs"
-    else:
-        return []
-    return [("Meaning", meaning)]
+def failed_control(result: Sanity) -> str | None:
+    """What it means for the estimate that the control is out of tolerance; None if it is not."""
+    if replace(result, dose=()).passed:
+        return None
+    if (result.shuffled or result.mismatched).mi_bits > 0:
+        return "unrelated pairs score too, so the estimate is inflated. q(X) may be too weak"
+    return "useless sources mislead q(X|Y), so the estimate is probably low. Use more pairs"
 
 
 def demo(result: Sanity, true_bits: float, example: Pair, pairs: int) -> str:
