@@ -18,7 +18,7 @@ from textmi.training.loop import Trainer, mean_bits
 
 PAPER_PERPLEXITY = 72.26
 WORDS = {"tokens": "words", "target_vocabulary": 10_000, "source_vocabulary": 1}
-ON_TWO_CORES = {"width": 192, "dropout": 0.2, "epochs": 7, "batch_tokens": 1000}
+ON_TWO_CORES = {"width": 256, "dropout": 0.25, "epochs": 12, "batch_tokens": 1000}
 
 
 def main() -> None:
