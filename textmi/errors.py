@@ -1,4 +1,10 @@
-"""The failures that a user can mend. The command line prints each as one message."""
+"""The failures that a user can mend, worded for a Python caller or for the command line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 
 class TextmiError(Exception):
@@ -7,3 +13,24 @@ class TextmiError(Exception):
 
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the work, after it had been saved."""
+
+
+@contextmanager
+def on_command_line() -> Iterator[None]:
+    """Inside it, errors name flags where they would name keywords."""
+    before = _ON_COMMAND_LINE.set(True)
+    try:
+        yield
+    finally:
+        _ON_COMMAND_LINE.reset(before)
+
+
+def option(keyword: str, value: object = None, *, flag: str | None = None) -> str:
+    """An argument as the caller would write it: `device='cpu'`, or `--device cpu`.
+
+    For errors only. A warning is stored with its result, so it reads the same for every caller.
+    """
+    if not _ON_COMMAND_LINE.get():
+        return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
+    flag = flag or f"--{keyword.replace('_', '-')}"
+    return flag if value is None or value is True else f"{flag} {value}"
