@@ -137,7 +137,7 @@ def test_csv_from_a_spreadsheet(text):
     [
         ('source,target\na,"open\nb,B\nc,C\n', "line 2: a quote opens"),
         ("made by,me\nsource,target\na,A\n", "above the header"),
-        ("a,b;c\nd,e;f\n", "--delimiter"),
+        ("a,b;c\nd,e;f\n", "`delimiter`"),
         ("source,target,target\na,b,c\n", "two columns are 'target'"),
     ],
 )

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from textmi.corpus.lines import InputFile, Line
 from textmi.corpus.rows import Corpus, ReadOptions, Row, make_row
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 
 
 class AlignedFiles(Corpus):
@@ -15,8 +15,9 @@ class AlignedFiles(Corpus):
         self._files = (source, target)
         if options.source_column or options.target_column or options.group or options.header:
             raise TextmiError(
-                f"{self.name} are line-aligned text, with no columns or header. Drop --group, "
-                "--header and the column flags, or put the corpus in one table."
+                f"{self.name} are line-aligned text, with no columns or header. Drop "
+                f"{option('group')}, {option('header')} and the choice of columns, or put the "
+                "corpus in one table."
             )
 
     def __iter__(self) -> Iterator[Row]:

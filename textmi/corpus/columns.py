@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from textmi.corpus.rows import BadRow, ReadOptions
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 
 MAX_NESTING = 32
 _NOT_TEXT_NAMES = {"id", "idx", "index", "group", "url", "label", "score"}
@@ -37,15 +37,15 @@ def choose_columns(
     """What the flags name; else `source` and `target`; else the only two columns of text."""
     listing = f"Its columns are {', '.join(repr(name[:40]) for name in names[:30]) or 'none'}."
 
-    def pick(wanted: str | None, usual: str, flag: str) -> str | None:
+    def pick(wanted: str | None, usual: str, keyword: str) -> str | None:
         found = find_column(wanted, names) if wanted else find_name(usual, names)
         if wanted and found is None:
-            raise TextmiError(f"{where} has no column {wanted!r} for {flag}. {listing}")
+            raise TextmiError(f"{where} has no column {wanted!r} for {option(keyword)}. {listing}")
         return found
 
-    source = pick(options.source_column, "source", "--source-column")
-    target = pick(options.target_column, "target", "--target-column")
-    group = pick(options.group, "group", "--group")
+    source = pick(options.source_column, "source", "source_column")
+    target = pick(options.target_column, "target", "target_column")
+    group = pick(options.group, "group", "group")
     if not options.group and group in (source, target):
         group = None
     languages = [name for name in text_names if name.startswith("translation.")]
@@ -60,7 +60,8 @@ def choose_columns(
     if source is None or target is None or source == target:
         raise TextmiError(
             f"Cannot tell which two columns of {where} hold the texts. {listing} Choose them with "
-            "--source-column and --target-column, by name or by position from 1."
+            f"{option('source_column')} and {option('target_column')}, by name or by position "
+            "from 1."
         )
     return Columns(source, target, group, assumed)
 

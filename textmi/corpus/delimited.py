@@ -10,7 +10,7 @@ from typing import NamedTuple
 from textmi.corpus.columns import choose_columns, find_name
 from textmi.corpus.lines import MAX_LINE_BYTES, InputFile
 from textmi.corpus.rows import Corpus, ReadOptions, Row, make_row
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 from textmi.notice import Notice
 
 PREVIEW_ROWS = 50
@@ -61,7 +61,8 @@ class DelimitedFile(Corpus):
         if len(self._names) < 2:
             raise TextmiError(
                 f"{self.name}, line {preview[0].line}: only one column. Give two line-aligned "
-                "files or a table of two columns; --format and --delimiter say how to read one."
+                f"files or a table of two columns; {option('format')} and {option('delimiter')} "
+                "say how to read one."
             )
         whole = [row for row in preview if len(row.texts) == len(self._names)]
         used = [n for place, n in enumerate(self._names) if any(r.texts[place] for r in whole)]
@@ -111,7 +112,7 @@ class DelimitedFile(Corpus):
     def _choose_delimiter(self) -> str:
         if chosen := self.options.delimiter:
             if len(chosen := chosen.replace("\\t", "\t")) != 1 or chosen in '"\r\n':
-                raise TextmiError(f"--delimiter takes one character, not {chosen!r}.")
+                raise TextmiError(f"{option('delimiter')} takes one character, not {chosen!r}.")
             return chosen
         if not self._quoted:
             return "\t"
@@ -120,7 +121,7 @@ class DelimitedFile(Corpus):
         if len(best) > 1 and fits[best[0]] > 0:
             raise TextmiError(
                 f"{self.name} reads as a table with either {best[0]!r} or {best[1]!r} between "
-                "its cells. Choose with --delimiter."
+                f"its cells. Choose with {option('delimiter')}."
             )
         return best[0]
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 
 MAX_LINE_BYTES = 1 << 20
 MAX_BLANK_LINES = 1_000_000
@@ -87,7 +87,7 @@ class InputFile:
 
     def all_lines(self, encoding: str) -> Iterator[Line]:
         number = 1
-        wrong_encoding = f"this is not {encoding} text. Name its encoding with --encoding"
+        wrong_encoding = f"this is not {encoding} text. Name its encoding with {option('encoding')}"
         with self.open_bytes() as raw:
             try:
                 stream = io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
@@ -103,7 +103,9 @@ class InputFile:
                     yield Line(number, text, self._problem(number, text, wrong_encoding))
                     number += 1
             except LookupError:
-                raise TextmiError(f"--encoding {encoding} is not a known text encoding.") from None
+                raise TextmiError(
+                    f"{option('encoding', encoding)} is not a known text encoding."
+                ) from None
             except UnicodeError:
                 raise TextmiError(f"{self.name}, line {number}: {wrong_encoding}.") from None
             except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:

@@ -9,13 +9,14 @@ from typing import Any
 
 from textmi.corpus.aligned import AlignedFiles, SourcesOnly
 from textmi.corpus.delimited import DelimitedFile
+from textmi.corpus.in_memory import ArrowTable, DatasetCorpus, PairsInMemory, PandasFrame
 from textmi.corpus.lines import STANDARD_INPUT, InputFile
-from textmi.corpus.records import DatasetCorpus, JsonLinesFile, PairsInMemory, ParquetFile
+from textmi.corpus.records import JsonLinesFile, ParquetFile
 from textmi.corpus.rows import Corpus, ReadOptions
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 
 PairsLike = Any
-"""One or two paths, `hf:NAME`, a sequence of (source, target) strings, or a `datasets` object."""
+"""One or two paths, `hf:NAME`, (source, target) strings, a data frame or a `datasets` object."""
 
 SPLITS = ("train", "valid", "test")
 HUB_PREFIX = "hf:"
@@ -37,17 +38,24 @@ def open_splits(given: PairsLike, options: ReadOptions) -> Corpus | dict[str, Co
     """A corpus, or its splits by name if it has any."""
     if isinstance(given, Corpus):
         return given
-    datasets = sys.modules.get("datasets")
-    if datasets and isinstance(given, datasets.Dataset):
-        return DatasetCorpus("the dataset given", given, options)
-    if datasets and isinstance(given, datasets.DatasetDict):
-        return _dataset_splits("the dataset given", given, options)
+    if _is_a(given, "datasets", "Dataset"):
+        return DatasetCorpus("the dataset given", given, options, stored=False)
+    if _is_a(given, "datasets", "DatasetDict"):
+        return _dataset_splits("the dataset given", given, options, stored=False)
+    if _is_a(given, "pandas", "DataFrame"):
+        return PandasFrame(given, options)
+    if _is_a(given, "pandas", "Series"):
+        return PairsInMemory(list(given), options, given.index)
+    if _is_a(given, "polars", "DataFrame"):
+        return ArrowTable(given.to_arrow(), options)
+    if _is_a(given, "pyarrow", "Table"):
+        return ArrowTable(given, options)
     if isinstance(given, str | os.PathLike):
         given = [given]
-    if not isinstance(given, Iterable) or isinstance(given, Mapping) or hasattr(given, "columns"):
+    if not isinstance(given, Iterable) or isinstance(given, Mapping) or hasattr(given, "schema"):
         raise TextmiError(
-            f"A {type(given).__name__} is not a corpus. Give paths, (source, target) strings or "
-            "a datasets.Dataset."
+            f"A {type(given).__name__} is not a corpus. Give paths, (source, target) strings, "
+            "a data frame or a datasets.Dataset."
         )
     items = list(given)
     if items and all(isinstance(item, str | os.PathLike) for item in items):
@@ -62,7 +70,7 @@ def open_corpus(
     opened = open_splits(given, options)
     if isinstance(opened, Corpus):
         if split:
-            raise TextmiError(f"{opened.name} has no splits, so drop --split.")
+            raise TextmiError(f"{opened.name} has no splits, so drop {option('split')}.")
         return opened
     return pick_split(opened, split or usual_split)
 
@@ -80,9 +88,15 @@ def pick_split(splits: Mapping[str, Corpus], name: str) -> Corpus:
     found = splits.get(name) or splits.get(_SPLIT_SYNONYMS.get(name, name))
     if found is None:
         raise TextmiError(
-            f"The corpus has no split {name!r}. Choose one of {', '.join(splits)} with --split."
+            f"The corpus has no split {name!r}. Choose one of {', '.join(splits)} with "
+            f"{option('split')}."
         )
     return found
+
+
+def _is_a(given: object, module: str, kind: str) -> bool:
+    """Without importing the module: whoever holds one of its objects has done that."""
+    return module in sys.modules and isinstance(given, getattr(sys.modules[module], kind))
 
 
 def _open_paths(names: list[str], options: ReadOptions) -> Corpus | dict[str, Corpus]:
@@ -96,7 +110,8 @@ def _open_paths(names: list[str], options: ReadOptions) -> Corpus | dict[str, Co
         if not options.format and {source.format, target.format} & {"jsonl", "parquet", "csv"}:
             raise TextmiError(
                 f"{source.name} and {target.name} would be read as line-aligned text, but are "
-                "named as tables. Give one table, or pass --format txt if they are text."
+                f"named as tables. Give one table, or pass {option('format', 'txt')} if they are "
+                "text."
             )
         return AlignedFiles(source, target, options)
     if names[0].startswith(HUB_PREFIX):
@@ -111,7 +126,7 @@ def _open_table(name: str, options: ReadOptions) -> Corpus:
     if file.format not in _TABLES:
         raise TextmiError(
             f"{name}: cannot tell its format from its name. Give two line-aligned files (source, "
-            "then target), or pass --format with tsv, csv, jsonl or parquet."
+            f"then target), or pass {option('format')} with tsv, csv, jsonl or parquet."
         )
     return _TABLES[file.format](file, options)
 
@@ -137,16 +152,19 @@ def _open_hub(name: str, options: ReadOptions) -> dict[str, Corpus]:
         loaded = datasets.load_dataset(name.removeprefix(HUB_PREFIX), options.hf_config)
     except Exception as error:  # the hub's clients raise many kinds, with no common base
         raise TextmiError(
-            f"Cannot load {name}: {error} Check its name, --hf-config and your connection."
+            f"Cannot load {name}: {error} Check its name, {option('hf_config')} and your "
+            "connection."
         ) from None
-    return _dataset_splits(name, loaded, options)
+    return _dataset_splits(name, loaded, options, stored=True)
 
 
-def _dataset_splits(name: str, loaded: Any, options: ReadOptions) -> dict[str, Corpus]:
+def _dataset_splits(
+    name: str, loaded: Any, options: ReadOptions, *, stored: bool
+) -> dict[str, Corpus]:
     splits: dict[str, Corpus] = {}
     for split, dataset in loaded.items():
         usual = _SPLIT_SYNONYMS.get(split, split)
         splits[split if usual in splits else usual] = DatasetCorpus(
-            f"{name} ({split})", dataset, options
+            f"{name} ({split})", dataset, options, stored=stored
         )
     return splits

@@ -1,8 +1,10 @@
-"""Corpora of named records: JSON Lines, Parquet, datasets and pairs in memory."""
+"""Corpora of named records: JSON Lines and Parquet."""
 
 import json
+import reprlib
+import sys
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -29,6 +31,8 @@ class Record(NamedTuple):
 
 
 class RecordCorpus(Corpus):
+    takes_numbers_as_text = True
+
     def __init__(self, name: str, options: ReadOptions, paths: Sequence[Path] = ()) -> None:
         super().__init__(name, options, paths)
         self._columns = self._choose_columns()
@@ -56,7 +60,7 @@ class RecordCorpus(Corpus):
         readable = (item[1] for item in self._flat_records() if not isinstance(item, Row))
         is_text: dict[str, bool] = {}
         for flat in islice(readable, PREVIEW_RECORDS):
-            is_text |= {name: is_text.get(name) or type(flat[name]) is str for name in flat}
+            is_text |= {name: is_text.get(name) or _is_text(flat[name]) for name in flat}
         if not is_text:
             return None
         text_names = [name for name in is_text if is_text[name]]
@@ -77,18 +81,38 @@ class RecordCorpus(Corpus):
         columns = self._columns
         if columns is None or isinstance(record.value, BadRow):
             raise BadRow("the record has no fields")
-        source, target = _cell_text(flat, columns.source), _cell_text(flat, columns.target)
+        source, target = self._text(flat, columns.source), self._text(flat, columns.target)
         group = _cell_text(flat, columns.group) if columns.group in flat else None
         return make_row(source, target, record.line, record.value, group, record.json_line)
+
+    def _text(self, flat: Mapping[str, Any], name: str) -> str:
+        value = flat.get(name)
+        if not (self.takes_numbers_as_text or isinstance(value, str) or _is_missing(value)):
+            raise BadRow(
+                f"{name!r} holds {reprlib.repr(value)} ({type(value).__name__}), not text. "
+                "Convert it to a string, or choose another column"
+            )
+        return _cell_text(flat, name)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and not isinstance(value, JsonNumber)
+
+
+def _is_missing(value: Any) -> bool:
+    """None, pandas' NA, and the NaNs and NaTs, which alone differ from themselves."""
+    if value is None or value is getattr(sys.modules.get("pandas"), "NA", None):
+        return True
+    return not isinstance(value, Sized) and bool(value != value)
 
 
 def _cell_text(flat: Mapping[str, Any], name: str | None) -> str:
     if name is None or name not in flat:
         raise BadRow(f"the record has no field {name!r}. Add it, or choose another column")
     value = flat[name]
-    if isinstance(value, list | tuple | bytes):
+    if isinstance(value, Sized) and not isinstance(value, str):
         raise BadRow(f"{name!r} holds a {type(value).__name__}, not text. Choose another column")
-    if value is None or value != value:  # a data frame's missing cell is NaN
+    if _is_missing(value):
         return ""
     text = json.dumps(value) if isinstance(value, bool) else str(value)
     try:
@@ -148,7 +172,7 @@ class ParquetFile(RecordCorpus):
                     if group.total_byte_size > 2 * MAX_LINE_BYTES * (group.num_rows + 1):
                         raise MemoryError
                 with closing(table.iter_batches(ARROW_BATCH_ROWS, use_threads=False)) as batches:
-                    yield from _numbered(row for batch in batches for row in batch.to_pylist())
+                    yield from numbered(row for batch in batches for row in batch.to_pylist())
         except MemoryError:
             raise TextmiError(
                 f"{self.name} holds rows far over the limit of {MAX_LINE_BYTES:,} bytes a text. "
@@ -160,37 +184,5 @@ class ParquetFile(RecordCorpus):
             ) from None
 
 
-class DatasetCorpus(RecordCorpus):
-    def __init__(self, name: str, dataset: Any, options: ReadOptions) -> None:
-        self._dataset = dataset.with_format(None)
-        super().__init__(name, options)
-
-    def records(self) -> Iterator[Record]:
-        return _numbered(
-            dict(zip(batch, values, strict=True))
-            for batch in self._dataset.iter(ARROW_BATCH_ROWS)
-            for values in zip(*batch.values(), strict=True)
-        )
-
-
-class PairsInMemory(RecordCorpus):
-    """`(source, target)` strings, or mappings."""
-
-    def __init__(self, pairs: Sequence[Any], options: ReadOptions) -> None:
-        self._pairs = pairs
-        super().__init__("the pairs given", options)
-
-    def records(self) -> Iterator[Record]:
-        return _numbered(map(_as_record, self._pairs))
-
-
-def _as_record(pair: Any) -> Mapping[str, Any] | BadRow:
-    if isinstance(pair, Mapping):
-        return pair
-    if isinstance(pair, Iterable) and not isinstance(pair, str) and len(texts := list(pair)) == 2:
-        return {"source": texts[0], "target": texts[1]}
-    return BadRow("not a pair. Give (source, target) strings")
-
-
-def _numbered(values: Iterable[Mapping[str, Any] | BadRow]) -> Iterator[Record]:
+def numbered(values: Iterable[Mapping[str, Any] | BadRow]) -> Iterator[Record]:
     return (Record(line, value) for line, value in enumerate(values, 1))

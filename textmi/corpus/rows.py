@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 from textmi.notice import Notice
 
 SKIP_REASONS = ("empty", "bad_row", "too_long", "repeated_header", "copy_across_splits", "example")
@@ -35,7 +36,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         for name in ("source_column", "target_column", "group"):
-            if isinstance(position := getattr(self, name), int):
+            if isinstance(position := getattr(self, name), Integral):
                 object.__setattr__(self, name, str(position))
 
 
@@ -110,6 +111,9 @@ class BadRow(Exception):
 class Corpus(ABC):
     """Rows that can be read any number of times, without being held in memory."""
 
+    index: Any = None
+    """A pandas input's own index."""
+
     def __init__(
         self, name: str, options: ReadOptions | None = None, paths: Sequence[Path] = ()
     ) -> None:
@@ -123,11 +127,15 @@ class Corpus(ABC):
     @abstractmethod
     def __iter__(self) -> Iterator[Row]: ...
 
+    def place(self, line: int) -> str:
+        """A row's place, for a message."""
+        return f"line {line}"
+
     def bad_row(self, line: int, problem: object, where: str | None = None) -> Row:
         """The counted skip that stands for an unreadable row, if the user allowed that."""
         if self.options.skip_bad_rows:
             return Row("", "", line, skipped="bad_row")
         raise TextmiError(
-            f"{where or self.name}, line {line}: {problem}. "
-            "To leave out such rows and count them, pass --skip-bad-rows."
+            f"{where or self.name}, {self.place(line)}: {problem}. "
+            f"To leave out such rows and count them, pass {option('skip_bad_rows', True)}."
         )
