@@ -1,6 +1,7 @@
 """Lossless sentencepiece subwords: any text has tokens, and they decode to exactly that text."""
 
 import io
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -15,6 +16,10 @@ SPACE_MARK = "\u2581"  # sentencepiece's own spelling of a space
 FIXED_PIECES = 256 + 2
 # The trainer drops lines over 4,192 bytes and aborts on very long words, so it gets short parts.
 TRAINING_PART_CHARACTERS = 1000
+# It also keeps about 100 bytes for each character of each distinct word. Words repeat, but text
+# without spaces is all distinct words, so only a sample of that is learned from.
+SAMPLE_CHARACTERS = {0: math.inf, 16: 6_500_000, 200: 1_000_000}
+"""By the least mean length of a part's words: spaced text, unspaced sentences, unspaced pages."""
 
 
 class Subwords:
@@ -34,8 +39,7 @@ class Subwords:
 
     @classmethod
     def learn(cls, texts: Iterable[str], max_size: int) -> Self:
-        step = TRAINING_PART_CHARACTERS
-        parts = [f" {text[i : i + step]}" for text in texts for i in range(0, len(text), step)]
+        parts = _training_parts(texts)
         # Each character needs a piece. Where there are too many, the rarest are left to bytes.
         counts: Counter[str] = Counter()
         for part in parts:
@@ -85,3 +89,30 @@ class Subwords:
 
     def to_bytes(self) -> bytes:
         return self._model
+
+
+class _EvenSample:
+    """Every part, or every second, fourth, ..., whichever stays within the ceiling."""
+
+    def __init__(self, max_characters: float) -> None:
+        self.parts: list[str] = []
+        self._max_characters, self._characters = max_characters, 0
+        self._stride, self._seen = 1, 0
+
+    def offer(self, part: str) -> None:
+        if self._seen % self._stride == 0:
+            self.parts.append(part)
+            self._characters += len(part)
+        self._seen += 1
+        if self._characters > self._max_characters:
+            self.parts, self._stride = self.parts[::2], self._stride * 2
+            self._characters = sum(map(len, self.parts))
+
+
+def _training_parts(texts: Iterable[str]) -> list[str]:
+    step = TRAINING_PART_CHARACTERS
+    samples = {length: _EvenSample(size) for length, size in SAMPLE_CHARACTERS.items()}
+    for part in (f" {text[i : i + step]}" for text in texts for i in range(0, len(text), step)):
+        word_length = len(part) / part.count(" ")
+        samples[max(length for length in samples if length <= word_length)].offer(part)
+    return [part for sample in samples.values() for part in sample.parts]
