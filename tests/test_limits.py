@@ -7,11 +7,15 @@ import sys
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from samples import workbook, zipped
 from support import COMMAND, generated_pairs, read_pairs, write, write_jsonl, write_tsv
 
+from textmi import TextmiError
 from textmi.config import MAX_PAIR_TOKENS
+from textmi.corpus import spreadsheet
 from textmi.corpus.columns import MAX_NESTING
 from textmi.corpus.lines import MAX_LINE_BYTES
+from textmi.tokens import subwords
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's ulimit -v")
 
@@ -50,6 +54,41 @@ def test_refused_within_the_cap(make, cause):
     result = capped("train", make())
     assert result.returncode == 2
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: [write("p.tmx", "<tmx>" + "<tu>" * 100_000)], "nested deeper"),
+        (lambda: [write("p.json", "[" + '{"a":' * 100_000)], "nested deeper"),
+        (lambda: [bomb("p.json.gz", b" ", b"[{}")], "blank for over the limit"),
+        (lambda: [bomb("p.tmx.gz", b" ", b"<tmx>")], "between two, is over the limit"),
+        (lambda: [bomb("p.sgm.gz", b"a" * 999 + b"\n", b"<seg>")] * 2, "within the limit"),
+        (lambda: [bomb("p.sgm.gz", b"a" * 999 + b"\n")] * 2, "no <seg> within the limit"),
+        (lambda: [write("p.zip", zipped({"p.tsv": (b"a" * 9999 + b"\tb\n") * 7000}))], "200 times"),
+        (lambda: [bomb("p.tsv.gz", b"a\t" + b"b" * 9999 + b"\n")], "200 times its size"),
+        (lambda: [bomb("p.json.gz", b"a", b'[{"source": "')], "over the limit"),
+        (lambda: [bomb("p.tmx.gz", b"a", b"<tmx><body><tu><tuv><seg>")], "over the limit"),
+    ],
+)
+def test_each_reader_stops_at_its_limit(make, cause):
+    with pytest.raises(TextmiError, match=cause):
+        read_pairs(*make())
+
+
+def test_a_workbook_is_refused_by_its_unpacked_size(monkeypatch):
+    monkeypatch.setattr(spreadsheet, "MAX_WORKBOOK_BYTES", 20_000)
+    assert len(read_pairs(write("p.xlsx", workbook([("a 1", "b 1")])))) == 1
+    with pytest.raises(TextmiError, match=r"limit of 20,000 bytes.*CSV"):
+        read_pairs(write("p.xlsx", workbook([("a 1", "b 1")] * 200)))
+
+
+def test_a_vocabulary_is_learned_from_an_even_sample_of_text_without_spaces(monkeypatch):
+    monkeypatch.setitem(subwords.SAMPLE_CHARACTERS, 200, 5000)
+    lines = [chr(0x4E00 + number) * 1000 for number in range(32)]
+    learned = subwords.Subwords.learn([*lines, "a rare word"], 1000)
+    assert {line[0] for line in lines} & {*learned.names} == {line[0] for line in lines[::8]}
+    assert "w" in learned.names
 
 
 @needs_linux

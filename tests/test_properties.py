@@ -2,21 +2,28 @@
 
 import csv
 import gzip
+import io
+import json
 import tempfile
 import unicodedata
+import zipfile
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from gigaword import body_text
 from hypothesis import given
 from hypothesis import strategies as st
-from support import corpus_of, generated_pairs, read_pairs, write
+from samples import SAMPLES, zipped
+from support import corpus_of, generated_pairs, write
 
 from textmi import TextmiError
+from textmi.corpus import json_files
 from textmi.corpus.shuffling import new_partners
 from textmi.corpus.writing import spreadsheet_cell, write_table
+from textmi.filtering.output import RowWriter
 from textmi.model.batch import batches_by_length
 from textmi.recipes import Recipe, parse_settings
 from textmi.tokens.subwords import Subwords
@@ -50,6 +57,8 @@ def test_subwords_can_be_learned_from_any_text(texts):
 def test_any_text_survives_each_format(kind, pairs):
     # What each format cannot hold. In plain text a NUL is the mark of UTF-16.
     cannot = {"aligned": ["\n", "\0"], "tsv": ["\n", "\t", "\0"], "csv": ["\r\n", "\0"]}
+    if kind == "tsv":  # written with a guard against formulas, which is tested below
+        pairs = [[f"a{text}" for text in pair] for pair in pairs]
     for banned in cannot.get(kind, []):
         pairs = [[text.replace(banned, "?") for text in pair] for pair in pairs]
     pairs = [("first", "pair"), *map(tuple, pairs)]
@@ -64,13 +73,29 @@ def test_any_text_survives_each_format(kind, pairs):
         else:
             rows = [{"source": source, "target": target} for source, target in pairs]
             write_table(paths[0], {"source": str, "target": str}, rows)
-        found = read_pairs(*paths)
-    assert found == [pair for raw in pairs if all(pair := tuple(map(cleaned, raw)))]
+        found = list(corpus_of(paths))
+    expected = [tuple(map(cleaned, raw)) for raw in pairs]
+    assert [row[:2] for row in found if any(row[:2])] == [pair for pair in expected if any(pair)]
 
 
 PIECES = [b"source", b"target", b"a", b"1", b"\n", b"\r", b"\t", b",", b";", b'"', b" ", b"\xff"]
 PIECES += [b"\0", b"\xef\xbb\xbf", b"{", b"}", b"[", b"]", b":", b"null", b'"\\ud800"', b"group"]
 PIECES += [b'{"source":', b',"target":', b'"a"', b'{"a":"b","c":"d"}\n', b"a\tb\n", b"a,b\n"]
+MARKUP = [
+    b"<",
+    b">",
+    b"&",
+    b"&#0;",
+    b"&x;",
+    b"<seg>",
+    b"</seg>",
+    b"<tu/>",
+    b"<tuv>",
+    b"<!--",
+    b"|||",
+]
+MARKUP += [b"<![CDATA[", b'<cp hex="d800"/>', b"<doc/>", b"<unit/>", b"1e999999", b"true", b"{}"]
+WORKBOOK_PARTS = ["xl/worksheets/sheet1.xml", "xl/workbook.xml", "xl/styles.xml"]
 JUNK = st.lists(st.sampled_from(PIECES), max_size=25).map(b"".join)
 
 
@@ -82,8 +107,57 @@ def test_junk_gives_clean_rows_or_a_message(ending, content, skip, header):
         path = write(Path(folder, f"p.{ending}"), content)
         rows = list(corpus_of(path, skip_bad_rows=skip, header=header))
         assert [row.line for row in rows] == sorted({row.line for row in rows})
-        for row in rows:
-            assert row.skipped or (row.source.encode() and row.target == cleaned(row.target) != "")
+        assert_clean(rows)
+
+
+def assert_clean(rows):
+    for row in rows:
+        assert row.skipped or (row.source.encode() and row.target == cleaned(row.target) != "")
+
+
+EDITS = st.lists(
+    st.tuples(st.floats(0, 1), st.integers(0, 12), st.sampled_from([b"", *PIECES, *MARKUP])),
+    max_size=4,
+)
+
+
+def damaged(content, edits):
+    for share, length, piece in edits:
+        place = int(share * len(content))
+        content = content[:place] + piece + content[place + length :]
+    return content
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+@given(EDITS, st.booleans())
+def test_a_damaged_file_gives_clean_rows_or_a_message(name, edits, skip):
+    with tempfile.TemporaryDirectory() as folder, suppress(TextmiError):
+        paths = [write(Path(folder, name), damaged(SAMPLES[name], edits))]
+        if name.endswith("sgm"):
+            paths.append(write(Path(folder, "whole.sgm"), SAMPLES[name]))
+        corpus = corpus_of(paths, skip_bad_rows=skip)
+        assert_clean(corpus)
+        same_kind = [Path(folder, f"{side}.{name}") for side in range(len(paths))]
+        RowWriter(corpus, same_kind, Path(folder, "removed.parquet"))
+
+
+@given(st.sampled_from(WORKBOOK_PARTS), EDITS)
+def test_a_workbook_damaged_inside_gives_clean_rows_or_a_message(part, edits):
+    with zipfile.ZipFile(io.BytesIO(SAMPLES["p.xlsx"])) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    parts[part] = damaged(parts[part], edits)
+    with tempfile.TemporaryDirectory() as folder, suppress(TextmiError):
+        assert_clean(corpus_of(write(Path(folder, "p.xlsx"), zipped(parts))))
+
+
+@given(st.lists(st.tuples(TEXT, TEXT, st.floats(0, 9)), min_size=1), st.sampled_from([None, 1]))
+def test_a_json_array_reads_as_its_lines_do_wherever_the_window_ends(triples, indent):
+    records = [{"source": s, "target": t, "n": n} for s, t, n in triples]
+    with tempfile.TemporaryDirectory() as folder, patch.object(json_files, "BLOCK_BYTES", 7):
+        path = write(Path(folder, "p.json"), json.dumps(records, indent=indent))
+        rows = list(corpus_of(path))
+    assert [row[:2] for row in rows] == [(cleaned(s), cleaned(t)) for s, t, _ in triples]
+    assert [json.loads(row.json_line) for row in rows] == records
 
 
 @given(st.sampled_from(["width", "tokens", "dropout", "extends", "by_size", "x.y", ""]), TEXT)

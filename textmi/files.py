@@ -9,6 +9,9 @@ from typing import Any
 
 from textmi.errors import TextmiError
 
+_RUN_NAMES = ("run.json", "config.toml", "result.json", "history.json", "sanity.json")
+_RUN_PATTERNS = ("source-tokens.*", "target-tokens.*", "splits/*.arrow", "checkpoint.safetensors")
+
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
@@ -42,12 +45,41 @@ def read_json(path: Path) -> Any:
 
 
 def check_output(output: Path, inputs: Iterable[Path]) -> None:
-    """Refuse, before any work, a file that cannot be written or that would replace an input."""
+    """Refuse, before any work, a file that cannot be written or that would replace data.
+
+    A folder among the inputs is one whose every file is read.
+    """
+    real = Path(os.path.realpath(output))
     for given in inputs:
-        same = output.resolve() == given.resolve()
-        if same or (output.exists() and given.exists() and output.samefile(given)):
+        if _is_same(real, given):
             raise TextmiError(f"{output} is also an input or another output. Name a new file.")
-    if output.exists() and not output.is_file():
+        if _is_same(real.parent, given):
+            raise TextmiError(f"{output} lies in the input folder {given}. Write it elsewhere.")
+    for folder in real.parents:
+        if real in own_files_of_run(folder):
+            raise TextmiError(f"{output} is a file of the run {folder}. Name a new file.")
+    if os.path.lexists(real) and not real.is_file():
         raise TextmiError(f"{output} is not an ordinary file. Name a file to write.")
-    if not output.resolve().parent.is_dir():
+    if not real.parent.is_dir():
         raise TextmiError(f"Cannot write {output}: create the folder {output.parent} first.")
+    if not os.access(real.parent, os.W_OK):
+        raise TextmiError(f"Cannot write {output}: its folder is read-only. Write it elsewhere.")
+
+
+def own_files_of_run(folder: Path) -> set[Path]:
+    """What a training wrote there, or a later command may, as opposed to a user's additions."""
+    try:
+        hashed = [*read_json(folder / "run.json")["sha256"]]
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+    # An unfinished run's manifest does not list its weights and tokens yet.
+    patterns = [*_RUN_PATTERNS, *(() if hashed else ("*.safetensors",))]
+    named = {folder / name for name in (*_RUN_NAMES, *hashed)}
+    return named | {path for pattern in patterns for path in folder.glob(pattern)}
+
+
+def _is_same(real: Path, other: Path) -> bool:
+    """Through links of both kinds, and `..`."""
+    if str(real) == os.path.realpath(other):
+        return True
+    return real.exists() and other.exists() and real.samefile(other)

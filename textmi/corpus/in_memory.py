@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from textmi.corpus.records import ARROW_BATCH_ROWS, Record, RecordCorpus, numbered
+from textmi.corpus.records import ARROW_BATCH_ROWS, Record, RecordCorpus, is_missing, numbered
 from textmi.corpus.rows import BadRow, ReadOptions
 from textmi.errors import TextmiError
 
@@ -32,6 +33,8 @@ class PairsInMemory(_InMemory):
 class PandasFrame(_InMemory):
     """Not through Arrow, which refuses a column of mixed types without saying in which row."""
 
+    is_arrow = True
+
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         self._frame, self.index = frame, frame.index
         self._names = _distinct(
@@ -42,10 +45,19 @@ class PandasFrame(_InMemory):
 
     def records(self) -> Iterator[Record]:
         rows = self._frame.itertuples(index=False, name=None)
-        return numbered(dict(zip(self._names, row, strict=True)) for row in rows)
+        cells = ([None if is_missing(cell) else cell for cell in row] for row in rows)
+        return numbered(dict(zip(self._names, row, strict=True)) for row in cells)
+
+    def arrow_tables(self) -> Iterator[Any]:
+        import pyarrow
+
+        frame = self._frame.set_axis(self._names, axis="columns")
+        yield pyarrow.Table.from_pandas(frame, preserve_index=False)
 
 
 class ArrowTable(_InMemory):
+    is_arrow = True
+
     def __init__(self, table: Any, options: ReadOptions) -> None:
         self._table = table
         _distinct(table.column_names)
@@ -55,12 +67,17 @@ class ArrowTable(_InMemory):
         batches = self._table.to_batches(ARROW_BATCH_ROWS)
         return numbered(row for batch in batches for row in batch.to_pylist())
 
+    def arrow_tables(self) -> Iterator[Any]:
+        yield self._table
+
 
 class DatasetCorpus(_InMemory):
+    is_arrow = True
+
     def __init__(self, name: str, dataset: Any, options: ReadOptions, *, stored: bool) -> None:
         """A `stored` dataset is read as a file is: its user cannot retype a column."""
         self._dataset, self.takes_numbers_as_text = dataset.with_format(None), stored
-        super().__init__(name, options)
+        super().__init__(name, options, [Path(file["filename"]) for file in dataset.cache_files])
 
     def records(self) -> Iterator[Record]:
         return numbered(
@@ -68,6 +85,9 @@ class DatasetCorpus(_InMemory):
             for batch in self._dataset.iter(ARROW_BATCH_ROWS)
             for values in zip(*batch.values(), strict=True)
         )
+
+    def arrow_tables(self) -> Iterator[Any]:
+        yield from self._dataset.with_format("arrow").iter(ARROW_BATCH_ROWS)
 
 
 def _as_record(pair: Any) -> Mapping[str, Any] | BadRow:

@@ -1,37 +1,27 @@
 """The one way in: whatever a user calls a corpus, as `Corpus` objects."""
 
 import os
+import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from textmi.corpus.aligned import AlignedFiles, SourcesOnly
-from textmi.corpus.delimited import DelimitedFile
+from textmi.corpus.formats import TABLE_FORMATS, in_natural_order, is_data, open_files, open_tables
 from textmi.corpus.in_memory import ArrowTable, DatasetCorpus, PairsInMemory, PandasFrame
-from textmi.corpus.lines import STANDARD_INPUT, InputFile
-from textmi.corpus.records import JsonLinesFile, ParquetFile
+from textmi.corpus.lines import STANDARD_INPUT
+from textmi.corpus.packing import Ending
 from textmi.corpus.rows import Corpus, ReadOptions
 from textmi.errors import TextmiError, option
 
 PairsLike = Any
-"""One or two paths, `hf:NAME`, (source, target) strings, a data frame or a `datasets` object."""
+"""Paths, `hf:NAME`, (source, target) strings, a data frame or a `datasets` object."""
 
 SPLITS = ("train", "valid", "test")
 HUB_PREFIX = "hf:"
 _SPLIT_SYNONYMS = {"validation": "valid", "dev": "valid", "val": "valid"}
-_TABLES: dict[str, Callable[[InputFile, ReadOptions], Corpus]] = {
-    "tsv": DelimitedFile,
-    "tab": DelimitedFile,
-    "txt": DelimitedFile,
-    "": DelimitedFile,
-    "csv": DelimitedFile,
-    "jsonl": JsonLinesFile,
-    "ndjson": JsonLinesFile,
-    "json": JsonLinesFile,
-    "parquet": ParquetFile,
-}
+_SPLIT_IN_NAME = re.compile(r"(?<![a-z])(train|validation|valid|val|dev|test)(?![a-z])")
 
 
 def open_splits(given: PairsLike, options: ReadOptions) -> Corpus | dict[str, Corpus]:
@@ -79,9 +69,7 @@ def open_sources(names: list[str], options: ReadOptions, split: str | None) -> C
     """As `open_corpus`, except that one file of plain text is sources alone."""
     if len(names) > 1 or names[0].startswith(HUB_PREFIX) or Path(names[0]).is_dir():
         return open_corpus(names, options, split)
-    file = InputFile(names[0], options.format)
-    is_table = file.format in _TABLES and file.format not in ("", "txt")
-    return _TABLES[file.format](file, options) if is_table else SourcesOnly(file, options)
+    return open_files(names, options, sources_only=True)
 
 
 def pick_split(splits: Mapping[str, Corpus], name: str) -> Corpus:
@@ -100,49 +88,57 @@ def _is_a(given: object, module: str, kind: str) -> bool:
 
 
 def _open_paths(names: list[str], options: ReadOptions) -> Corpus | dict[str, Corpus]:
-    if len(names) > 2 or names.count(STANDARD_INPUT) > 1:
-        raise TextmiError(
-            f"A corpus is one table, one folder or two line-aligned files, not {len(names)} "
-            f"inputs ({', '.join(name[:60] for name in names[:4])})."
-        )
-    if len(names) == 2:
-        source, target = (InputFile(name, options.format) for name in names)
-        if not options.format and {source.format, target.format} & {"jsonl", "parquet", "csv"}:
-            raise TextmiError(
-                f"{source.name} and {target.name} would be read as line-aligned text, but are "
-                f"named as tables. Give one table, or pass {option('format', 'txt')} if they are "
-                "text."
-            )
-        return AlignedFiles(source, target, options)
-    if names[0].startswith(HUB_PREFIX):
+    if names.count(STANDARD_INPUT) > 1:
+        raise TextmiError("Standard input can be only one of a corpus's files.")
+    if len(names) == 1 and names[0].startswith(HUB_PREFIX):
         return _open_hub(names[0], options)
-    if Path(names[0]).is_dir():
+    if len(names) == 1 and Path(names[0]).is_dir():
         return _open_folder(Path(names[0]), options)
-    return _open_table(names[0], options)
+    return open_files(names, options)
 
 
-def _open_table(name: str, options: ReadOptions) -> Corpus:
-    file = InputFile(name, options.format)
-    if file.format not in _TABLES:
+def _open_folder(folder: Path, options: ReadOptions) -> Corpus | dict[str, Corpus]:
+    prepared = {split: folder / f"{split}.jsonl" for split in SPLITS}
+    if found := {split: path for split, path in prepared.items() if path.exists()}:
+        options = replace(options, format=None)
+        splits = {split: open_files([str(path)], options) for split, path in found.items()}
+        return _sharing_paths(splits, prepared.values())
+    tables = _tables_in(folder, options)
+    by_split: dict[str, list[str]] = {}
+    for path in tables:
+        named = _SPLIT_IN_NAME.search(path.name.lower())
+        split = _SPLIT_SYNONYMS.get(named[0], named[0]) if named else ""
+        by_split.setdefault(split, []).append(str(path))
+    if "" in by_split and len(by_split) > 1:
         raise TextmiError(
-            f"{name}: cannot tell its format from its name. Give two line-aligned files (source, "
-            f"then target), or pass {option('format')} with tsv, csv, jsonl or parquet."
+            f"{folder} has files that are named for a split, but {by_split[''][0]} is not. Move "
+            "it, or name the files themselves."
         )
-    return _TABLES[file.format](file, options)
+    splits = {split: open_tables(names, options) for split, names in by_split.items()}
+    # The folder counts too: an output in it would be read as a shard the next time.
+    _sharing_paths(splits, [*tables, folder])
+    return splits.get("") or splits
 
 
-def _open_folder(folder: Path, options: ReadOptions) -> dict[str, Corpus]:
-    paths = {split: folder / f"{split}.jsonl" for split in SPLITS}
-    options = replace(options, format=None)
-    found = {
-        split: _open_table(str(path), options) for split, path in paths.items() if path.exists()
-    }
-    if not found:
+def _tables_in(folder: Path, options: ReadOptions) -> list[Path]:
+    files = [path for path in folder.iterdir() if path.is_file() and is_data(path.name)]
+    tables = [path for path in files if options.format or Ending.of(path).format in TABLE_FORMATS]
+    formats = sorted({Ending.of(path).format for path in tables})
+    if not tables or (len(formats) > 1 and not options.format):
+        held = f"tables of several formats ({', '.join(formats)})" if tables else "no tables"
         raise TextmiError(
-            f"{folder} is not a prepared corpus: it has no train.jsonl, valid.jsonl or "
-            "test.jsonl. Name the files themselves."
+            f"{folder} is not a prepared corpus or a folder of shards: it has no train.jsonl, "
+            f"valid.jsonl or test.jsonl, and {held}. Name the files themselves."
         )
-    return found
+    return sorted(tables, key=lambda path: in_natural_order(path.name))
+
+
+def _sharing_paths(splits: dict[str, Corpus], paths: Iterable[Path]) -> dict[str, Corpus]:
+    """Reading one split must guard the files of all."""
+    every = [*paths, *(path for corpus in splits.values() for path in corpus.paths)]
+    for corpus in splits.values():
+        corpus.paths = tuple(dict.fromkeys([*corpus.paths, *every]))
+    return splits
 
 
 def _open_hub(name: str, options: ReadOptions) -> dict[str, Corpus]:
@@ -155,7 +151,9 @@ def _open_hub(name: str, options: ReadOptions) -> dict[str, Corpus]:
             f"Cannot load {name}: {error} Check its name, {option('hf_config')} and your "
             "connection."
         ) from None
-    return _dataset_splits(name, loaded, options, stored=True)
+    splits = _dataset_splits(name, loaded, options, stored=True)
+    local = Path(name.removeprefix(HUB_PREFIX))
+    return _sharing_paths(splits, filter(Path.is_file, local.rglob("*")))
 
 
 def _dataset_splits(

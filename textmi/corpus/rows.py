@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import IO, Any, NamedTuple, TypedDict
+
+import regex
 
 from textmi.errors import TextmiError, option
 from textmi.notice import Notice
@@ -16,18 +18,21 @@ SKIP_REASONS = ("empty", "bad_row", "too_long", "repeated_header", "copy_across_
 """Stored by position, so add new reasons at the end."""
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 4_000_000
+_VISIBLE = regex.compile(r"[^\s\p{Control}\p{Default_Ignorable_Code_Point}]")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """How to read a corpus. A column is a name, a dotted path or a position counted from 1."""
 
-    source_column: str | None = None
+    source_column: str | Sequence[str] | None = None
+    """Several are joined, with a blank line between."""
     target_column: str | None = None
     group: str | None = None
     """The column of pairs that belong together. One called `group` is used without being named."""
     header: bool = False
-    encoding: str = "utf-8"
+    encoding: str | Sequence[str] | None = None
+    """One for all files, or one for each. Without it, UTF-8, or what an XML file declares."""
     delimiter: str | None = None
     format: str | None = None
     """The file ending to assume, such as `tsv` or `jsonl.gz`."""
@@ -39,15 +44,27 @@ class ReadOptions:
             if isinstance(position := getattr(self, name), Integral):
                 object.__setattr__(self, name, str(position))
 
+    @property
+    def source_columns(self) -> list[str]:
+        return _as_list(self.source_column)
+
+    @property
+    def encodings(self) -> list[str]:
+        return [name for given in _as_list(self.encoding) for name in given.split(",")]
+
+
+def _as_list(given: str | Sequence[str] | None) -> list[str]:
+    return [] if not given else [given] if isinstance(given, str) else [*map(str, given)]
+
 
 class ReadKeywords(TypedDict, total=False):
     """`ReadOptions` as the API's keyword arguments."""
 
-    source_column: str | None
+    source_column: str | Sequence[str] | None
     target_column: str | None
     group: str | None
     header: bool
-    encoding: str
+    encoding: str | Sequence[str] | None
     delimiter: str | None
     format: str | None
     skip_bad_rows: bool
@@ -65,6 +82,8 @@ class Row(NamedTuple):
     """Every column, as it was read."""
     json_line: str | None = None
     """The line that it came from, if that was JSON."""
+    raw: str | None = None
+    """What stood in the file, where that gave no fields."""
 
 
 def make_row(
@@ -76,7 +95,7 @@ def make_row(
     json_line: str | None = None,
 ) -> Row:
     source, target = clean(source), clean(target)
-    skipped = None if source and target else "empty"
+    skipped = None if _VISIBLE.search(source) and _VISIBLE.search(target) else "empty"
     return Row(source, target, line, clean(group or "") or None, skipped, fields, json_line)
 
 
@@ -113,6 +132,8 @@ class Corpus(ABC):
 
     index: Any = None
     """A pandas input's own index."""
+    is_arrow = False
+    """Whether it has `arrow_tables`."""
 
     def __init__(
         self, name: str, options: ReadOptions | None = None, paths: Sequence[Path] = ()
@@ -123,18 +144,35 @@ class Corpus(ABC):
         self.notices: list[Notice] = []
         self.unnamed_columns: dict[str, str] = {}
         """Of a table with no header: the positions that hold "source" and "target"."""
+        self.has_header = True
+        self.text_names: tuple[str, ...] = ()
+        """The columns of the source, then that of the target."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[Row]: ...
+
+    def arrow_tables(self) -> Iterator[Any]:
+        """Its rows, a few at a time, in the types that they are stored in."""
+        raise NotImplementedError
+
+    def can_copy_to(self, formats: Sequence[str]) -> bool:
+        """Whether files with those endings can take `copy_rows`."""
+        return False
+
+    def copy_rows(self, chosen: Iterable[bool], outs: Sequence[IO[bytes]]) -> None:
+        """Its own files again, with the chosen rows alone. `chosen` is read once for each file."""
+        raise NotImplementedError
 
     def place(self, line: int) -> str:
         """A row's place, for a message."""
         return f"line {line}"
 
-    def bad_row(self, line: int, problem: object, where: str | None = None) -> Row:
+    def bad_row(
+        self, line: int, problem: object, where: str | None = None, raw: object = ""
+    ) -> Row:
         """The counted skip that stands for an unreadable row, if the user allowed that."""
         if self.options.skip_bad_rows:
-            return Row("", "", line, skipped="bad_row")
+            return Row("", "", line, skipped="bad_row", raw=str(raw))
         raise TextmiError(
             f"{where or self.name}, {self.place(line)}: {problem}. "
             f"To leave out such rows and count them, pass {option('skip_bad_rows', True)}."

@@ -1,10 +1,10 @@
 """Which rows stay, and why the others go."""
 
 import math
-import re
 from dataclasses import dataclass
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from textmi.corpus.rows import SKIP_REASONS, Corpus
@@ -15,7 +15,8 @@ REASONS = ("", *SKIP_REASONS, "low_pmi", "copy")
 """By code. 0 is a kept row."""
 # Nothing is known against these, so they stay.
 _KEPT_UNSCORED = [skip_code("too_long"), skip_code("example")]
-_NOT_LETTERS = re.compile(r"[\W_]+")
+# Vowel signs and tone marks are letters of their scripts; a variation selector is not.
+_NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}]|\p{Default_Ignorable_Code_Point}")
 
 
 @dataclass(frozen=True)
