@@ -1,6 +1,7 @@
 """The estimate against the truth, on text whose mutual information is known exactly.
 
 Runs are kept under --out, so a stopped benchmark continues, and cases can run side by side.
+After a change to the package or its recipes, they are trained afresh.
 """
 
 import math
@@ -9,27 +10,27 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import parser_for, read_split, show
+from common import of_this_code, parser_for, read_split, show
 from matplotlib.figure import Figure
 
 import textmi
-from textmi.synthetic.family import Family
-from textmi.synthetic.planted import PlantedBits
-from textmi.synthetic.summary import MarkovSummary
-from textmi.synthetic.topic import HiddenTopic
-from textmi.synthetic.translation import NoisyTranslation
+from textmi.families.synthetic.generator import Generator
+from textmi.families.synthetic.markov import MarkovSummary
+from textmi.families.synthetic.planted import PlantedBits
+from textmi.families.synthetic.topic import HiddenTopic
+from textmi.families.synthetic.translation import NoisyTranslation
 
 VALID_PAIRS, TEST_PAIRS = 1000, 5000
 
 
 class Case(NamedTuple):
-    family: Callable[[Path], Family]
+    family: Callable[[Path], Generator]
     train_pairs: int = 30_000
     copies: int = 1
 
 
-def planted(code_words: int) -> Callable[[Path], Family]:
-    def family(data: Path) -> Family:
+def planted(code_words: int) -> Callable[[Path], Generator]:
+    def family(data: Path) -> Generator:
         sources, targets = zip(*read_split(data / "multi30k", "train"), strict=True)
         return PlantedBits(sources, targets, code_words)
 
@@ -101,8 +102,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("checkpoints/calibration"))
     parser.add_argument("--plot", type=Path, metavar="FILE")
     arguments = parser.parse_args()
+    out = of_this_code(arguments.out)
     rows = [
-        measure(name, recipe, arguments.data, arguments.out)
+        measure(name, recipe, arguments.data, out)
         for name in arguments.cases or CASES
         for recipe in arguments.recipes
     ]

@@ -6,19 +6,22 @@ import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Collection, Mapping, Sequence
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
 import torch
 from tabulate import tabulate
 
-from textmi.config import Config
+import textmi
 from textmi.corpus.opening import open_corpus
 from textmi.corpus.rows import Corpus, ReadOptions
-from textmi.runs import manifest as layout
-from textmi.runs.building import Job, prepare
+from textmi.families.lstm.config import LSTMConfig
+from textmi.families.seam import Job
+from textmi.families.seq2seq import family
+from textmi.recipes import BUILT_IN, Recipe
 from textmi.seam import Pair
-from textmi.tokens.store import StoredSplit
+from textmi.tokens.store import TokenisedSplit
 from textmi.tokens.tokeniser import Tokeniser
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -60,13 +63,26 @@ def read_split(folder: Path, split: str, sides: Sequence[str] = ("de", "en")) ->
 
 
 def tokenised(
-    folder: Path, splits: Mapping[str, Sequence[Pair]], config: Config
-) -> tuple[Tokeniser, dict[str, StoredSplit]]:
+    folder: Path, splits: Mapping[str, Sequence[Pair]], config: LSTMConfig
+) -> tuple[Tokeniser, dict[str, TokenisedSplit]]:
     """As `textmi train` stores them."""
     corpora = {name: as_corpus(pairs) for name, pairs in splits.items()}
-    prepare(folder, Job(corpora, config, torch.device("cpu")))
-    stored = {name: StoredSplit(layout.split_path(folder, name)) for name in splits}
-    return Tokeniser.load(folder, config.tokens), stored
+    return family.tokenised(Job(corpora, config, torch.device("cpu")), folder)
+
+
+def lstm_config(recipe: str, settings: Mapping[str, Any] = {}, characters: int = 0) -> LSTMConfig:
+    config = Recipe(recipe, settings).config_for(characters)
+    if not isinstance(config, LSTMConfig):
+        raise SystemExit(f"This benchmark is of the LSTM, and {recipe} is a {config.family}.")
+    return config
+
+
+def of_this_code(out: Path) -> Path:
+    """A folder for the package and recipes as they are now, so that no stale run is resumed."""
+    digest = blake2b(digest_size=4)
+    for path in sorted([*Path(textmi.__file__).parent.rglob("*.py"), *BUILT_IN.glob("*.toml")]):
+        digest.update(path.read_bytes())
+    return out / f"code-{digest.hexdigest()}"
 
 
 def hardware() -> str:

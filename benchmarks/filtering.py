@@ -1,9 +1,5 @@
 """`textmi filter` on corpora with known noise, and its scores beside other filters' (`peers`)."""
 
-import json
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,19 +7,19 @@ from typing import Any
 import multi30k
 import numpy as np
 import torch
-from common import as_corpus, parser_for, read_split, show
+from common import as_corpus, of_this_code, parser_for, read_split, show
 from noise import KINDS, spoil
 from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
 import textmi
-from textmi.cli.filter import FOLDS, HELDOUT_PAIRS, ROUNDS, TRAIN_PAIRS
+from textmi.cli.common import parse_settings
+from textmi.devices import choose_device
 from textmi.estimate.scores import score_corpus
-from textmi.filtering.crossfit import CrossFitting
 from textmi.filtering.decision import find_copies
 from textmi.recipes import Recipe
-from textmi.runs.opening import open_scorer
 from textmi.seam import Pair
+from textmi.workflows.crossfit import HELDOUT_PAIRS, CrossFitting
 
 NOISE_SHARES = {"multi30k": 0.2, "multi30k-clean": 0.0, "iwslt14": 0.2, "iwslt14-short": 0.2}
 CASES = (*NOISE_SHARES, "peers")
@@ -31,25 +27,21 @@ ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 Scores = NDArray[np.float64]
 
 
-def own_threshold(data: Path, case: str, flags: Sequence[str]) -> dict[str, Any]:
+def own_threshold(data: Path, case: str, settings: dict[str, Any]) -> dict[str, Any]:
     pairs = read_split(data / case.partition("-")[0], "train")
     if case == "iwslt14-short":
         long_enough = (pair for pair in pairs if min(len(text.split()) for text in pair) >= 4)
         pairs = sorted(long_enough, key=lambda pair: len(" ".join(pair).split()))[:20_000]
     pairs, labels = spoil(pairs, NOISE_SHARES[case])
-    with tempfile.TemporaryDirectory() as scratch:
-        corpus, kept, gone = (Path(scratch, f"{name}.jsonl") for name in ("all", "kept", "gone"))
-        corpus.write_text("".join(json.dumps({"source": y, "target": x}) + "\n" for y, x in pairs))
-        command = ["textmi", "filter", str(corpus), f"--out={kept}", f"--removed={gone}", "--json"]
-        said = json.loads(subprocess.check_output([sys.executable, "-m", *command, *flags]))
-        removed = [json.loads(line)["index"] for line in gone.read_bytes().splitlines()]
+    said = textmi.filter_pairs(pairs, settings=settings)
+    removed = np.flatnonzero(~said.keep)
     caught = sum(bool(labels[row]) for row in removed)
     return {
         "case": case,
         "f1": 2 * caught / (len(removed) + sum(map(bool, labels))) if any(labels) else None,
         "removed_share": len(removed) / len(pairs),
         "good_removed": len(removed) - caught,
-        **{key: said[key] for key in ("expected_good_removed", "threshold_bits")},
+        **{key: getattr(said, key) for key in ("expected_good_removed", "threshold_bits")},
     }
 
 
@@ -64,25 +56,18 @@ def noisy_multi30k(data: Path, splits: Sequence[str], share: float) -> tuple[lis
 def self_trained(data: Path, pairs: list[Pair], work: Path) -> Scores:
     """Trained as `filter --drop-copies` trains, on a corpus of which 20% is noise of all kinds."""
     corpus = as_corpus(noisy_multi30k(data, ["train"], 0.2)[0])
-    fitting = CrossFitting(
-        recipe=Recipe("default", {"heldout_max_pairs": HELDOUT_PAIRS}),
-        device=None,
-        work=work,
-        folds=FOLDS,
-        rounds=ROUNDS,
-        max_pairs=TRAIN_PAIRS,
-    )
-    return score_corpus(fitting.fit(corpus, ~find_copies(corpus)), as_corpus(pairs)).pmi_bits
+    recipe = Recipe("default", {"heldout_max_pairs": HELDOUT_PAIRS})
+    fitting = CrossFitting(recipe=recipe, device=choose_device(None))
+    return score_corpus(fitting.fit(corpus, ~find_copies(corpus), work), as_corpus(pairs)).pmi_bits
 
 
 def dual_cross_entropy(run: textmi.Run, pairs: list[Pair]) -> Scores:
     """Junczys-Dowmunt's score: both directions should be cheap, and equally so, per token."""
     directions = {run.path: pairs, run.path / "repeats" / "reverse": [(x, y) for y, x in pairs]}
-    records = (
-        score_corpus(open_scorer(path, torch.device("cpu")), as_corpus(texts)).records
-        for path, texts in directions.items()
+    records = (textmi.load(path).score(texts).to_pandas() for path, texts in directions.items())
+    forth, back = (
+        (found["h_x_given_y_bits"] / found["tokens"]).to_numpy(float) for found in records
     )
-    forth, back = (found["h_x_given_y_bits"] / found["tokens"] for found in records)
     return -(abs(forth - back) + (forth + back) / 2)
 
 
@@ -125,9 +110,11 @@ def peers(data: Path, out: Path) -> Iterator[dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    parser = parser_for(f"{__doc__} Other flags go to `textmi filter`.", CASES)
+    parser = parser_for(__doc__, CASES)
     parser.add_argument("--out", type=Path, default=multi30k.OUT, help="keeps the peers' runs")
-    arguments, filter_flags = parser.parse_known_args()
-    cases, data = arguments.cases or CASES, arguments.data
-    rows = [own_threshold(data, case, filter_flags) for case in cases if case in NOISE_SHARES]
-    show([*rows, *(peers(data, arguments.out) if "peers" in cases else ())], arguments.json)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    cases, data, out = arguments.cases or CASES, arguments.data, of_this_code(arguments.out)
+    settings = parse_settings(arguments.set)
+    rows = [own_threshold(data, case, settings) for case in cases if case in NOISE_SHARES]
+    show([*rows, *(peers(data, out) if "peers" in cases else ())], arguments.json)

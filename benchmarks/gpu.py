@@ -4,10 +4,8 @@ import statistics
 
 import numpy as np
 import torch
-from common import parser_for, show
+from common import lstm_config, parser_for, show
 from steps import Stepper, random_texts, target_tokens
-
-from textmi.recipes import Recipe
 
 PATHS: dict[str, dict[str, bool]] = {
     "plain": {},
@@ -22,7 +20,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this needs a GPU and a CUDA build of torch")
-    configs = {name: Recipe("paper", settings).config_for(0) for name, settings in PATHS.items()}
+    configs = {name: lstm_config("paper", settings) for name, settings in PATHS.items()}
     rng, paper = np.random.default_rng(0), configs["plain"]
     batches = [random_texts(paper.batch_pairs, length, paper, rng) for length in range(5, 36)]
     steppers = {name: Stepper(config, torch.device("cuda")) for name, config in configs.items()}

@@ -1,15 +1,14 @@
 """How the estimate moves with the amount of data, with the direction, and with mismatched pairs.
 
-Runs are kept under --out, so a stopped benchmark continues.
+Runs are kept under --out, so a stopped benchmark continues until the package changes.
 """
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import parser_for, read_split, show
+from common import of_this_code, parser_for, read_split, show
 from noise import spoil
 
 import textmi
@@ -29,7 +28,7 @@ def trained(data: Path, out: Path, size: str) -> textmi.Run:
 
 
 def by_direction(data: Path, out: Path, size: str) -> Iterator[dict[str, Any]]:
-    result = json.loads((trained(data, out, size).path / "result.json").read_text())
+    result = trained(data, out, size).to_dict()
     for name, found in (("German to English", result), ("English to German", result["reverse"])):
         figures = {key: found[key] for key in ("h_x_bits", "h_x_given_y_bits", "mi_bits")}
         yield {"case": f"{size}, {name}", **figures}
@@ -47,7 +46,7 @@ if __name__ == "__main__":
     parser = parser_for(__doc__, CASES)
     parser.add_argument("--out", type=Path, default=OUT)
     arguments = parser.parse_args()
-    where = arguments.data, arguments.out
+    where = arguments.data, of_this_code(arguments.out)
     rows = [
         row
         for case in arguments.cases or CASES

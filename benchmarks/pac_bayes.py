@@ -6,6 +6,7 @@ The noisy training loss is a Monte Carlo mean, and the tokeniser is taken as giv
 
 import copy
 import math
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,13 @@ import torch
 from common import parser_for, show
 
 from textmi.estimate.bounds import bounded_loss
-from textmi.model.reference import Network
-from textmi.model.scorer import sequence_bits
-from textmi.runs.manifest import split_path
-from textmi.runs.opening import open_scorer
-from textmi.tokens.store import StoredSplit
-from textmi.training.learner import CONDITIONAL, MARGINAL, new_network
+from textmi.families.lstm.config import LSTMConfig
+from textmi.families.lstm.family import LSTM
+from textmi.families.seq2seq.network import Seq2Seq
+from textmi.families.seq2seq.scorer import sequence_bits
+from textmi.runs.stored import StoredRun
+from textmi.seam import CONDITIONAL, MARGINAL
+from textmi.tokens.store import TokenisedSplit, write_tokens
 
 SIGMAS = (0.01, 0.03, 0.1, 0.3, 1.0)
 DELTA = 0.05 / len(SIGMAS)  # so that the best of them holds with 95% confidence
@@ -39,23 +41,27 @@ def bound_bits(
     return 10 / 9 * (noisy_bits + 5 * max_loss_bits / samples * complexity)
 
 
-def noisy(network: Network, sigma: float) -> Network:
+def noisy(network: Seq2Seq, sigma: float) -> Seq2Seq:
     shaken = copy.deepcopy(network)
     for weight in shaken.parameters():
         weight.add_(torch.randn_like(weight), alpha=sigma)
     return shaken
 
 
-def bounds(run: Path) -> Iterator[dict[str, Any]]:
-    scorer, train = open_scorer(run, torch.device("cpu")), StoredSplit(split_path(run, "train"))
-    rows, rng = np.flatnonzero(train.skip_codes == 0), np.random.default_rng(0)
+def bounds(run: StoredRun, scratch: Path) -> Iterator[dict[str, Any]]:
+    if not isinstance(config := run.config, LSTMConfig):
+        raise SystemExit(f"This bound is computed for the LSTM, and not for a {config.family}.")
+    scorer = LSTM.load(run.folder, config, run.device)
     tokeniser, limit_bits = scorer.tokeniser, scorer.background.max_sequence_bits or math.inf
-    uniform_bits = float(train.target_lengths[rows].mean() + 1) * math.log2(tokeniser.target_size)
+    write_tokens(scratch, run.split("train"), tokeniser, config.max_tokens)
+    train, rng = TokenisedSplit(scratch), np.random.default_rng(0)
+    rows = np.arange(len(train))
+    uniform_bits = float(train.target_lengths.mean() + 1) * math.log2(tokeniser.target_size)
     torch.manual_seed(0)
     for role, network in ((MARGINAL, scorer.marginal), (CONDITIONAL, scorer.conditional)):
         # The prior may not depend on the data, so it is the weights before `unigram_start`.
-        reads = CONDITIONAL if network.config.shared else role
-        prior = new_network(network.config, tokeniser.target_size, tokeniser.total_size, reads)
+        reads = config.shared or role == CONDITIONAL
+        prior = LSTM.network(config, tokeniser.target_size, tokeniser.total_size, reads)
         first, last = (
             torch.nn.utils.parameters_to_vector(n.parameters()) for n in (prior, network)
         )
@@ -83,4 +89,6 @@ if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("run", type=Path, metavar="RUN")
     arguments = parser.parse_args()
-    show(list(bounds(arguments.run)), arguments.json)
+    with tempfile.TemporaryDirectory() as folder:
+        found = bounds(StoredRun(arguments.run, torch.device("cpu")), Path(folder, "tokens"))
+        show(list(found), arguments.json)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from textmi.config import Config
+from textmi.families.lstm.config import LSTMConfig
 
 NAME = "OpenNMT-py==3.5.1"
 PACKAGES = (NAME, "configargparse", "six")
@@ -57,7 +57,7 @@ def running_peer() -> Iterator[Peer]:
         yield Peer(process)
 
 
-def flags_like(config: Config, learning_rate: float) -> str:
+def flags_like(config: LSTMConfig, learning_rate: float) -> str:
     """Our architecture. Two layers, Luong's attention and input feeding are its defaults."""
     optimiser = "sgd" if config.optimiser == "sgd" else "adam"
     return (

@@ -9,12 +9,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import existing, parser_for, show, tokenised
+from common import existing, lstm_config, parser_for, show, tokenised
 
+from textmi.cli.common import parse_settings
 from textmi.devices import choose_device
-from textmi.recipes import Recipe, parse_settings
-from textmi.training.learner import MARGINAL
-from textmi.training.loop import Trainer, mean_bits
+from textmi.families.lstm.family import LSTM
+from textmi.families.seq2seq.scorer import mean_bits
+from textmi.seam import MARGINAL
 
 PAPER_PERPLEXITY = 72.26
 WORDS = {"tokens": "words", "target_vocabulary": 10_000, "source_vocabulary": 1}
@@ -33,19 +34,23 @@ def main() -> None:
         with gzip.open(existing(arguments.data / "ptb" / f"ptb.{name}.txt.gz"), "rt") as lines:
             pairs[name] = [("-", line) for line in lines]  # q(X) never reads the source
     characters = sum(len(target) for _, target in pairs["train"])
-    config = Recipe(arguments.config or "default", settings).config_for(characters)
+    config = lstm_config(arguments.config or "default", settings, characters)
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
         tokeniser, splits = tokenised(Path(scratch), pairs, config)
         device = choose_device(arguments.device)
-        trainer = Trainer(splits["train"], splits["valid"], tokeniser, config, device, (MARGINAL,))
+        trainer = LSTM.trainer(
+            splits["train"], splits["valid"], tokeniser, config, device, [MARGINAL]
+        )
         best = trainer.fit(Path(scratch, "checkpoint")).weights[MARGINAL]
-        network = trainer.state.learners[0].network
+        network = LSTM.network(config, tokeniser.target_size, tokeniser.total_size, False).to(
+            device
+        )
         network.load_state_dict(best)
         rows = []
         for name in ("valid", "test"):
             split = splits[name]
-            mean_tokens = np.mean(split.target_lengths[split.skip_codes == 0]) + 1
+            mean_tokens = np.mean(split.target_lengths) + 1
             perplexity = 2 ** (mean_bits(network, split, MARGINAL) / float(mean_tokens))
             rows.append({"split": name, "perplexity": perplexity})
     minutes = round((time.perf_counter() - started) / 60, 1)

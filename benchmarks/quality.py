@@ -8,14 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import read_split, tokenised
+from common import lstm_config, read_split, tokenised
 from numpy.typing import NDArray
 from peer import Peer, flags_like
 
-from textmi.recipes import Recipe
+from textmi.families.lstm.family import LSTM
+from textmi.seam import CONDITIONAL
 from textmi.training.feed import Feed
-from textmi.training.learner import CONDITIONAL, Learner
-from textmi.training.loop import first_network, mean_bits
 from textmi.training.schedule import learning_rate
 
 TARGET_BITS = 50.0
@@ -49,7 +48,7 @@ class Race:
     def __init__(self, data: Path, scratch: Path, peer: Peer) -> None:
         pairs = {name: read_split(data / "multi30k", name) for name in ("train", "valid")}
         characters = sum(len(target) for _, target in pairs["train"])
-        self._config, self._peer = Recipe("default").config_for(characters), peer
+        self._config, self._peer = lstm_config("default", {}, characters), peer
         self._tokeniser, self._splits = tokenised(scratch, pairs, self._config)
         # Its documented LSTM recipe is its defaults: width 500, SGD, 64 pairs a batch.
         documented = self._config.model_copy(update={"batch_pairs": 64, "batch_tokens": 10**6})
@@ -72,25 +71,25 @@ class Race:
 
     def _ours(self) -> Progress:
         config, train = self._config, self._splits["train"]
-        network = first_network(train, self._tokeniser, config, CONDITIONAL)
-        learner = Learner(network, (CONDITIONAL,), config)
-        feed = Feed(train, config, torch.device("cpu"))
+        valid, cpu = self._splits["valid"], torch.device("cpu")
+        trainer = LSTM.trainer(train, valid, self._tokeniser, config, cpu, [CONDITIONAL])
+        (learner,), feed = trainer.state.learners, Feed(train, config, cpu)
         step, steps = 0, config.epochs * len(feed.batches(0))
         for epoch in range(config.epochs):
             for batches in _stretches(feed.batches(epoch)):
                 started = time.perf_counter()
-                for inputs in feed.steps(batches, step):
-                    learner.step(*inputs[:3], learning_rate(config, step, steps, []))
+                for inputs in feed.steps(batches, step, learner.network.draw_noise):
+                    learner.step(inputs, learning_rate(config, step, steps, []))
                     step += 1
                 seconds = time.perf_counter() - started
-                yield seconds, mean_bits(network, self._splits["valid"], CONDITIONAL)
+                yield seconds, trainer.valid_bits(CONDITIONAL)
 
     def _theirs(self, recipe: str) -> Progress:
         flags, batching = self._recipes[recipe]
         train, valid = self._splits["train"], self._splits["valid"]
         self._peer.ask("build", flags, self._tokeniser.total_size, self._tokeniser.target_size)
         feed = Feed(train, batching, torch.device("cpu"))
-        held_out = valid.ids(np.flatnonzero(valid.skip_codes == 0))
+        held_out = valid.ids(np.arange(len(valid)))
         for epoch in count():
             for batches in _stretches(feed.batches(epoch)):
                 seconds = self._peer.ask("train", [train.ids(rows) for rows in batches]).seconds

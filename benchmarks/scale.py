@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from common import parser_for, show
 
-from textmi.synthetic.translation import NoisyTranslation
+from textmi.families.synthetic.translation import NoisyTranslation
 
 HERE = Path(__file__).resolve().parent
 TEXTMI = [sys.executable, "-m", "textmi"]
@@ -32,14 +32,15 @@ import sys
 from pathlib import Path
 from common import as_corpus
 from textmi.recipes import Recipe
-from textmi.runs.building import prepare
-from textmi.runs.making import plan_job
-from textmi.tokens.store import StoredSplit
+import torch
+from textmi.families.seq2seq.family import tokenised
 from textmi.training.feed import Feed
-job = plan_job({"train": as_corpus(sys.argv[1])}, Recipe("default"), "cpu")
+from textmi.workflows.fitting import store_job
+from textmi.workflows.train import plan_job
+job = plan_job({"train": as_corpus(sys.argv[1])}, Recipe("default"), torch.device("cpu"))
 folder = Path(sys.argv[2])
-prepare(folder, job)
-Feed(StoredSplit(folder / "splits" / "train.arrow"), job.config, job.device).batches(0)
+store_job(folder, job)
+Feed(tokenised(job, folder)[1]["train"], job.config, job.device).batches(0)
 """
 ARTICLE_STEP = """
 import numpy, torch

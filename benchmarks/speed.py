@@ -10,21 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from common import as_corpus, parser_for, read_split, show
+from common import as_corpus, lstm_config, parser_for, read_split, show
 from peer import NAME, Peer, flags_like, running_peer
 from quality import TARGET_BITS, Race
 from steps import Stepper, Texts, best_flops, forward_flop, target_tokens
 
-from textmi.config import Config
-from textmi.model.batch import batches_by_length
-from textmi.model.scorer import sequence_bits
-from textmi.recipes import Recipe
+from textmi.families.lstm.config import LSTMConfig
+from textmi.families.seq2seq.scorer import sequence_bits
+from textmi.tokens.batch import batches_by_length
 from textmi.tokens.tokeniser import Tokeniser
 
-SMALL = Config(
+SMALL = LSTMConfig(
     width=256, target_vocabulary=8000, source_vocabulary=8000, dropout=0.2, batch_pairs=64
 )
-PAPER = Recipe("paper").config_for(0)
+PAPER = lstm_config("paper")
 TRAINING = {"train-small": (SMALL, 16), "train-paper": (PAPER, 4)}
 """Each with its batches a repeat."""
 CASES = (*TRAINING, "score", "time-to-quality")
@@ -38,11 +37,11 @@ class Repeat(NamedTuple):
 
 
 @cache
-def iwslt_tokeniser(data: Path, config: Config) -> Tokeniser:
+def iwslt_tokeniser(data: Path, config: LSTMConfig) -> Tokeniser:
     return Tokeniser.learn(as_corpus(read_split(data / "iwslt14", "train")), config)
 
 
-def iwslt_texts(data: Path, split: str, config: Config) -> Texts:
+def iwslt_texts(data: Path, split: str, config: LSTMConfig) -> Texts:
     sources, targets = zip(*read_split(data / "iwslt14", split), strict=True)
     tokeniser = iwslt_tokeniser(data, config)
     largest = config.source_vocabulary - 1, config.target_vocabulary - 1
@@ -53,13 +52,13 @@ def iwslt_texts(data: Path, split: str, config: Config) -> Texts:
     )
 
 
-def build_both(peer: Peer, config: Config) -> Stepper:
+def build_both(peer: Peer, config: LSTMConfig) -> Stepper:
     flags = flags_like(config, config.learning_rate)
     peer.ask("build", flags, config.source_vocabulary, config.target_vocabulary)
     return Stepper(config, torch.device("cpu"))
 
 
-def train(data: Path, peer: Peer, config: Config, steps: int, repeats: int) -> list[Repeat]:
+def train(data: Path, peer: Peer, config: LSTMConfig, steps: int, repeats: int) -> list[Repeat]:
     sources, targets = iwslt_texts(data, "train", config)
     lengths = (np.array([len(ids) for ids in side]) for side in (sources, targets))
     epoch = batches_by_length(

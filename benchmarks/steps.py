@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from textmi.config import Config
-from textmi.model.batch import Batch
-from textmi.model.dropout import Dropout
-from textmi.model.products import product
+from textmi.families.lstm.config import LSTMConfig
+from textmi.families.lstm.family import LSTM
+from textmi.seam import CONDITIONAL
+from textmi.tokens.batch import Batch
 from textmi.training.graphs import LENGTH_MULTIPLE
-from textmi.training.learner import CONDITIONAL, Learner, new_network
+from textmi.training.learner import Learner
+from textmi.training.network import StepInputs
+from textmi.training.products import product
 
 Texts = tuple[list[list[int]], list[list[int]]]
 """The tokens of some sources, and of their targets. Each side counts from zero."""
@@ -21,7 +23,7 @@ def target_tokens(batches: Sequence[Texts]) -> int:
     return sum(len(ids) + 1 for _, targets in batches for ids in targets)
 
 
-def random_texts(pairs: int, length: int, config: Config, rng: np.random.Generator) -> Texts:
+def random_texts(pairs: int, length: int, config: LSTMConfig, rng: np.random.Generator) -> Texts:
     sources, targets = (
         rng.integers(1, size, (pairs, length)).tolist()
         for size in (config.source_vocabulary, config.target_vocabulary)
@@ -32,10 +34,11 @@ def random_texts(pairs: int, length: int, config: Config, rng: np.random.Generat
 class Stepper:
     """Both vocabularies have their full size and no token in common."""
 
-    def __init__(self, config: Config, device: torch.device) -> None:
+    def __init__(self, config: LSTMConfig, device: torch.device) -> None:
         self._config, self._device = config, device
+        self._generator = torch.Generator(device)
         rows = config.target_vocabulary + config.source_vocabulary
-        self.network = new_network(config, config.target_vocabulary, rows, CONDITIONAL).to(device)
+        self.network = LSTM.network(config, config.target_vocabulary, rows, True).to(device)
         self.learner = Learner(self.network, (CONDITIONAL,), config)
 
     def table_rows(self, sources: list[list[int]]) -> list[list[int]]:
@@ -46,9 +49,9 @@ class Stepper:
         for sources, targets in batches:
             multiple = LENGTH_MULTIPLE if config.gpu_graphs else 1
             batch = Batch.of(self.table_rows(sources), targets, multiple).to(self._device)
-            dropout = Dropout.draw(batch, config.width, config.dropout, None)
+            noise = self.network.draw_noise(batch, self._generator)
             shares = batch.scored / batch.scored.sum()
-            losses = self.learner.step(batch, dropout, shares, config.learning_rate)
+            losses = self.learner.step(StepInputs(batch, noise, shares), config.learning_rate)
         losses.item()  # waits for the device
         return time.perf_counter() - started
 
@@ -64,7 +67,7 @@ def best_flops() -> float:
     return 2 * size**3 / min(timings)
 
 
-def forward_flop(config: Config, batches: Sequence[Texts]) -> int:
+def forward_flop(config: LSTMConfig, batches: Sequence[Texts]) -> int:
     """Of the model's products, without padding. A training step costs three times this."""
     width, multiplications = config.width, 0
     for sources, targets in batches:

@@ -1,11 +1,8 @@
 """Finding, downloading, checking and reading the archive behind a corpus."""
 
-import http.client
-import shutil
 import sys
 import tarfile
 import tempfile
-import urllib.request
 import zlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
@@ -13,7 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from tqdm import tqdm
+from moses import NEEDS_EXTRA
 
 from textmi.errors import TextmiError
 
@@ -56,14 +53,15 @@ class Archive:
     def _download(self, url: str, path: Path) -> Path:
         remedy = "Try again, or fetch it yourself and pass --archive."
         try:
-            with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply:
-                size = int(reply.headers.get("Content-Length", 0)) or None
-                with tqdm.wrapattr(reply, "read", size, delay=1) as source, path.open("wb") as out:
-                    shutil.copyfileobj(source, out)
-        except (OSError, ValueError, http.client.HTTPException) as error:
+            import pooch
+        except ImportError:
+            raise TextmiError(NEEDS_EXTRA) from None
+        fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)
+        try:
+            fetch(url, path, None)
+        except OSError as error:
             raise TextmiError(f"Cannot download {url} ({error}). {remedy}") from None
-        if size and path.stat().st_size < size:
-            raise TextmiError(f"The download of {url} was cut short. {remedy}")
+        # Checked here, since IWSLT14's only known checksum is git's, which pooch does not have.
         if self.digest(path.read_bytes()) != self.checksum:
             raise TextmiError(f"The download of {url} has the wrong checksum. {remedy}")
         return path

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from textmi.config import Config
 from textmi.corpus.opening import open_corpus
 from textmi.corpus.rows import ReadOptions
-from textmi.model.batch import Batch
-from textmi.model.reference import Network
-from textmi.synthetic.translation import NoisyTranslation
+from textmi.families.lstm.config import LSTMConfig
+from textmi.families.lstm.family import LSTMNetwork
+from textmi.families.synthetic.translation import NoisyTranslation
+from textmi.tokens.batch import Batch
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -54,8 +54,8 @@ def read_pairs(*paths, **options):
 def random_network(target_size=7, total_size=11, dtype=torch.float64, **settings):
     """With weights large enough that every one of them matters."""
     torch.manual_seed(0)
-    config = Config(**{"width": 6} | settings)
-    network = Network(config, target_size, total_size).to(dtype)
+    config = LSTMConfig(**{"width": 6} | settings)
+    network = LSTMNetwork(config, target_size, total_size).to(dtype)
     for weight in network.parameters():
         torch.nn.init.normal_(weight, std=1.5 / config.width**0.5)
     return network

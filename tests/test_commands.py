@@ -15,9 +15,9 @@ import sacrebleu
 from support import COMMAND, generated_pairs, read_jsonl, write, write_jsonl, write_tsv
 
 import textmi
-from textmi.cli import demo
 from textmi.estimate import journal
-from textmi.synthetic.planted import PlantedBits
+from textmi.families.synthetic.planted import PlantedBits
+from textmi.workflows import demo
 
 ESTIMATE_KEYS = {"mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens"}
 ESTIMATE_KEYS |= {"skipped", "warnings", "signature"}
@@ -37,12 +37,12 @@ def test_help_imports_nothing_slow():
     assert not {"torch", "numpy", "datasets", "pydantic"} & {*loaded}
 
 
-def test_demo(cli, monkeypatch):
-    monkeypatch.setattr(demo, "SPLIT_PAIRS", {"train": 300, "valid": 20, "test": 50})
-    result = cli("demo", "--json").json
+def test_the_demo_comes_near_the_truth_and_its_control_near_zero(cli, monkeypatch):
+    monkeypatch.setattr(demo, "SPLIT_PAIRS", {"train": 6000, "valid": 100, "test": 1000})
+    result = cli("demo", "--set", "batch_tokens=400", "--json").json
     assert {*result} & {*result["shuffled"]} >= ESTIMATE_KEYS
-    assert result["true_mi_bits"] > 30
-    assert "True value" in cli("demo", "--epochs", 1).out
+    assert result["mi_bits"] == pytest.approx(result["true_mi_bits"], rel=0.08)
+    assert abs(result["shuffled"]["mi_bits"]) < 0.3
 
 
 def test_a_prepared_folder_with_groups(cli):
@@ -160,7 +160,7 @@ def test_sanity_passes_and_the_dose_curve_rises_under_its_ceiling(cli):
     # A plain code, which a tiny model finds even when half of the pairs are unrelated.
     codes = PlantedBits([""] * 3000, [""] * 3000, code_words=2)
     pairs = codes.sample(3000, np.random.default_rng(0))
-    settings = {"batch_tokens": 150, "epochs": 4, "context_penalty": 0.0}
+    settings = {"batch_tokens": 150, "epochs": 4}
     textmi.train(pairs, config="tiny", settings=settings, out="run")
     outcome = cli("sanity", "run", "--dose", "--json")
     result = outcome.json

@@ -113,7 +113,7 @@ def mirror(monkeypatch):
 
 
 def test_downloads(script, mirror):
-    for path, cause in [("gone", "404"), ("cut", "cut short"), ("other", "wrong checksum")]:
+    for path, cause in [("gone", "404"), ("cut", "IncompleteRead"), ("other", "wrong checksum")]:
         status, said = script(iwslt14, "--url", f"{mirror}/{path}")
         assert (status, said.count("\n"), Path("out").exists()) == (2, 1, False)
         assert cause in said

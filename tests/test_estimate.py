@@ -12,11 +12,11 @@ from textmi.estimate import bounds
 from textmi.estimate.collapse import find_collapse
 from textmi.estimate.comparison import compare_corpora, compare_models
 from textmi.estimate.contrastive import from_critic
+from textmi.estimate.difference import summarise
 from textmi.estimate.interval import grouped_mean
 from textmi.estimate.mixture import fit_mixture
 from textmi.estimate.scores import RECORD, PairScores, score_corpus
-from textmi.estimate.summary import summarise
-from textmi.synthetic.topic import HiddenTopic
+from textmi.families.synthetic.topic import HiddenTopic
 
 TRIALS = 1000
 TOPIC = HiddenTopic(facets=4)
@@ -86,7 +86,7 @@ def test_compare_finds_a_false_difference_5_times_in_100(pool, paired):
         sides = (shared + rng.normal(size=200) if paired else rng.choice(pool, 200) for _ in "ab")
         scores = tuple(map(as_scores, sides))
         compare = compare_models if paired else compare_corpora
-        found += compare(scores, *map(estimate_of, scores)).difference.p_value < 0.05
+        found += compare(scores, *map(estimate_of, scores)).p_value < 0.05
     assert 0.03 <= found / TRIALS <= 0.07
 
 

@@ -3,12 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from support import corpus_of, generated_pairs, read_jsonl, write, write_tsv
 
 from textmi.corpus.rows import text_hash
-from textmi.filtering.crossfit import CrossFitting
 from textmi.filtering.threshold import fit_threshold
 from textmi.recipes import Recipe
+from textmi.workflows.crossfit import CrossFitting
 
 
 def noisy_pairs(count):
@@ -34,9 +35,9 @@ def test_with_no_model_it_finds_the_misaligned_pairs(cli):
 def test_no_pair_is_scored_by_a_model_that_saw_it_and_the_sample_is_capped():
     pairs = generated_pairs(400) * 2
     fitting = CrossFitting(
-        recipe=Recipe("tiny"), device="cpu", work=Path(), folds=3, rounds=1, max_pairs=200
+        recipe=Recipe("tiny"), device=torch.device("cpu"), folds=3, rounds=1, max_pairs=200
     )
-    scorer = fitting.fit(corpus_of(pairs), np.ones(800, bool))
+    scorer = fitting.fit(corpus_of(pairs), np.ones(800, bool), Path())
     seen = [set(part.background.trained_on.tolist()) for part in scorer.scorers]
     assert 150 < len(set.union(*seen)) <= 200
     alone = [[bits.pmi_bits for bits in part.token_bits(pairs)] for part in scorer.scorers]

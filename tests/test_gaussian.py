@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from textmi.gaussian import ESTIMATORS, experiment, lower_bounds
+from textmi.gaussians import ESTIMATORS, experiment, lower_bounds
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ import pytest
 import torch
 from support import random_batch, random_network
 
-from textmi.model.batch import Batch
-from textmi.model.beam import beam_search
-from textmi.model.dropout import Dropout
-from textmi.model.reference import Network
-from textmi.model.scorer import sequence_bits
+from textmi.families.lstm.dropout import Dropout
+from textmi.families.lstm.reference import Network
+from textmi.families.seq2seq.beam import beam_search
+from textmi.families.seq2seq.scorer import sequence_bits
 from textmi.recipes import Recipe
+from textmi.tokens.batch import Batch
 
 BOTH_ROLES = pytest.mark.parametrize("conditional", [False, True])
 
@@ -130,6 +130,8 @@ def test_a_wide_beam_finds_what_trying_every_sequence_finds():
     network.output_bias.data[0] -= 1
     sources = [[5, 6, 7], [9], [10, 4]]
     candidates = [ids for length in range(4) for ids in sequences([1, 2, 3], length)]
-    for source, found in zip(sources, beam_search(network, sources, 64, [3] * 3), strict=True):
+    decoding = network.start_decoding(Batch.of(sources, [[]] * 3))
+    best = beam_search(decoding, 64, [3] * 3, torch.device("cpu"))
+    for source, found in zip(sources, best, strict=True):
         bits = sequence_bits(network, [source] * len(candidates), candidates, True)
         assert found == candidates[np.argmin([costs.mean() for costs in bits])]

@@ -9,9 +9,8 @@ import transformers
 from support import corpus_of, generated_pairs, read_jsonl, write_tsv
 
 import textmi
-from textmi.api import scorer_for
-from textmi.pretrained.language_model import LanguageModel
-from textmi.pretrained.prompts import PromptedScorer
+from textmi.families.pretrained.language_model import LanguageModel
+from textmi.families.pretrained.prompts import PromptedScorer
 
 PAIRS = generated_pairs(14)
 SIZES = {"vocab_size": 320, "hidden_size": 16, "num_hidden_layers": 2, "initializer_range": 0.3}
@@ -76,9 +75,9 @@ def test_examples_are_fixed_named_and_not_scored(cli):
 
 def test_the_prefix_is_read_once():
     model = textmi.load(saved_model("gpt2", **ATTENTION), examples=8)
-    scorer, _ = scorer_for(model, corpus_of(PAIRS))
+    scorer, _ = model._model.scorer_for(corpus_of(PAIRS))
     widths = []
-    embedding = model._model.network.get_input_embeddings()
+    embedding = model._model.model.network.get_input_embeddings()
     embedding.register_forward_hook(lambda _, ids, __: widths.append(ids[0].shape[1]))
     scorer.token_bits(PAIRS)
     assert 0 < max(widths) < len(scorer._marginal.ids)

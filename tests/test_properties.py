@@ -20,12 +20,13 @@ from samples import SAMPLES, zipped
 from support import corpus_of, generated_pairs, write
 
 from textmi import TextmiError
+from textmi.cli.common import parse_settings
 from textmi.corpus import json_files
 from textmi.corpus.shuffling import new_partners
 from textmi.corpus.writing import spreadsheet_cell, write_table
 from textmi.filtering.output import RowWriter
-from textmi.model.batch import batches_by_length
-from textmi.recipes import Recipe, parse_settings
+from textmi.recipes import Recipe
+from textmi.tokens.batch import batches_by_length
 from textmi.tokens.subwords import Subwords
 
 AWKWARD = " \t\r\n\"',;\\\u2028\x85\u2581\u2585\ufeff<>/=0"

@@ -2,8 +2,9 @@ import pytest
 from support import ROOT, write
 
 from textmi import TextmiError
-from textmi.config import Config
-from textmi.recipes import Recipe, parse_settings
+from textmi.cli.common import parse_settings
+from textmi.families import FAMILIES, find_family
+from textmi.recipes import Recipe
 from textmi.training.schedule import learning_rate
 
 
@@ -28,6 +29,7 @@ def test_default_follows_the_corpus_but_not_against_a_setting():
         ('width = "wide"', "width = 'wide'"),
         ("learning_rate = nan", "finite"),
         ("[model]\nwidth = 3", "top level"),
+        ('family = "lstn"', "The families are lstm"),
         ("width = ", "not valid TOML"),
         ('extends = "mine.toml"', "circle"),
         ('extends = "papr"', "Did you mean 'paper'"),
@@ -54,4 +56,5 @@ def test_the_papers_rate_is_divided_by_four_after_each_epoch_with_no_new_best():
 
 def test_the_docs_name_every_key():
     page = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
-    assert [key for key in Config.model_fields if f"`{key}`" not in page] == []
+    keys = {key for name in FAMILIES for key in find_family(name).config_type.model_fields}
+    assert [key for key in keys if f"`{key}`" not in page] == []

@@ -1,8 +1,8 @@
+import os
 import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 from support import generated_pairs, write_tsv
 
 MARKUP = '<img src="x.png" onerror="document.title=1"></p><script>alert(1)</script>{{7*7}}&amp;'
@@ -12,8 +12,9 @@ QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-componen
 @pytest.fixture
 def page():
     if not (chromium := shutil.which("chromium")):
+        assert not os.environ.get("TEXTMI_NEEDS_BROWSER"), "the browser test must run here"
         pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         yield browser.new_page()
         browser.close()

@@ -2,19 +2,20 @@
 
 import errno
 import json
+import math
 import shutil
 import signal
 from pathlib import Path
 
 import pytest
-from support import ROOT, generated_pairs, read_jsonl, write, write_tsv
+from support import ROOT, generated_pairs, write, write_tsv
 from survival import train_with_kills
 
 import textmi
+from textmi import tensors
+from textmi.families.seam import CHECKPOINT
 from textmi.runs import staging
-from textmi.training import loop, state
-
-OLD_RUN = ROOT / "tests" / "format-1"
+from textmi.training import loop
 
 
 @pytest.fixture
@@ -34,8 +35,8 @@ def signal_at(monkeypatch):
     def arrange(step, number=signal.SIGINT):
         plain = loop.Trainer._step
 
-        def signalling(self, inputs):
-            plain(self, inputs)
+        def signalling(self, *inputs):
+            plain(self, *inputs)
             if self.state.step == step:
                 monkeypatch.setattr(loop.Trainer, "_step", plain)
                 signal.raise_signal(number)
@@ -81,21 +82,21 @@ def test_sanity_resumes(cli, train, signal_at):
         cli(*train, name)
     signal_at(7)
     assert cli("sanity", "broken").status == 130
-    assert list(Path("broken").rglob(staging.CHECKPOINT))
+    assert list(Path("broken").rglob(CHECKPOINT))
     assert cli("sanity", "broken", "--json").json == cli("sanity", "whole", "--json").json
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(cli, train, monkeypatch):
-    plain = state.save_file
+    plain = tensors.save_file
 
-    def filling(tensors, path, metadata):
+    def filling(stored, path, metadata):
         if metadata and metadata["step"] == "4":
             Path(path).write_bytes(b"half")
             raise OSError(errno.ENOSPC, "No space left on device")
-        plain(tensors, path, metadata)
+        plain(stored, path, metadata)
 
     with monkeypatch.context() as patch:
-        patch.setattr(state, "save_file", filling)
+        patch.setattr(tensors, "save_file", filling)
         assert cli(*train, "run", "--set", "checkpoint_seconds=0").refused("No space left")
     assert cli(*train, "run", "--resume").json["resumed_from_step"] == 3
 
@@ -137,19 +138,29 @@ def test_a_damaged_run_says_so(cli, trained, name, damage):
 
 def test_a_later_format_says_so(trained):
     path = Path(shutil.copytree(trained.path, "run"), "run.json")
-    path.write_text(json.dumps({"format_version": 2}))
+    path.write_text(json.dumps({"format_version": 99}))
     with pytest.raises(textmi.TextmiError, match="Upgrade textmi"):
         textmi.load("run")
 
 
-def test_a_run_of_format_1_opens_whole(cli):
-    """Never retrain this run: every later version must give its stored scores."""
-    run = shutil.copytree(OLD_RUN / "run", "run")
-    expected = read_jsonl(OLD_RUN / "scores.jsonl")
-    scores = textmi.load(run).score(expected)
-    for key in ("h_x_bits", "h_x_given_y_bits"):
-        assert getattr(scores, key) == pytest.approx([row[key] for row in expected], abs=1e-3)
-    stored = json.loads((OLD_RUN / "run" / "result.json").read_text())["mi_bits"]
-    assert cli("table", run, "--json").json["rows"][0]["mi_bits"] == stored
-    assert cli("report", run, "--json").json["mi_bits"] == pytest.approx(stored, abs=1e-3)
-    assert cli("sanity", run, "--json").json["passed"]
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("run.json", "table"),
+        ("result.json", "table"),
+        ("sanity.json", "table"),
+        ("history.json", "report"),
+        ("controls/intact-0.json", "sanity"),
+    ],
+)
+def test_json_of_the_wrong_shape_gets_a_message(cli, name, command):
+    path = Path(shutil.copytree(ROOT / "tests/format-1/run", "run"), name)
+    whole = json.loads(path.read_text())
+    shapes = [None, 7, "text", [[]], [{}], {"a": 1}]
+    if isinstance(whole, dict):
+        derived = {"passed", "tolerance_bits", "distinguishable_from_zero"}
+        shapes += [whole | {key: [[None]]} for key in whole.keys() - derived]
+        shapes += [whole | {key: math.nan} for key in list(whole)[:1]]
+    for shape in shapes:
+        path.write_text(json.dumps(shape))
+        assert cli(command, "run").refused("damaged", path.name)

@@ -10,7 +10,7 @@ from support import SMALL, corpus_of, generated_pairs, write_jsonl, write_tsv
 import textmi
 from textmi.config import Config
 from textmi.corpus.splitting import complete_splits
-from textmi.runs.building import about_training
+from textmi.training.loop import about_history
 
 QUICK = {"config": "tiny", "epochs": 1}
 
@@ -77,7 +77,7 @@ def test_a_group_stays_in_one_split_and_its_stray_copies_are_not_scored():
         for n, (source, target) in enumerate(generated_pairs(200) + [("danke", "thanks")] * 20)
     ]
     corpus = corpus_of(write_jsonl("p.jsonl", records), group="talk")
-    splits = complete_splits({"train": corpus}, Config())
+    splits = complete_splits({"train": corpus}, Config(family="any"))
     talks = [{row.group for row in split} for split in splits.values()]
     assert sum(map(len, talks)) == len(set.union(*talks)) == 20
     for name, split in splits.items():
@@ -108,7 +108,7 @@ def test_still_improving_means_a_fall_of_two_percent_of_h_x(last_bits, warned):
         {"valid_marginal_bits": alone, "valid_conditional_bits": given}
         for alone, given in [(50, 8.5), last_bits]
     ]
-    assert [n.code for n in about_training(history, 5000)] == ["still_improving"] * warned
+    assert [n.code for n in about_history(history)] == ["still_improving"] * warned
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(cli):

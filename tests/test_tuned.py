@@ -6,11 +6,13 @@ from support import random_batch, random_network
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from textmi.model import products, softmax
-from textmi.model.dropout import Dropout
-from textmi.model.tuned import TunedPath
+from textmi.families.lstm.dropout import Dropout
+from textmi.families.lstm.tuned import TunedPath
 from textmi.recipes import Recipe
-from textmi.training.learner import CONDITIONAL, MARGINAL, ROLES, Learner, Objective
+from textmi.seam import CONDITIONAL, MARGINAL, ROLES
+from textmi.training import products, softmax
+from textmi.training.learner import Learner, Objective
+from textmi.training.network import StepInputs
 from textmi.training.soap import Soap
 
 RECIPES = pytest.mark.parametrize("recipe", ["paper", "default"])
@@ -26,6 +28,10 @@ def inputs_for(rate, device="cpu"):
     batch = random_batch().to(torch.device(device))
     generator = None if device == "meta" else torch.Generator(device).manual_seed(0)
     return batch, Dropout.draw(batch, 8, rate, generator), batch.scored / 16
+
+
+def as_step(batch, dropout, shares):
+    return StepInputs(batch, dropout.noise, shares)
 
 
 def gradients(network, loss):
@@ -52,7 +58,7 @@ def test_training_path(recipe, rate, roles, dtype, monkeypatch):
     network, inputs = network_for(recipe, dtype), inputs_for(rate)
     assert not inputs[0].scored.all()
     torch.testing.assert_close(
-        gradients(network, Objective(network, roles)(*inputs).sum()),
+        gradients(network, Objective(network, roles)(as_step(*inputs)).sum()),
         gradients(network, plain_loss(network, roles, *inputs)),
     )
 
@@ -117,7 +123,7 @@ def test_a_step_stays_on_its_device_and_never_waits(recipe, tuned):
     network = network_for(recipe, torch.float32, gpu_tuned=tuned).to("meta")
     learner, inputs = Learner(network, ROLES, network.config), inputs_for(0.5, "meta")
     with DeviceWatch() as watch:
-        losses = learner.step(*inputs, rate=0.1)
+        losses = learner.step(as_step(*inputs), rate=0.1)
     assert losses.is_meta
     assert watch.calls > 500
     assert watch.faults == []
@@ -129,7 +135,9 @@ def test_cuda_graphs_replay_the_eager_step():
     for graphs in (False, True):
         network = network_for("paper", torch.float32, gpu_tuned=True, gpu_graphs=graphs).cuda()
         learner = Learner(network, ROLES, network.config)
-        results.append([learner.step(*inputs_for(0.2, "cuda"), rate=0.1) for _ in range(3)])
+        results.append(
+            [learner.step(as_step(*inputs_for(0.2, "cuda")), rate=0.1) for _ in range(3)]
+        )
     torch.testing.assert_close(*results, rtol=0.01, atol=0.01)
 
 

@@ -10,17 +10,55 @@ from textmi.errors import TextmiError
 from textmi.version import __version__
 
 if TYPE_CHECKING:
-    from textmi.api import Estimate, Run, Sanity, Scores, load, sanity, train
+    from textmi.api import (
+        Comparison,
+        Demo,
+        Estimate,
+        Filtered,
+        Gaussians,
+        Model,
+        Pretrained,
+        Report,
+        Run,
+        Sanity,
+        Scores,
+        Shard,
+        Table,
+        Translated,
+        compare,
+        demo,
+        filter_pairs,
+        gaussian,
+        load,
+        sanity,
+        table,
+        train,
+    )
 
 __all__ = [
+    "Comparison",
+    "Demo",
     "Estimate",
+    "Filtered",
+    "Gaussians",
+    "Model",
+    "Pretrained",
+    "Report",
     "Run",
     "Sanity",
     "Scores",
+    "Shard",
+    "Table",
     "TextmiError",
+    "Translated",
     "__version__",
+    "compare",
+    "demo",
+    "filter_pairs",
+    "gaussian",
     "load",
     "sanity",
+    "table",
     "train",
 ]
 

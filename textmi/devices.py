@@ -8,7 +8,14 @@ from contextlib import contextmanager
 import torch
 import torch.distributed as dist
 
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
+
+
+def working_device(name: "str | torch.device | None") -> torch.device:
+    """This process's device, once it has met any others."""
+    device = choose_device(None if name is None else str(name))
+    join_processes(device)
+    return device
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -22,7 +29,8 @@ def choose_device(name: str | None) -> torch.device:
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError):
         raise TextmiError(
-            f"The device {name!r} is not available to this build of torch. Pass --device cpu."
+            f"The device {name!r} is not available to this build of torch. "
+            f"Pass {option('device', 'cpu')}."
         ) from None
     if device.type == "cuda":
         torch.cuda.set_device(device)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+_OTHER_NAMES = {"settings": "--set", "pairs": "CORPUS"}
 
 
 class TextmiError(Exception):
@@ -32,5 +33,5 @@ def option(keyword: str, value: object = None, *, flag: str | None = None) -> st
     """
     if not _ON_COMMAND_LINE.get():
         return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
-    flag = flag or f"--{keyword.replace('_', '-')}"
+    flag = flag or _OTHER_NAMES.get(keyword) or f"--{keyword.replace('_', '-')}"
     return flag if value is None or value is True else f"{flag} {value}"

@@ -7,16 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from textmi.config import Config
 from textmi.errors import TextmiError
+from textmi.families import FIRST_FAMILY, find_family
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the recipes inside the package; a checkout has them beside it.
 BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 MAX_RECIPE_BYTES = 1 << 16
 SIZE_KEY = "under_characters"
+# A run of format 1 lists every key in its config.toml, but does not say that it extends nothing.
+# These keys, which few people would write together, tell it from a user's own file.
+_MARKS_OF_FORMAT_1 = {"recipe", "split_seed", "batch_pairs", "checkpoint_seconds", "gpu_graphs"}
 
 
 @dataclass(frozen=True)
@@ -36,36 +41,30 @@ class Recipe:
 
     def __init__(self, name: str | Path, settings: Mapping[str, Any] | None = None) -> None:
         self._layers = _read_layers(_find(str(name), Path()), ())
-        self._layers.append(_Layer("the settings given", settings or {}))
+        plain = {
+            str(key): value.item() if isinstance(value, np.generic) else value
+            for key, value in (settings or {}).items()
+        }
+        self._layers.append(_Layer("the settings given", plain))
         for size in {0, *(tier[SIZE_KEY] for layer in self._layers for tier in layer.by_size)}:
             self.config_for(size)
 
     def config_for(self, target_characters: int) -> Config:
         """The config for a corpus whose training targets hold this many characters."""
-        merged: dict[str, Any] = {}
+        merged: dict[str, Any] = {"family": FIRST_FAMILY}
         origins: dict[str, str] = {}
         for layer in self._layers:
             settings = layer.settings_at(target_characters)
+            if settings.get("family", merged["family"]) != merged["family"]:
+                # One family's values are no use to another.
+                merged = {key: merged[key] for key in merged if key in Config.model_fields}
             merged |= settings
             origins |= dict.fromkeys(settings, layer.origin)
+        kind = find_family(merged["family"]).config_type
         try:
-            return Config(**merged)
+            return kind(**merged)
         except ValidationError as failure:
-            raise TextmiError(_explain(failure, origins)) from None
-
-
-def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE` strings, where a value is TOML or else a bare word."""
-    settings = {}
-    for assignment in assignments:
-        key, equals, value = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise TextmiError(f"--set {assignment}: write KEY=VALUE, such as --set width=256.")
-        try:
-            settings[key] = tomllib.loads(f"value = {value}")["value"]
-        except tomllib.TOMLDecodeError:
-            settings[key] = value
-    return settings
+            raise TextmiError(_explain(failure, origins, list(kind.model_fields))) from None
 
 
 def _find(name: str, beside: Path) -> Path:
@@ -91,7 +90,8 @@ def _read_layers(path: Path, extended_by: tuple[Path, ...]) -> list[_Layer]:
         raise TextmiError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise TextmiError(f"{path} is not valid TOML: {error}.") from None
-    parent = settings.pop("extends", "" if path.parent == BUILT_IN else "default")
+    is_whole = path.parent == BUILT_IN or settings.keys() >= _MARKS_OF_FORMAT_1
+    parent = settings.pop("extends", "" if is_whole else "default")
     tiers = settings.pop("by_size", [])
     if not isinstance(tiers, list) or not all(
         isinstance(tier, dict) and isinstance(tier.get(SIZE_KEY), int) for tier in tiers
@@ -103,7 +103,7 @@ def _read_layers(path: Path, extended_by: tuple[Path, ...]) -> list[_Layer]:
     return [*below, _Layer(str(path), {"recipe": path.stem, **settings}, tuple(tiers))]
 
 
-def _explain(failure: ValidationError, origins: Mapping[str, str]) -> str:
+def _explain(failure: ValidationError, origins: Mapping[str, str], keys: list[str]) -> str:
     problem = failure.errors()[0]
     if not problem["loc"]:
         return f"The config is inconsistent: {problem['msg'].removeprefix('Value error, ')}."
@@ -112,8 +112,8 @@ def _explain(failure: ValidationError, origins: Mapping[str, str]) -> str:
         return f"In {origins[key]}, {key} = {problem['input']!r}: {problem['msg'].lower()}."
     if isinstance(problem["input"], dict):
         return f"In {origins[key]}, [{key}] is a section. Put every key at the top level."
-    hint = _suggestion(key.rpartition(".")[2], [*Config.model_fields, "extends"])
-    hint = hint or f" The keys are {', '.join(Config.model_fields)}."
+    hint = _suggestion(key.rpartition(".")[2], [*keys, "extends"])
+    hint = hint or f" The keys are {', '.join(keys)}."
     return f"In {origins[key]}, {key!r} is not a config key.{hint}"
 
 

@@ -1,12 +1,12 @@
-"""The one seam: pairs in; per-token bits under q(X) and q(X|Y) out.
+"""The scoring seam: pairs in; per-token bits under q(X) and q(X|Y) out.
 
-Estimates, controls, filters and reports know only this, so the LSTM, a pretrained model and a
-generator's exact probabilities are interchangeable behind it.
+Estimates, controls, filters and reports know only this, so a trained network, a pretrained model
+and a generator's exact probabilities are interchangeable behind it.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,10 @@ from textmi.notice import Notice
 
 Pair = tuple[str, str]
 """A source, then its target."""
+MARGINAL, CONDITIONAL = ROLES = ("marginal", "conditional")
+"""q(X), and q(X|Y)."""
+History = list[dict[str, float]]
+"""For each epoch: `epoch`, and `train_ROLE_bits` and `valid_ROLE_bits` a pair for each role."""
 
 
 @dataclass(frozen=True)
@@ -60,4 +64,22 @@ class Scorer(Protocol):
 
     def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
         """One entry a pair, in order. None for a pair that is over the length limit."""
+        ...
+
+
+@runtime_checkable
+class Translator(Protocol):
+    """A scorer whose q(X|Y) can also generate."""
+
+    def translate(self, sources: Sequence[str], beam: int) -> list[str | None]:
+        """None for a source that is empty or over the length limit."""
+        ...
+
+
+@runtime_checkable
+class Partitioned(Protocol):
+    """A scorer that gives each pair to the one of its parts that was not trained on it."""
+
+    def parts(self, pair_hashes: NDArray[np.uint64]) -> list[tuple[Scorer, NDArray[np.bool_]]]:
+        """Each part, with the rows that are its own."""
         ...

@@ -20,7 +20,7 @@ from textmi.cli import (
     train,
     translate,
 )
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, on_command_line
 from textmi.version import __version__
 
 COMMANDS = (demo, train, score, sanity, table, compare, filter, report, translate, gaussian)
@@ -56,7 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status = arguments.run(arguments)
+        with on_command_line():
+            status = arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit

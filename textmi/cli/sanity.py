@@ -6,14 +6,16 @@ If it is stopped, the same command continues.
 
 from argparse import ArgumentParser, Namespace
 
+import textmi
 from textmi.cli import common
+from textmi.cli.reading import add_corpus
 
 CHECK_FAILED = 1
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     common.add_model(parser)
-    common.add_corpus(parser, optional=True)
+    add_corpus(parser, optional=True)
     parser.add_argument(
         "--dose", action="store_true", help="also retrain with 25, 50 and 75%% of the pairs intact"
     )
@@ -23,15 +25,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from textmi.api import sanity
-    from textmi.presentation import text
-
-    result = sanity(
-        common.model_from(arguments),
-        arguments.corpus or None,
-        dose=arguments.dose,
-        split=arguments.split,
-        **common.reading(arguments),
-    )
-    common.show(arguments, result.to_dict(), text.sanity(result), result.real.warnings)
+    result = textmi.sanity(pairs=arguments.corpus or None, **common.keywords(arguments, "resume"))
+    common.show(arguments, result)
     return 0 if result.passed else CHECK_FAILED

@@ -2,11 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
+import textmi
 from textmi.cli import common
+from textmi.cli.reading import add_corpus
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    common.add_corpus(parser, split=False)
+    add_corpus(parser, split=False)
     add = parser.add_argument
     add("--valid", nargs="+", metavar="CORPUS", help="default: made from the corpus")
     add("--test", nargs="+", metavar="CORPUS", help="default: made from the corpus")
@@ -15,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace RUN, once the new one is whole")
     add(
         "--seeds",
-        type=common.number_in(int, 1, 100),
+        type=int,
         default=1,
         metavar="N",
         help="train N times and report the spread",
@@ -30,24 +32,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from textmi.api import train
-    from textmi.presentation import text
-    from textmi.runs.manifest import RESULT, read_stored
-
-    made = train(
-        arguments.corpus,
-        valid=arguments.valid,
-        test=arguments.test,
-        config=arguments.config,
-        settings=common.settings(arguments),
-        out=arguments.out,
-        device=arguments.device,
-        resume=arguments.resume,
-        overwrite=arguments.overwrite,
-        seeds=arguments.seeds,
-        both_directions=arguments.both_directions,
-        **common.reading(arguments),
-    )
-    result = read_stored(made.path / RESULT) | {"run": str(made.path)}
-    lines = text.estimate(made.estimate, [*text.repeats(result), ("Run", str(made.path))])
-    common.show(arguments, result, lines, made.estimate.warnings)
+    common.show(arguments, textmi.train(arguments.corpus, **common.keywords(arguments))._result)

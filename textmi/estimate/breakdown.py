@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from textmi.corpus.columns import find_column, flatten
 from textmi.corpus.rows import Corpus, Row
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
+from textmi.estimate.difference import summarise
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import PairScores
-from textmi.estimate.summary import summarise
 from textmi.seam import Background
 
 MAX_LABELS = 10_000
@@ -41,7 +41,7 @@ def label_rows(corpus: Corpus, column: str) -> Labels:
         codes.append(-1 if label is None else places.setdefault(label, len(places)))
         if len(places) > MAX_LABELS + len(BANDS):
             raise TextmiError(
-                f"--by {column} has over {MAX_LABELS:,} values. Choose a coarser column."
+                f"{option('by', column)} has over {MAX_LABELS:,} values. Choose a coarser column."
             )
     return Labels(list(places), np.asarray(codes))
 
@@ -53,7 +53,7 @@ def _label(row: Row, column: str, where: str) -> str:
     if column == "length":
         return BANDS[bisect_left(BAND_TOPS_WORDS, len(row.target.split()))]
     raise TextmiError(
-        f"{where}, line {row.line}: no column {column!r} for --by. "
+        f"{where}, line {row.line}: no column {column!r} for {option('by')}. "
         f"Choose from {', '.join([*fields, 'length'])}."
     )
 

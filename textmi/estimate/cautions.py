@@ -76,8 +76,7 @@ def about_text(scores: PairScores, background: Background, unknown_rate: float) 
             'are too low. Report that rate, or train with tokens = "subwords".',
         )
     if familiar := background.familiar_bits_per_character:
-        bits = scores.records["h_x_bits"].sum(dtype=np.float64)
-        cost = bits / scores.survey.target_characters.sum(dtype=np.int64)
+        cost = scores.bits_per_character
         if cost > UNFAMILIAR_COST_RATIO * familiar:
             yield Notice(
                 "unlike_training",

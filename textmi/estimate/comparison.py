@@ -6,35 +6,52 @@ from typing import Any
 
 import numpy as np
 
+from textmi.display import Shown
 from textmi.errors import TextmiError
+from textmi.estimate.difference import mean_pmi
 from textmi.estimate.interval import Mean, grouped_mean
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import PairScores
-from textmi.estimate.summary import mean_pmi
 from textmi.notice import Notice
 
 UNLIKE_LENGTH_RATIO = 1.2
 SHARED_PAIRS_SHARE = 0.05
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Shown):
     first: Estimate
     second: Estimate
-    difference: Mean
-    """The first minus the second."""
+    _difference: Mean
     paired: bool
-    doubts: tuple[Notice, ...]
+    warnings: tuple[Notice, ...]
     """Why the two figures are not comparable."""
+
+    @property
+    def difference_bits(self) -> float:
+        """The first minus the second."""
+        return self._difference.value
+
+    @property
+    def ci95_bits(self) -> tuple[float, float] | None:
+        return self._difference.ci95
+
+    @property
+    def p_value(self) -> float | None:
+        return self._difference.p_value
+
+    @property
+    def comparable(self) -> bool:
+        return not self.warnings
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "difference_bits": self.difference.value,
-            "ci95_bits": self.difference.ci95,
-            "p_value": self.difference.p_value,
+            "difference_bits": self.difference_bits,
+            "ci95_bits": self.ci95_bits and list(self.ci95_bits),
+            "p_value": self.p_value,
             "paired": self.paired,
-            "comparable": not self.doubts,
-            "warnings": [asdict(doubt) for doubt in self.doubts],
+            "comparable": self.comparable,
+            "warnings": [asdict(warning) for warning in self.warnings],
             "first": self.first.to_dict(),
             "second": self.second.to_dict(),
         }

@@ -15,21 +15,22 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from textmi.corpus.rows import Corpus, Row, in_chunks
+from textmi.corpus.rows import Corpus, Row
 from textmi.corpus.survey import survey
 from textmi.corpus.writing import write_table
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 from textmi.estimate.scores import (
     PAIR_COLUMNS,
     RECORD,
     PairScores,
+    chunks_to_score,
     gather,
     row_bits,
     to_records,
-    word_bits,
 )
+from textmi.estimate.words import WORD_COLUMNS, word_cells
 from textmi.files import read_json, write_bytes, write_json
-from textmi.progress import is_lead_process, progress_bar
+from textmi.progress import is_lead_process
 from textmi.seam import Scorer
 
 
@@ -49,8 +50,8 @@ class Journal:
             raise TextmiError(f"{self.folder} is in the way. Move it, or choose another file.")
         if not resume and any(self.folder.glob("*.safetensors")):
             raise TextmiError(
-                f"{self.folder} holds unfinished scoring. Pass --resume to continue it, or "
-                "delete that folder."
+                f"{self.folder} holds unfinished scoring. Pass {option('resume', True)} to "
+                "continue it, or delete that folder."
             )
         if not (resume and marker.exists()):
             self.folder.mkdir(exist_ok=True)
@@ -73,37 +74,34 @@ class Journal:
         """Write the per-pair file, and only then drop the parts."""
         columns, rows = PAIR_COLUMNS, scores.rows()
         if self._words:
-            columns = columns | {"words": list[str], "word_bits": list[float]}
+            columns = columns | WORD_COLUMNS
             rows = (row | words for row, words in zip(rows, self._stored_words(), strict=True))
         write_table(self._output, columns, rows)
         shutil.rmtree(self.folder)
 
     def _stored_words(self) -> Iterator[dict[str, Any]]:
         for path in sorted(self.folder.glob("*.safetensors")):
-            for stored in json.loads(load_file(path)["words"].tobytes()):
-                words, bits = map(list, zip(*stored, strict=True)) if stored else (None, None)
-                yield {"words": words, "word_bits": bits}
+            yield from json.loads(load_file(path)["word_cells"].tobytes())
 
     def _chunks(self) -> Iterator[tuple[int, list[Row]]]:
-        total = len(survey(self._corpus))
-        return enumerate(in_chunks(progress_bar("scoring", "pairs", self._corpus, total=total)))
+        return enumerate(chunks_to_score(self._corpus))
 
     def _records(self, number: int, rows: list[Row]) -> NDArray[np.void]:
         path = self.folder / f"{number:09}.safetensors"
         if path.exists():
             try:
-                return load_file(path)["records"].view(RECORD)
+                stored = load_file(path)
+                # An earlier version kept its words in another form. That chunk is scored again.
+                if not self._words or "word_cells" in stored:
+                    return stored["records"].view(RECORD)
             except (SafetensorError, KeyError, ValueError):
-                raise TextmiError(f"{path} is damaged. Delete it, and pass --resume.") from None
+                raise TextmiError(f"{path} is damaged. Delete it, and resume.") from None
         all_bits = row_bits(self._scorer, rows)
         records = to_records(rows, all_bits)
         parts = {"records": records.view(np.uint8)}
         if self._words:
-            words = [
-                bits and word_bits(row.target, bits)
-                for row, bits in zip(rows, all_bits, strict=True)
-            ]
-            parts["words"] = np.frombuffer(json.dumps(words).encode(), np.uint8)
+            cells = json.dumps(word_cells(rows, all_bits))
+            parts["word_cells"] = np.frombuffer(cells.encode(), np.uint8)
         if is_lead_process():
             write_bytes(path, save(parts))
         return records

@@ -5,11 +5,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from textmi.display import Shown
 from textmi.notice import Notice
 
 
-@dataclass(frozen=True, kw_only=True)
-class Estimate:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Estimate(Shown):
     """Figures are bits per pair."""
 
     mi_bits: float
@@ -42,7 +43,3 @@ class Estimate:
 
 
 _JSON = TypeAdapter(Estimate)
-
-
-def read_estimate(stored: dict[str, Any]) -> Estimate:
-    return _JSON.validate_python(stored)

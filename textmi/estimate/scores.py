@@ -1,6 +1,5 @@
 """Streaming a corpus through a scorer, keeping a few numbers a pair."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from textmi.corpus.rows import Corpus, Row, in_chunks
 from textmi.corpus.survey import Survey, skip_code, skip_reason, survey
 from textmi.errors import TextmiError
+from textmi.estimate.words import WORD_COLUMNS, word_cells
 from textmi.progress import progress_bar
 from textmi.seam import Scorer, TokenBits
 
@@ -39,6 +39,18 @@ class PairScores:
 
     records: NDArray[np.void]
     survey: Survey
+
+    @classmethod
+    def joined(cls, parts: Sequence["PairScores"]) -> "PairScores":
+        columns = zip(*(vars(part.survey).values() for part in parts), strict=True)
+        records = np.concatenate([part.records for part in parts])
+        return cls(records, Survey(*map(np.concatenate, columns)))
+
+    @property
+    def bits_per_character(self) -> float:
+        """Under q(X). Every row must have been scored."""
+        bits = self.records["h_x_bits"].sum(dtype=np.float64)
+        return float(bits / self.survey.target_characters.sum(dtype=np.int64))
 
     @property
     def scored(self) -> NDArray[np.bool_]:
@@ -88,10 +100,24 @@ def to_records(rows: Sequence[Row], all_bits: Sequence[TokenBits | None]) -> NDA
     return records
 
 
+def chunks_to_score(corpus: Corpus) -> Iterator[list[Row]]:
+    return in_chunks(progress_bar("scoring", "pairs", corpus, total=len(survey(corpus))))
+
+
 def score_corpus(scorer: Scorer, corpus: Corpus) -> PairScores:
-    facts = survey(corpus)
-    chunks = in_chunks(progress_bar("scoring", "pairs", corpus, total=len(facts)))
-    return gather((to_records(rows, row_bits(scorer, rows)) for rows in chunks), facts)
+    records = (to_records(rows, row_bits(scorer, rows)) for rows in chunks_to_score(corpus))
+    return gather(records, survey(corpus))
+
+
+def score_words(scorer: Scorer, corpus: Corpus) -> tuple[PairScores, dict[str, list[Any]]]:
+    """Also `WORD_COLUMNS`, whose memory grows with the corpus."""
+    records, cells = [], []
+    for rows in chunks_to_score(corpus):
+        all_bits = row_bits(scorer, rows)
+        records.append(to_records(rows, all_bits))
+        cells += word_cells(rows, all_bits)
+    columns = {name: [row[name] for row in cells] for name in WORD_COLUMNS}
+    return gather(iter(records), survey(corpus)), columns
 
 
 def gather(chunks: Iterator[NDArray[np.void]], facts: Survey) -> PairScores:
@@ -104,15 +130,3 @@ def gather(chunks: Iterator[NDArray[np.void]], facts: Survey) -> PairScores:
     if filled != len(records):
         raise TextmiError("The corpus changed while it was being scored. Run the command again.")
     return PairScores(records, facts)
-
-
-def word_bits(target: str, bits: TokenBits) -> list[tuple[str, float]]:
-    """Each whitespace-separated word's PMI, then the end's as "". They sum to the pair's PMI.
-
-    A token counts towards the word that it ends in, or that follows if it ends in a space.
-    """
-    words = list(re.finditer(r"\S+", target))
-    owners = np.searchsorted([word.end() for word in words], bits.ends).clip(max=len(words) - 1)
-    owners[-1] = len(words)
-    sums = np.bincount(owners, bits.marginal - bits.conditional, minlength=len(words) + 1)
-    return list(zip([*(word[0] for word in words), ""], sums.tolist(), strict=True))

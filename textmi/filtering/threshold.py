@@ -12,10 +12,9 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from textmi.corpus.rows import Corpus
-from textmi.corpus.shuffling import shuffled
-from textmi.corpus.views import random_rows, subset
-from textmi.estimate.scores import PairScores, score_corpus
-from textmi.filtering.folds import CrossFitted
+from textmi.corpus.views import random_rows
+from textmi.estimate.mismatch import mismatched_scores
+from textmi.estimate.scores import PairScores
 from textmi.notice import Notice
 from textmi.seam import Scorer
 
@@ -44,16 +43,8 @@ class Threshold:
 
 
 def choose_threshold(scorer: Scorer, corpus: Corpus, scores: PairScores) -> Threshold:
-    # Texts are re-paired within their fold, so that its model has seen neither of them.
-    scorers = scorer.scorers if isinstance(scorer, CrossFitted) else [scorer]
-    folds = scores.survey.pair_hashes % np.uint64(len(scorers))
-    sample = random_rows(scores.scored, MISMATCHED_PAIRS)
-    mismatched = [
-        score_corpus(its_scorer, shuffled(subset(corpus, rows), seed=0)).without_skips().pmi_bits
-        for fold, its_scorer in enumerate(scorers)
-        if (rows := sample & (folds == fold)).any()
-    ]
-    return fit_threshold(scores.pmi_bits[scores.scored], np.concatenate(mismatched))
+    mismatched = mismatched_scores(scorer, corpus, random_rows(scores.scored, MISMATCHED_PAIRS))
+    return fit_threshold(scores.pmi_bits[scores.scored], mismatched.without_skips().pmi_bits)
 
 
 def fit_threshold(given: Bits, mismatched: Bits) -> Threshold:

@@ -1,1 +1,1 @@
-"""Results for a terminal or a paper: lines of text and tables."""
+"""Results for a terminal, a notebook, a paper or a browser."""

@@ -2,38 +2,16 @@
 
 import csv
 import io
-import math
+import json
 import re
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 from textmi.corpus.writing import spreadsheet_cell
-from textmi.estimate.result import Estimate
-from textmi.presentation.text import FIGURE_HEADINGS, columns, interval, printable
+from textmi.display import Grid, grid_text
+from textmi.notice import Notice
+from textmi.presentation.results import FIGURE_HEADINGS, interval, printable
+from textmi.workflows.table import RunRows, TableRow
 
-
-class TableRow(NamedTuple):
-    name: str
-    pairing: str
-    h_x_bits: float | None
-    h_x_given_y_bits: float | None
-    mi_bits: float
-    ci95_bits: tuple[float, float] | None = None
-    pairs: int | None = None
-    signature: str | None = None
-
-
-def run_row(name: str, pairing: str, result: Estimate) -> TableRow:
-    return TableRow(name, pairing, *(getattr(result, key) for key in TableRow._fields[2:]))
-
-
-_BITS_PER_NAT = 1 / math.log(2)
-# Table 2, with the cross-entropies of appendix D.
-PAPER_ROWS = (
-    TableRow("paper: articles", "real", 1131.74 * _BITS_PER_NAT, 1048.33 * _BITS_PER_NAT, 120.34),
-    TableRow("paper: articles", "shuffled", None, None, -2.38),
-    TableRow("paper: translations", "real", 81.73 * _BITS_PER_NAT, 43.80 * _BITS_PER_NAT, 54.72),
-    TableRow("paper: translations", "shuffled", None, None, -2.64),
-)
 _LATEX = {c: f"\\{c}" for c in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -46,8 +24,33 @@ _LATEX = {c: f"\\{c}" for c in "#$%&_{}"} | {
 }
 
 
-def as_json(rows: list[TableRow]) -> dict[str, Any]:
-    return {"rows": [row._asdict() for row in rows]}
+FORMATS = ("text", "markdown", "latex", "csv", "json")
+
+
+class Table(str):
+    """Runs side by side, as a string in the format that was asked for."""
+
+    _runs: RunRows
+
+    @classmethod
+    def of(cls, runs: RunRows, style: str) -> Self:
+        if style == "json":
+            table = cls(json.dumps(runs.to_dict()))
+        else:
+            table = cls(as_csv(runs.rows) if style == "csv" else as_text(runs.rows, style))
+        table._runs = runs
+        return table
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self._runs.warnings
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._runs.to_dict()
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """In a notebook, its lines and not a quoted string."""
+        printer.text(str(self))
 
 
 def as_csv(rows: list[TableRow]) -> str:
@@ -71,7 +74,7 @@ def as_text(rows: list[TableRow], style: str) -> str:
         [escape(cell) for cell in line]
         for line in [("Run", "Pairing", *FIGURE_HEADINGS), *map(_cells, rows)]
     )
-    return columns(cells, headings, layout)
+    return grid_text(Grid(headings, cells), layout)
 
 
 def _cells(row: TableRow) -> list[str]:

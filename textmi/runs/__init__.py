@@ -1,1 +1,1 @@
-"""Run folders: making, opening and checking them."""
+"""The run folder: its files, its lock and its format versions."""

@@ -1,31 +1,33 @@
 """`run.json` and `config.toml`: what a run is, and whether its files are whole."""
 
 import tomllib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from hashlib import file_digest
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import tomli_w
-from pydantic import BaseModel
-from safetensors import SafetensorError
+from pydantic import BaseModel, Field
 
 from textmi.config import Config
 from textmi.errors import TextmiError
-from textmi.files import read_json, write_bytes, write_json
+from textmi.families import FIRST_FAMILY, find_family
+from textmi.files import write_bytes, write_json
 from textmi.notice import Notice
+from textmi.runs.layout import CONFIG, MANIFEST, read_as, reading
 from textmi.version import __version__
 
-FORMAT_VERSION = 1
-MANIFEST, CONFIG, RESULT, HISTORY = "run.json", "config.toml", "result.json", "history.json"
-SANITY, SEEN = "sanity.json", "seen.safetensors"
+FORMAT_VERSION = 2
+
+
+class _Versioned(BaseModel):
+    format_version: int
 
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     textmi_version: str = __version__
-    data: dict[str, str]
+    data: dict[Literal["train", "valid", "test"], str] = Field(min_length=3)
     """Each split's fingerprint."""
     settings_hash: str
     notices: list[Notice] = []
@@ -37,63 +39,45 @@ class Manifest(BaseModel):
     def write(self, folder: Path) -> None:
         write_json(folder / MANIFEST, self.model_dump(mode="json"))
 
+    def verify_files(self, folder: Path) -> None:
+        with reading(folder / MANIFEST):
+            if not self.sha256 or not all(_is_inside(Path(name)) for name in self.sha256):
+                raise ValueError("sha256 does not list the run's own files")
+        for name, found in checksums(folder, (folder / name for name in self.sha256)).items():
+            with reading(folder / name):
+                if found != self.sha256[name]:
+                    raise ValueError("its checksum has changed")
 
-def weights_path(folder: Path, role: str) -> Path:
-    return folder / f"{role}.safetensors"
 
-
-def split_path(folder: Path, split: str) -> Path:
-    return folder / "splits" / f"{split}.arrow"
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[Path]:
-    """Whatever goes wrong while reading a run's file means that it is damaged."""
-    try:
-        yield path
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise TextmiError(
-            f"The run {path.parent} is damaged: cannot read {path.name} ({cause}). "
-            "Restore it from a copy, or train again."
-        ) from None
+def _is_inside(name: Path) -> bool:
+    return not name.anchor and ".." not in name.parts
 
 
 def read_manifest(folder: Path) -> Manifest:
-    with reading(folder / MANIFEST) as path:
-        stored = read_json(path)
-        if stored["format_version"] > FORMAT_VERSION:
-            raise TextmiError(
-                f"{folder} has format version {stored['format_version']}, from a later textmi; "
-                f"this one reads up to {FORMAT_VERSION}. Upgrade textmi."
-            )
-        return Manifest.model_validate(stored)
+    version = read_as(_Versioned, folder / MANIFEST).format_version
+    if version > FORMAT_VERSION:
+        raise TextmiError(
+            f"{folder} has format version {version}, from a later textmi; this one reads up to "
+            f"{FORMAT_VERSION}. Upgrade textmi."
+        )
+    return read_as(Manifest, folder / MANIFEST)
 
 
 def write_config(folder: Path, config: Config) -> None:
-    write_bytes(folder / CONFIG, tomli_w.dumps(config.model_dump()).encode())
+    """It extends nothing, so that as a recipe it trains this model whatever `default` becomes."""
+    write_bytes(folder / CONFIG, tomli_w.dumps({"extends": "", **config.model_dump()}).encode())
 
 
 def read_config(folder: Path) -> Config:
     with reading(folder / CONFIG) as path:
-        return Config(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        stored.pop("extends", None)
+        return find_family(stored.get("family", FIRST_FAMILY)).config_type(**stored)
 
 
-def checksums(paths: Iterable[Path]) -> dict[str, str]:
+def checksums(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
     sums = {}
     for path in paths:
         with reading(path), path.open("rb") as file:
-            sums[path.name] = file_digest(file, "sha256").hexdigest()
+            sums[path.relative_to(folder).as_posix()] = file_digest(file, "sha256").hexdigest()
     return sums
-
-
-def verify_files(folder: Path, manifest: Manifest, paths: Iterable[Path]) -> None:
-    for name, found in checksums(paths).items():
-        with reading(folder / name):
-            if found != manifest.sha256[name]:
-                raise ValueError("its checksum has changed")
-
-
-def read_stored(path: Path) -> Any:
-    with reading(path):
-        return read_json(path)

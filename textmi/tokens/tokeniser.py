@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from textmi.config import Config
 from textmi.corpus.rows import Corpus, Row
 from textmi.corpus.survey import survey
 from textmi.files import write_bytes
+from textmi.tokens.config import TokenConfig
 from textmi.tokens.subwords import Subwords
 from textmi.tokens.vocabulary import Vocabulary
 from textmi.tokens.words import Words
@@ -35,7 +35,7 @@ class Tokeniser:
         self.target_size, self.total_size = len(target.names), len(table)
 
     @classmethod
-    def learn(cls, train: Corpus, config: Config) -> Self:
+    def learn(cls, train: Corpus, config: TokenConfig) -> Self:
         # Subwords are learned in memory, from evenly spaced rows. Words are only counted.
         stride = 1
         if config.tokens == "subwords":

@@ -1,1 +1,1 @@
-"""Fitting q(X) and q(X|Y) to tokenised splits."""
+"""Gradient descent for any network: the loop, schedules, optimisers and checkpoints."""

@@ -6,37 +6,24 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from textmi.model.batch import Batch
-from textmi.model.dropout import Dropout, Masks
+from textmi.training.network import StepInputs
 
 LENGTH_MULTIPLE = 8
 """Batches are padded to this, so that few shapes occur."""
 MAX_GRAPHS = 512
-Inputs = list[Tensor | None]
 
 
 @dataclass(frozen=True)
 class _Captured:
     graph: torch.cuda.CUDAGraph
-    inputs: Inputs
+    inputs: list[Tensor | None]
     losses: Tensor
-
-
-def flatten_inputs(batch: Batch, dropout: Dropout, shares: Tensor) -> Inputs:
-    parts = (batch, dropout.source, dropout.target)
-    return [*(tensor for part in parts for tensor in vars(part).values()), shares]
-
-
-def unflatten_inputs(flat: list) -> tuple[Batch, Dropout, Tensor]:
-    return Batch(*flat[:4]), Dropout(Masks(*flat[4:7]), Masks(*flat[7:10])), flat[10]
 
 
 class GraphedGradients:
     """`find_gradients` must write into gradient tensors that stay where they are."""
 
-    def __init__(
-        self, find_gradients: Callable[[Batch, Dropout, Tensor], Tensor], network: nn.Module
-    ) -> None:
+    def __init__(self, find_gradients: Callable[[StepInputs], Tensor], network: nn.Module) -> None:
         self._find_gradients = find_gradients
         for weight in network.parameters():
             weight.grad = torch.zeros_like(weight)
@@ -46,12 +33,12 @@ class GraphedGradients:
         self._graphs: dict[tuple[int, ...], _Captured] = {}
         self._buffers: dict[tuple[int, torch.Size], Tensor] = {}
 
-    def __call__(self, batch: Batch, dropout: Dropout, shares: Tensor) -> Tensor:
-        shape = (*batch.source.shape, *batch.target.shape)
-        inputs = flatten_inputs(batch, dropout, shares)
+    def __call__(self, step: StepInputs) -> Tensor:
+        shape = (*step.batch.source.shape, *step.batch.target.shape)
+        inputs = step.tensors()
         if shape not in self._graphs:
             if len(self._graphs) == MAX_GRAPHS:
-                return self._find_gradients(batch, dropout, shares)
+                return self._find_gradients(step)
             self._graphs[shape] = self._capture(inputs)
         captured = self._graphs[shape]
         for kept, given in zip(captured.inputs, inputs, strict=True):
@@ -60,16 +47,16 @@ class GraphedGradients:
         captured.graph.replay()
         return captured.losses.clone()
 
-    def _capture(self, inputs: Inputs) -> _Captured:
+    def _capture(self, inputs: list[Tensor | None]) -> _Captured:
         kept = [
             None if given is None else self._buffers.setdefault((place, given.shape), given.clone())
             for place, given in enumerate(inputs)
         ]
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):  # libraries allocate on first use, outside a graph
-            self._find_gradients(*unflatten_inputs(inputs))
+            self._find_gradients(StepInputs.of(inputs))
         torch.cuda.current_stream().wait_stream(self._stream)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
-            losses = self._find_gradients(*unflatten_inputs(kept))
+            losses = self._find_gradients(StepInputs.of(kept))
         return _Captured(graph, kept, losses)

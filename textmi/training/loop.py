@@ -2,34 +2,33 @@
 
 import math
 import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
-from textmi.config import Config
 from textmi.devices import out_of_memory_means, process_count, process_rank, sum_over_processes
-from textmi.errors import Interrupted, TextmiError
-from textmi.model.batch import Batch
-from textmi.model.reference import Network
-from textmi.model.scorer import batch_bits, scoring_batches
+from textmi.errors import Interrupted, TextmiError, option
+from textmi.notice import Notice
 from textmi.progress import progress_bar
-from textmi.tokens.store import StoredSplit
-from textmi.tokens.tokeniser import Tokeniser
-from textmi.tokens.vocabulary import END_ID
-from textmi.training.feed import Feed, StepInputs
-from textmi.training.learner import CONDITIONAL, MARGINAL, ROLES, Learner, new_network
+from textmi.seam import CONDITIONAL, MARGINAL, ROLES, History
+from textmi.tensors import Weights
+from textmi.training.config import TrainingConfig
+from textmi.training.feed import Feed
+from textmi.training.learner import Learner
+from textmi.training.network import StepInputs
 from textmi.training.schedule import learning_rate
 from textmi.training.signals import stop_requests
-from textmi.training.state import History, TrainingState, Weights, snapshot
+from textmi.training.state import TrainingState, snapshot
 
+STILL_FALLING_SHARE = 0.02
 CHECK_EVERY_STEPS = 20
 """Reading the loss makes the host wait for the device, so it is not done at each step."""
 
 
-class Fitted(NamedTuple):
+class Descent(NamedTuple):
     weights: dict[str, Weights]
     history: History
     resumed_from_step: int
@@ -38,23 +37,19 @@ class Fitted(NamedTuple):
 class Trainer:
     def __init__(
         self,
-        train: StoredSplit,
-        valid: StoredSplit,
-        tokeniser: Tokeniser,
-        config: Config,
-        device: torch.device,
-        roles: tuple[str, ...] = ROLES,
+        learners: Sequence[Learner],
+        feed: Feed,
+        valid_bits: Callable[[str], float],
+        config: TrainingConfig,
     ) -> None:
-        self._valid, self._config, self._roles = valid, config, roles
-        self._feed = Feed(train, config, device)
-        self._epoch_steps = len(self._feed.batches(0))
-        learners = []
-        for its_roles in [roles] if config.shared else [(role,) for role in roles]:
-            network = first_network(train, tokeniser, config, its_roles[-1])
-            learners.append(Learner(network.to(device), its_roles, config))
-        self.state = TrainingState(learners, torch.zeros(len(roles), device=device))
+        """`valid_bits` gives a role's cross-entropy as it stands, in bits a pair."""
+        self._feed, self.valid_bits, self._config = feed, valid_bits, config
+        self._roles = [role for learner in learners for role in learner.roles]
+        self._epoch_steps = len(feed.batches(0))
+        device = learners[0].network.embedding.device
+        self.state = TrainingState(learners, torch.zeros(len(self._roles), device=device))
 
-    def fit(self, checkpoint: Path, label: str = "training") -> Fitted:
+    def fit(self, checkpoint: Path, label: str = "training") -> Descent:
         """Continues from `checkpoint` if it exists, and saves there as it goes."""
         state, config, feed = self.state, self._config, self._feed
         if checkpoint.exists():
@@ -66,30 +61,33 @@ class Trainer:
         done_tokens = epoch * feed.tokens + sum(map(feed.tokens_in, feed.batches(epoch)[:place]))
         with (
             stop_requests() as stop,
-            out_of_memory_means("Lower batch_tokens with --set, or else max_tokens or width."),
+            out_of_memory_means(
+                f"Lower batch_tokens with {option('settings')}, or else max_tokens or width."
+            ),
             progress_bar(
                 label, "tokens", total=config.epochs * feed.tokens, initial=done_tokens
             ) as bar,
         ):
             while len(state.history) < config.epochs:
                 batches = feed.batches(len(state.history))[state.step % self._epoch_steps :]
-                for rows, inputs in zip(batches, feed.steps(batches, state.step), strict=True):
-                    self._step(inputs)
+                steps = feed.steps(batches, state.step, state.learners[0].network.draw_noise)
+                for rows, inputs in zip(batches, steps, strict=True):
+                    self._step(inputs, feed.divisor(rows))
                     bar.update(feed.tokens_in(rows))
                     if state.step % self._epoch_steps == 0:
                         bar.set_postfix_str(self._end_epoch(), refresh=False)
                     self._save_if_due(stop)
             self._save()  # so that a kill while scoring the test split loses nothing
-        return Fitted(state.best, state.history, resumed_from_step)
+        return Descent(state.best, state.history, resumed_from_step)
 
-    def _step(self, inputs: StepInputs) -> None:
+    def _step(self, inputs: StepInputs, divisor: int) -> None:
         state, total_steps = self.state, self._config.epochs * self._epoch_steps
         losses = []
         for learner in state.learners:
             so_far = [sum(e[f"valid_{role}_bits"] for role in learner.roles) for e in state.history]
             rate = learning_rate(self._config, state.step, total_steps, so_far)
-            losses.append(learner.step(inputs.batch, inputs.dropout, inputs.shares, rate))
-        state.epoch_nats.add_(torch.cat(losses), alpha=inputs.divisor / process_count())
+            losses.append(learner.step(inputs, rate))
+        state.epoch_nats.add_(torch.cat(losses), alpha=divisor / process_count())
         state.step += 1
         if state.step % CHECK_EVERY_STEPS == 0:
             self._pool_losses()
@@ -104,7 +102,7 @@ class Trainer:
         if not all(map(math.isfinite, losses)):
             raise TextmiError(
                 f"The loss is not finite at step {self.state.step}: training has diverged. Lower "
-                f"learning_rate (now {self._config.learning_rate:g}) with --set."
+                f"learning_rate (now {self._config.learning_rate:g}) with {option('settings')}."
             )
 
     def _end_epoch(self) -> str:
@@ -116,7 +114,7 @@ class Trainer:
         for learner in state.learners:
             for role in learner.roles:
                 key = f"valid_{role}_bits"
-                entry[key] = mean_bits(learner.network, self._valid, role)
+                entry[key] = self.valid_bits(role)
                 self._check_finite([entry[key]])
                 if all(entry[key] < earlier[key] for earlier in state.history):
                     state.best[role] = snapshot(learner)
@@ -142,21 +140,14 @@ class Trainer:
         self._saved_at = time.monotonic()
 
 
-def first_network(train: StoredSplit, tokeniser: Tokeniser, config: Config, role: str) -> Network:
-    network = new_network(config, tokeniser.target_size, tokeniser.total_size, role)
-    if config.unigram_start:
-        counts = train.target_counts(tokeniser.target_size) + 0.1
-        counts[END_ID] += np.count_nonzero(train.skip_codes == 0)
-        network.output_bias.data.copy_(torch.from_numpy(np.log(counts / counts.sum())))
-    return network
-
-
-def mean_bits(network: Network, split: StoredSplit, role: str) -> float:
-    """SQXENT: the split's negative log-likelihood over its number of sequences."""
-    rows = np.flatnonzero(split.skip_codes == 0)
-    batches = scoring_batches(split.source_lengths[rows], split.target_lengths[rows])
-    bits = sum(
-        batch_bits(network, Batch.of(*split.ids(rows[batch])), role == CONDITIONAL).sum()
-        for batch in batches[process_rank() :: process_count()]
-    )
-    return sum_over_processes(float(bits))[0] / len(rows)
+def about_history(history: History) -> Iterator[Notice]:
+    losses = {role: [entry[f"valid_{role}_bits"] for entry in history] for role in ROLES}
+    # A single epoch cannot show that it was enough.
+    fall_bits = max(min(bits[:-1], default=math.inf) - bits[-1] for bits in losses.values())
+    # Against H(X) for both roles: a large share of a small H(X|Y) hardly moves the estimate.
+    if fall_bits > STILL_FALLING_SHARE * min(losses[MARGINAL]):
+        yield Notice(
+            "still_improving",
+            "The validation loss was still falling in the last epoch, so longer training would "
+            "change the figure. To see how much, train again with more --epochs.",
+        )

@@ -5,8 +5,8 @@ from itertools import accumulate
 
 import torch
 
-from textmi.config import Config
-from textmi.model.reference import Network
+from textmi.training.config import TrainingConfig
+from textmi.training.network import Trainable
 from textmi.training.soap import Soap
 
 BETAS = (0.9, 0.99)
@@ -15,7 +15,7 @@ DECAY_SHARE = 0.7
 PLATEAU_DIVISOR = 4
 
 
-def make_optimiser(network: Network, config: Config) -> torch.optim.Optimizer:
+def make_optimiser(network: Trainable, config: TrainingConfig) -> torch.optim.Optimizer:
     rate = config.learning_rate
     matrices = [p for p in network.parameters() if p.dim() > 1 and p is not network.embedding]
     decay, multiple = config.weight_decay, config.embedding_rate
@@ -37,7 +37,7 @@ def make_optimiser(network: Network, config: Config) -> torch.optim.Optimizer:
 
 
 def learning_rate(
-    config: Config, step: int, total_steps: int, valid_bits: Sequence[float]
+    config: TrainingConfig, step: int, total_steps: int, valid_bits: Sequence[float]
 ) -> float:
     """For `step`, from 0, after epochs with those validation losses. It has no other state."""
     if config.schedule == "plateau":

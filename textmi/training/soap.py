@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textmi.model.products import product, weight_gradient
+from textmi.training.products import product, weight_gradient
 
 COVARIANCE_EVERY_STEPS = 2
 BASIS_EVERY_STEPS = 20

@@ -7,16 +7,12 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from textmi.errors import TextmiError
-from textmi.files import atomic_path
+from textmi.seam import History
+from textmi.tensors import Weights, save_tensors
 from textmi.training.learner import Learner
-
-Weights = dict[str, Tensor]
-History = list[dict[str, float]]
-"""For each epoch: `epoch`, and `train_ROLE_bits` and `valid_ROLE_bits` a pair for each role."""
 
 
 @dataclass
@@ -63,20 +59,6 @@ class TrainingState:
         for role in learner.roles:
             if weights := _under(f"best/{role}/", tensors):
                 self.best[role] = weights
-
-
-def save_tensors(path: Path, tensors: Weights, metadata: dict[str, str] | None = None) -> None:
-    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    with atomic_path(path) as scratch:
-        scratch.touch()
-        usual_mode = scratch.stat().st_mode
-        try:
-            save_file(on_host, scratch, metadata)
-        except SafetensorError as error:
-            raise TextmiError(
-                f"Cannot write {path} ({error}). Free some space, then run again with --resume."
-            ) from None
-        scratch.chmod(usual_mode)  # safetensors makes files that only their owner can read
 
 
 def snapshot(learner: Learner) -> Weights:

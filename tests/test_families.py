@@ -1,0 +1,48 @@
+"""A new family is one module, and one line that names it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import write
+
+import textmi
+from textmi.families import FAMILIES
+from textmi.families.synthetic.translation import NoisyTranslation
+
+WORD_FOR_WORD = NoisyTranslation(words=20, phrases=range(3, 5), noise=0.02, swap=0.0)
+PAIRS = WORD_FOR_WORD.sample(4000, np.random.default_rng(0))
+
+
+@pytest.fixture(autouse=True)
+def named(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "bigram", "bigram:BIGRAM")
+
+
+def test_it_trains_saves_loads_scores_and_is_checked():
+    recipe = write("counts.toml", 'family = "bigram"\nsmoothing = 0.5')
+    run = textmi.train(PAIRS[:3000], valid=PAIRS[3000:3100], test=PAIRS[3100:], config=recipe)
+    exact_bits = np.mean([bits.total_bits[1] for bits in WORD_FOR_WORD.token_bits(PAIRS[3100:])])
+    assert run.estimate.h_x_given_y_bits == pytest.approx(exact_bits, abs=0.3)
+    run.path.rename("moved")
+    moved = textmi.load("moved")
+    assert moved.score(PAIRS[3100:], words=True).estimate == moved.estimate
+    checked = textmi.sanity(moved)
+    assert checked.passed and checked.mismatched.mi_bits < -10
+    assert moved.report().path.exists()
+    with pytest.raises(textmi.TextmiError, match="can score text but not write it"):
+        moved.translate(["bo"])
+    write(Path("moved", "counts.json"), "{}")
+    with pytest.raises(textmi.TextmiError, match="checksum"):
+        textmi.load("moved")
+
+
+def test_it_filters():
+    noisy = [(PAIRS[n - (n % 5 == 0)][0], target) for n, (_, target) in enumerate(PAIRS)]
+    keep = textmi.filter_pairs(noisy, settings={"family": "bigram"}).keep
+    assert np.mean(keep == (np.arange(4000) % 5 > 0)) > 0.98
+
+
+def test_it_has_its_own_keys():
+    with pytest.raises(textmi.TextmiError, match="'width' is not a config key"):
+        textmi.train(PAIRS, settings={"family": "bigram", "width": 8})

@@ -1,0 +1,84 @@
+"""Checking a caller's arguments, and turning them into what the workflows take."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, SupportsFloat, SupportsIndex
+
+from textmi.corpus.opening import PairsLike, open_corpus, open_sources, open_splits, pick_split
+from textmi.corpus.rows import Corpus, ReadKeywords, ReadOptions
+from textmi.errors import TextmiError, option
+from textmi.recipes import Recipe
+
+PathLike = str | os.PathLike[str]
+Settings = Mapping[str, Any] | None
+
+
+def whole_number(keyword: str, value: SupportsIndex, low: int, high: float = math.inf) -> int:
+    return int(_checked(keyword, value, Integral, low, high))
+
+
+def real_number(keyword: str, value: SupportsFloat, low: float, high: float) -> float:
+    return float(_checked(keyword, value, Real, low, high))
+
+
+def _checked(keyword: str, value: Any, kind: type, low: float, high: float) -> Any:
+    if not (issubclass(type(value), kind) and type(value) is not bool and low <= value <= high):
+        wanted = "a whole number" if kind is Integral else "a number"
+        raise TextmiError(
+            f"{option(keyword)} must be {wanted} between {low} and {high}, not {value!r}."
+        )
+    return value
+
+
+def shard_numbers(shard: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", str(shard))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise TextmiError(
+            f"{option('shard', shard)} is not a shard. The shards of four are 1/4 to 4/4."
+        )
+    return int(match[1]), int(match[2])
+
+
+def path_or_none(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def recipe_from(config: PathLike, settings: Settings, **short: SupportsIndex | None) -> Recipe:
+    given = {key: value for key, value in short.items() if value is not None}
+    return Recipe(os.fspath(config), {**(settings or {}), **given})
+
+
+def read_options(reading: ReadKeywords) -> ReadOptions:
+    if unknown := reading.keys() - ReadKeywords.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return ReadOptions(**reading)
+
+
+def training_splits(
+    pairs: PairsLike, valid: PairsLike, test: PairsLike, options: ReadOptions
+) -> dict[str, Corpus]:
+    """Those that were given, or that the corpus has."""
+    opened = open_splits(pairs, options)
+    splits = {"train": opened if isinstance(opened, Corpus) else pick_split(opened, "train")}
+    for name, heldout in (("valid", valid), ("test", test)):
+        if heldout is not None:
+            splits[name] = open_corpus(heldout, options, usual_split=name)
+        elif not isinstance(opened, Corpus) and name in opened:
+            splits[name] = opened[name]
+    return splits
+
+
+def sources_from(given: PairsLike, options: ReadOptions, split: str | None) -> Corpus:
+    """Strings in a sequence are the sources themselves, and one text file has one a line."""
+    if isinstance(given, str | os.PathLike):
+        return open_sources([os.fspath(given)], options, split)
+    is_table = isinstance(given, Mapping) or hasattr(given, "columns") or hasattr(given, "features")
+    if isinstance(given, Iterable) and not is_table:
+        given = list(given)
+        if any(isinstance(item, str) for item in given):
+            given = [(text, "") for text in given]
+    return open_corpus(given, options, split)

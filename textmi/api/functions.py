@@ -1,0 +1,221 @@
+"""The jobs that are not one model's own."""
+
+import os
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import SupportsFloat, SupportsIndex, Unpack
+
+from textmi.api.arguments import (
+    PathLike,
+    Settings,
+    path_or_none,
+    read_options,
+    real_number,
+    recipe_from,
+    training_splits,
+    whole_number,
+)
+from textmi.api.models import Model, Run, load
+from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus
+from textmi.corpus.rows import ReadKeywords
+from textmi.devices import working_device
+from textmi.errors import TextmiError, option
+from textmi.estimate.comparison import Comparison
+from textmi.estimate.sanity import Sanity
+from textmi.families import seam
+from textmi.filtering.outcome import Filtered
+from textmi.gaussians import ESTIMATORS, PAPER_RHOS
+from textmi.presentation.gaussian import check_plot_output, save_plot
+from textmi.presentation.table import FORMATS, Table
+from textmi.workflows import compare as comparing
+from textmi.workflows import crossfit
+from textmi.workflows import demo as demonstrating
+from textmi.workflows import gaussian as sampling
+from textmi.workflows import table as tabling
+from textmi.workflows import train as training
+from textmi.workflows.filter import Rule, filter_corpus
+from textmi.workflows.sanity import check_by_retraining, check_on_corpus
+
+ModelLike = Model | PathLike
+
+
+def train(
+    pairs: PairsLike,
+    *,
+    valid: PairsLike = None,
+    test: PairsLike = None,
+    config: PathLike = "default",
+    settings: Settings = None,
+    out: PathLike | None = None,
+    epochs: SupportsIndex | None = None,
+    seed: SupportsIndex | None = None,
+    device: str | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    seeds: SupportsIndex = 1,
+    both_directions: bool = False,
+    **reading: Unpack[ReadKeywords],
+) -> Run:
+    """Fit q(X) and q(X|Y), and estimate on the test split.
+
+    `pairs`, `valid` and `test` are each paths, `hf:NAME`, (source, target) strings, a DataFrame
+    or a `datasets.Dataset`. `config` is a recipe's name or file, and `settings` overrides its keys.
+    """
+    recipe = recipe_from(config, settings, epochs=epochs, seed=seed)
+    seeds = whole_number("seeds", seeds, 1, 100)
+    splits = training_splits(pairs, valid, test, read_options(reading))
+    folder = training.train(
+        training.plan_job(splits, recipe, working_device(device)),
+        path_or_none(out),
+        resume=resume,
+        overwrite=overwrite,
+        seeds=seeds,
+        both_directions=both_directions,
+    )
+    return Run(folder, device)
+
+
+def sanity(
+    model: ModelLike,
+    pairs: PairsLike = None,
+    *,
+    dose: bool = False,
+    split: str | None = None,
+    device: str | None = None,
+    examples: SupportsIndex | None = None,
+    **reading: Unpack[ReadKeywords],
+) -> Sanity:
+    """The shuffled-pair checks: by retraining on a run's own splits, or else on `pairs`."""
+    opened = _opened(model, device, examples)
+    if pairs is None:
+        return check_by_retraining(opened._own_run(), dose=dose)
+    if dose:
+        raise TextmiError(
+            f"{option('dose')} retrains on the run's own splits, so drop {option('pairs')}."
+        )
+    return check_on_corpus(opened._model, open_corpus(pairs, read_options(reading), split))
+
+
+def compare(
+    model: ModelLike,
+    pairs: PairsLike,
+    *,
+    other_model: ModelLike | None = None,
+    other_corpus: PairsLike = None,
+    split: str | None = None,
+    device: str | None = None,
+    examples: SupportsIndex | None = None,
+    **reading: Unpack[ReadKeywords],
+) -> Comparison:
+    """Two models on one corpus by a paired test, or two corpora under one model."""
+
+    def opened(side: ModelLike) -> seam.Model:
+        is_prompted = isinstance(side, str) and side.startswith(HUB_PREFIX)
+        return _opened(side, device, examples if is_prompted else None)._model
+
+    options = read_options(reading)
+    corpus = open_corpus(pairs, options, split)
+    other = None if other_corpus is None else open_corpus(other_corpus, options, split)
+    second = None if other_model is None else opened(other_model)
+    return comparing.compare(opened(model), corpus, second, other)
+
+
+def filter_pairs(
+    pairs: PairsLike,
+    *,
+    model: ModelLike | None = None,
+    out: PathLike | None = None,
+    removed: PathLike | None = None,
+    drop_copies: bool = False,
+    keep_share: SupportsFloat | None = None,
+    min_bits: SupportsFloat | None = None,
+    folds: SupportsIndex = crossfit.FOLDS,
+    rounds: SupportsIndex = crossfit.ROUNDS,
+    train_pairs: SupportsIndex = crossfit.TRAIN_PAIRS,
+    config: PathLike = "default",
+    settings: Settings = None,
+    epochs: SupportsIndex | None = None,
+    seed: SupportsIndex | None = None,
+    split: str | None = None,
+    device: str | None = None,
+    examples: SupportsIndex | None = None,
+    **reading: Unpack[ReadKeywords],
+) -> Filtered:
+    """Which pairs to keep. With no `model` it trains on the corpus itself, in folds."""
+    if keep_share is not None and min_bits is not None:
+        raise TextmiError(f"Give {option('keep_share')} or {option('min_bits')}, not both.")
+    rule = Rule(
+        drop_copies=drop_copies,
+        keep_share=None if keep_share is None else real_number("keep_share", keep_share, 0, 1),
+        min_bits=None if min_bits is None else real_number("min_bits", min_bits, -1e9, 1e9),
+    )
+    corpus = open_corpus(pairs, read_options(reading), split, usual_split="train")
+    judge: seam.Model | crossfit.CrossFitting
+    if model is None:
+        settings = {"heldout_max_pairs": crossfit.HELDOUT_PAIRS, **(settings or {})}
+        judge = crossfit.CrossFitting(
+            recipe=recipe_from(config, settings, epochs=epochs, seed=seed),
+            device=working_device(device),
+            folds=whole_number("folds", folds, 2, 20),
+            rounds=whole_number("rounds", rounds, 1, 10),
+            max_pairs=whole_number("train_pairs", train_pairs, 100),
+        )
+    elif settings or config != "default" or epochs is not None or seed is not None:
+        named = ", ".join(map(option, ("config", "settings", "epochs", "seed")))
+        raise TextmiError(f"With {option('model')} nothing is trained, so drop {named}.")
+    else:
+        judge = _opened(model, device, examples)._model
+    return filter_corpus(corpus, judge, rule, path_or_none(out), path_or_none(removed))
+
+
+def table(
+    runs: Run | PathLike | Iterable[Run | PathLike], *, format: str = "text", paper: bool = False
+) -> Table:
+    """Runs in the form of the paper's Table 2: text, markdown, latex, csv or json."""
+    if format not in FORMATS:
+        raise TextmiError(f"{option('format')} must be one of {', '.join(FORMATS)}.")
+    listed = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
+    folders = [run.path if isinstance(run, Run) else Path(run) for run in listed]
+    return Table.of(tabling.table(folders, paper=paper), format)
+
+
+def demo(
+    *,
+    out: PathLike | None = None,
+    config: PathLike = "demo",
+    settings: Settings = None,
+    epochs: SupportsIndex | None = None,
+    seed: SupportsIndex | None = None,
+    device: str | None = None,
+) -> demonstrating.Demo:
+    """Train on generated pairs, for the estimate beside the true value and the control."""
+    recipe = recipe_from(config, settings, epochs=epochs, seed=seed)
+    return demonstrating.demo(recipe, path_or_none(out), working_device(device))
+
+
+def gaussian(
+    *,
+    rho: float | Sequence[float] = PAPER_RHOS,
+    estimators: Sequence[str] = ESTIMATORS,
+    steps: SupportsIndex = 3000,
+    seed: SupportsIndex = 0,
+    plot: PathLike | None = None,
+) -> sampling.Gaussians:
+    """The paper's Table 1, and with `plot` its Figure 2."""
+    if plot is not None:
+        check_plot_output(Path(plot))
+    rhos = [rho] if isinstance(rho, Real | float | int) else rho
+    result = sampling.gaussian(
+        [real_number("rho", value, -0.9999, 0.9999) for value in rhos],
+        [estimators] if isinstance(estimators, str) else estimators,
+        whole_number("steps", steps, 1),
+        whole_number("seed", seed, 0, 2**32 - 1),
+    )
+    if plot is not None:
+        save_plot(result, Path(plot))
+    return result
+
+
+def _opened(model: ModelLike, device: str | None, examples: SupportsIndex | None) -> Model:
+    return model if isinstance(model, Model) else load(model, device=device, examples=examples)

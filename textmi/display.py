@@ -1,0 +1,77 @@
+"""How a result shows itself: as blocks, which become plain text or HTML.
+
+`presentation` registers each result's blocks with `blocks_of`, so a result need not know of it.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import singledispatch
+from html import escape
+from typing import Any, NamedTuple
+
+from tabulate import tabulate
+
+from textmi.notice import Notice
+
+
+class Grid(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Lines = Sequence[tuple[str, str]]
+"""Each a label and its value."""
+Block = str | Grid | Lines
+
+
+@singledispatch
+def blocks_of(result: Any) -> list[Block]:
+    return [[(name, repr(value)) for name, value in vars(result).items()]]
+
+
+class Shown:
+    def __repr__(self) -> str:
+        return "\n".join([as_text(self), *warning_lines(warnings_of(self))])
+
+    def _repr_html_(self) -> str:
+        return "".join(map(_html, [*blocks_of(self), *warning_lines(warnings_of(self))]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON object that the command prints."""
+        return dict(vars(self))
+
+
+def warnings_of(result: object) -> Sequence[Notice]:
+    return getattr(result, "warnings", ())
+
+
+def warning_lines(notices: Iterable[Notice]) -> list[str]:
+    return [f"warning [{notice.code}]: {notice.message}" for notice in dict.fromkeys(notices)]
+
+
+def as_text(result: object) -> str:
+    """Without its warnings."""
+    return "\n\n".join(map(_text, blocks_of(result)))
+
+
+def grid_text(grid: Grid, style: str = "simple") -> str:
+    alignment = ["left", *["right"] * (len(grid.headings) - 1)]
+    return tabulate(grid.rows, grid.headings, style, disable_numparse=True, colalign=alignment)
+
+
+def _text(block: Block) -> str:
+    if isinstance(block, str):
+        return block
+    if isinstance(block, Grid):
+        return grid_text(block)
+    width = max(len(label) for label, _ in block)
+    return "\n".join(f"{label:<{width}}  {value}" for label, value in block)
+
+
+def _html(block: Block) -> str:
+    if isinstance(block, str):
+        return f'<p style="white-space: pre-wrap">{escape(block)}</p>'
+    if isinstance(block, Grid):
+        return str(grid_text(block, "html"))
+    return str(tabulate(block, (), "html", disable_numparse=True)).replace(
+        "<td>", '<td style="text-align: left">'
+    )

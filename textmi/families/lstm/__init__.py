@@ -1,0 +1,1 @@
+"""The paper's LSTM with Luong attention: the plain reference, and the tuned path."""

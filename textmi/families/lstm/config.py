@@ -1,0 +1,23 @@
+"""The LSTM's own settings. At their defaults it is the paper's model."""
+
+import math
+
+from pydantic import Field
+
+from textmi.families.seq2seq.config import Seq2SeqConfig
+
+
+class LSTMConfig(Seq2SeqConfig):
+    family: str = "lstm"
+    bridge: bool = True
+    shortcuts: bool = False
+    input_scale: float = Field(1.0, gt=0)
+    scaled_scores: bool = False
+    source_gates: bool = False
+    feed_scale: float = Field(1.0, ge=0)
+    memory_bias: float = Field(0.0, ge=0)
+    context_penalty: float = Field(0.0, ge=0)
+
+    @property
+    def score_scale(self) -> float:
+        return 1 / math.sqrt(self.width) if self.scaled_scores else 1.0

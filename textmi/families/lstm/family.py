@@ -1,0 +1,64 @@
+"""The LSTM as a family: which path computes it on which device, and its step-wise decoding."""
+
+import torch
+from torch import Tensor
+
+from textmi.families.lstm.config import LSTMConfig
+from textmi.families.lstm.dropout import NO_DROPOUT, Dropout
+from textmi.families.lstm.reference import LayerState, Memory, Network, State
+from textmi.families.lstm.tuned import TunedPath
+from textmi.families.seq2seq.family import Seq2SeqFamily
+from textmi.families.seq2seq.network import Decoding, Seq2Seq
+from textmi.tokens.batch import Batch
+from textmi.training.network import Noise, StepInputs
+
+
+class LSTMNetwork(Network, Seq2Seq):
+    def draw_noise(self, batch: Batch, generator: torch.Generator | None) -> Noise:
+        return Dropout.draw(batch, self.config.width, self.config.dropout, generator).noise
+
+    def training_loss(self, inputs: StepInputs, conditional: bool) -> Tensor:
+        batch, noise, shares = inputs
+        path: TunedPath | Network = self
+        if shares.is_cpu:
+            path = TunedPath(self)
+        elif self.config.gpu_tuned:
+            bf16 = not shares.is_cuda or torch.cuda.is_bf16_supported(including_emulation=False)
+            path = TunedPath(self, True, bf16)
+        return path.loss(batch, conditional, Dropout.of(noise), shares)
+
+    def nats(self, batch: Batch, conditional: bool) -> Tensor:
+        if batch.target.is_cpu or self.config.gpu_tuned:
+            return TunedPath(self).nats(batch, conditional)
+        return self(batch, conditional)
+
+    def start_decoding(self, sources: Batch) -> Decoding:
+        return _Decoding(self, self.encode(sources))
+
+
+class _Decoding:
+    def __init__(self, network: Network, memory: Memory) -> None:
+        self._network, self._memory = network, memory
+        self._state = network.first_state(len(memory.padding), memory)
+        self._output = torch.zeros_like(self._state.upper.hidden)
+
+    def log_q(self, tokens: Tensor) -> Tensor:
+        network = self._network
+        inputs = network.embed(tokens[:, -1], NO_DROPOUT.target)
+        self._output, self._state = network.decode_step(
+            inputs, self._output, self._state, self._memory
+        )
+        return network.logits(self._output).log_softmax(-1)
+
+    def keep(self, rows: Tensor) -> None:
+        self._output, self._state = self._output[rows], _pick(self._state, rows)
+        states, values, padding, last = self._memory
+        if len(rows) != len(padding):  # after that, a beam's hypotheses all have one source
+            self._memory = Memory(states[rows], values[rows], padding[rows], _pick(last, rows))
+
+
+def _pick(state: State, rows: Tensor) -> State:
+    return State(*(LayerState(layer.hidden[rows], layer.cell[rows]) for layer in state))
+
+
+LSTM = Seq2SeqFamily(LSTMConfig, LSTMNetwork)

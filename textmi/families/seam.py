@@ -1,0 +1,77 @@
+"""The fitting seam: a family turns settings and splits into a scorer, and saves and loads it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+import torch
+
+from textmi.config import Config
+from textmi.corpus.rows import Corpus
+from textmi.corpus.survey import survey
+from textmi.notice import Notice
+from textmi.seam import History, Scorer
+
+ItsConfig = TypeVar("ItsConfig", bound=Config)
+CHECKPOINT, SCRATCH = "checkpoint.safetensors", "scratch"
+"""A file and a folder for a family's unfinished work. Both are deleted when the run is whole."""
+
+
+@dataclass(frozen=True)
+class Job(Generic[ItsConfig]):
+    splits: Mapping[str, Corpus]
+    """`train`, `valid` and `test`."""
+    config: ItsConfig
+    device: torch.device
+    label: str = "training"
+    control_of: Path | None = None
+    """The run that this one is a control for, whose vocabularies it should keep."""
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {name: survey(corpus).fingerprint for name, corpus in self.splits.items()}
+
+    def usable_pairs(self, split: str) -> int:
+        return int(survey(self.splits[split]).usable.sum())
+
+
+@dataclass(frozen=True)
+class Fitted:
+    files: Sequence[Path]
+    """All that `load` reads. The run keeps their checksums."""
+    history: History = field(default_factory=list)
+    resumed_from_step: int = 0
+    too_long_training_pairs: int = 0
+    notices: Sequence[Notice] = ()
+
+
+class Family(Protocol[ItsConfig]):
+    config_type: type[ItsConfig]
+
+    def fit(self, job: Job[ItsConfig], folder: Path) -> Fitted:
+        """Train both roles into `folder`, from whatever an earlier call left there.
+
+        Under torchrun every rank calls it, and only the first should write.
+        """
+        ...
+
+    def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Scorer:
+        """Its signature names the tokens; the run adds the recipe, the data and the seed."""
+        ...
+
+
+class Model(Protocol):
+    """What can score a corpus: a run, or a pretrained model."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def files(self) -> Sequence[Path]:
+        """Its own, which no output may replace."""
+        ...
+
+    def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
+        """The scorer, and the corpus with any rows that it used up marked as skipped."""
+        ...

@@ -1,0 +1,13 @@
+"""The settings that every sequence-to-sequence family has."""
+
+from pydantic import Field
+
+from textmi.tokens.config import TokenConfig
+from textmi.training.config import TrainingConfig
+
+
+class Seq2SeqConfig(TrainingConfig, TokenConfig):
+    width: int = Field(128, ge=1, le=8192)
+    dropout: float = Field(0.0, ge=0, lt=1)
+    shared: bool = False
+    unigram_start: bool = False

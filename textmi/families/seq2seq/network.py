@@ -1,0 +1,34 @@
+"""What a sequence-to-sequence family's network must do, beyond being trained."""
+
+from abc import abstractmethod
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from textmi.tokens.batch import Batch
+from textmi.training.network import Trainable
+
+
+class Decoding(Protocol):
+    """q(X|Y) a token at a time, for N hypotheses. It starts with one for each source."""
+
+    def log_q(self, tokens: Tensor) -> Tensor:
+        """(N, V) for the token after `tokens` (N, t), which grow by one at each call."""
+        ...
+
+    def keep(self, rows: Tensor) -> None:
+        """Continue with these hypotheses, which may repeat."""
+        ...
+
+
+class Seq2Seq(Trainable):
+    """q(X) without a source, and q(X|Y) with one."""
+
+    output_bias: nn.Parameter
+
+    @abstractmethod
+    def nats(self, batch: Batch, conditional: bool) -> Tensor:
+        """(T, B): -ln q of each target token and 0 for padding, in full precision."""
+
+    @abstractmethod
+    def start_decoding(self, sources: Batch) -> Decoding: ...

@@ -1,0 +1,46 @@
+"""A known number of bits, planted in sentences that are otherwise unrelated."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from textmi.families.synthetic.generator import Generator, Lexicon
+from textmi.seam import Pair
+
+BITS_PER_WORD = 4
+
+
+class PlantedBits(Generator):
+    """Both sides open with the same random code, each in its own words.
+
+    The carriers' own probabilities are unknown and cancel, so they are given as 1: the PMI is
+    exact, the two cross-entropies are not. No carrier is used twice in one sample.
+    """
+
+    def __init__(self, sources: Sequence[str], targets: Sequence[str], code_words: int = 5) -> None:
+        self._carriers, self._code_words = (sources, targets), code_words
+        self._lexicons = (Lexicon(2**BITS_PER_WORD, "qxz"), Lexicon(2**BITS_PER_WORD, "jkv"))
+
+    @property
+    def mi_bits(self) -> float:
+        return float(BITS_PER_WORD * self._code_words)
+
+    def sample(self, pairs: int, rng: np.random.Generator) -> list[Pair]:
+        codes = rng.integers(2**BITS_PER_WORD, size=(pairs, self._code_words))
+        sources, targets = (
+            [
+                f"{lexicon.text(code)} {carriers[pick]}".strip()
+                for code, pick in zip(codes, rng.choice(len(carriers), pairs, False), strict=True)
+            ]
+            for lexicon, carriers in zip(self._lexicons, self._carriers, strict=True)
+        )
+        return list(zip(sources, targets, strict=True))
+
+    def probabilities(
+        self, source: list[str], target: list[str]
+    ) -> tuple[list[float], list[float]]:
+        count = self._code_words
+        ys, xs = self._lexicons[0].ids(source[:count]), self._lexicons[1].ids(target[:count])
+        rest = [1.0] * (len(target) - count + 1)
+        agree = [float(y == x) for y, x in zip(ys, xs, strict=True)]
+        return [2.0**-BITS_PER_WORD] * count + rest, agree + rest

@@ -1,0 +1,44 @@
+"""The contents, as a page."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from textmi.estimate.sanity import Sanity
+from textmi.presentation import results as text
+from textmi.presentation.report import charts
+from textmi.workflows.report import Contents
+
+SHOWN_WORDS = 120
+SHOWN_WORD_CHARACTERS = 80
+SHOWN_SOURCE_CHARACTERS = 800
+FULL_SHADE_BITS = 12.0
+
+
+def render(contents: Contents) -> str:
+    pages = Environment(
+        loader=PackageLoader("textmi.presentation.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    estimates, scores = contents.estimates, contents.scores
+    return pages.get_template("page.html").render(
+        contents=contents,
+        real=estimates["real"],
+        sanity=Sanity(estimates["real"], estimates.get("shuffled"), estimates["mismatched"]),
+        text=text,
+        shade=_shade,
+        shown_words=SHOWN_WORDS,
+        word_characters=SHOWN_WORD_CHARACTERS,
+        source_characters=SHOWN_SOURCE_CHARACTERS,
+        full_shade_bits=FULL_SHADE_BITS,
+        distribution=charts.distribution(scores.without_skips().pmi_bits, contents.mismatched_bits),
+        by_length=charts.by_length(scores),
+        by_position=charts.by_position(scores),
+        training_curves=contents.history and charts.training_curves(contents.history),
+    )
+
+
+def _shade(bits: float) -> str:
+    strength = min(1.0, abs(bits) / FULL_SHADE_BITS)
+    return f"{charts.BLUE if bits > 0 else charts.ORANGE}{round(140 * strength):02x}"

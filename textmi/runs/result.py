@@ -1,0 +1,63 @@
+"""`result.json`: what a training found."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from textmi.display import Shown
+from textmi.estimate.result import Estimate
+from textmi.files import write_json
+from textmi.notice import Notice
+from textmi.runs.layout import RESULT, read_as
+
+
+@dataclass(frozen=True)
+class Seeds:
+    seeds: list[int]
+    mi_bits: list[float]
+    mean_bits: float
+    sd_bits: float
+
+
+@dataclass(frozen=True, repr=False)
+class Trained(Shown):
+    estimate: Estimate
+    """On the test split."""
+    resumed_from_step: int = 0
+    seeds: Seeds | None = None
+    reverse: Estimate | None = None
+    run: str | None = None
+    """The folder, as the user named it. It is not stored, so that a run can be moved."""
+
+    @property
+    def direction_gap_bits(self) -> float | None:
+        return None if self.reverse is None else self.estimate.mi_bits - self.reverse.mi_bits
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self.estimate.warnings
+
+    def to_dict(self) -> dict[str, Any]:
+        optional = {
+            "resumed_from_step": self.resumed_from_step,
+            "seeds": self.seeds and asdict(self.seeds),
+            "reverse": self.reverse and self.reverse.to_dict(),
+            "direction_gap_bits": self.direction_gap_bits,
+            "run": self.run,
+        }
+        return self.estimate.to_dict() | {k: v for k, v in optional.items() if v is not None}
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / RESULT, replace(self, run=None).to_dict())
+
+
+@dataclass(frozen=True)
+class _BesideTheEstimate:
+    resumed_from_step: int = 0
+    seeds: Seeds | None = None
+    reverse: Estimate | None = None
+
+
+def read_result(folder: Path) -> Trained:
+    estimate = read_as(Estimate, folder / RESULT)
+    return Trained(estimate, **vars(read_as(_BesideTheEstimate, folder / RESULT)))

@@ -1,0 +1,50 @@
+"""A run's splits as text, which any family can train from again."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from textmi.corpus.rows import Corpus, Row, in_chunks
+from textmi.corpus.survey import skip_code, skip_reason
+from textmi.errors import TextmiError, option
+from textmi.runs.layout import SPLITS, reading
+from textmi.streams import write_stream
+
+_SCHEMA = pa.schema(
+    {
+        "source": pa.string(),
+        "target": pa.string(),
+        "line": pa.int64(),
+        "group": pa.string(),
+        "skip_code": pa.uint8(),
+    }
+)
+"""Format 1 has further columns, of one tokeniser's ids, which are not read."""
+
+
+def _path(folder: Path, name: str) -> Path:
+    return folder / SPLITS / f"{name}.arrow"
+
+
+def write_split(folder: Path, name: str, corpus: Corpus) -> None:
+    (folder / SPLITS).mkdir(parents=True, exist_ok=True)
+    chunks = ([(*row[:4], skip_code(row.skipped)) for row in rows] for rows in in_chunks(corpus))
+    write_stream(_path(folder, name), _SCHEMA, chunks)
+
+
+class StoredSplit(Corpus):
+    def __init__(self, folder: Path, name: str) -> None:
+        super().__init__(f"the {name} split", paths=[_path(folder, name)])
+        if not self.paths[0].exists():
+            raise TextmiError(
+                f"{folder} has no {name} split in its {SPLITS}/ folder. Restore it, or give "
+                f"{option('pairs')}."
+            )
+
+    def __iter__(self) -> Iterator[Row]:
+        with reading(self.paths[0]) as path, pa.OSFile(str(path)) as file:
+            for batch in pa.ipc.open_stream(file):
+                columns = batch.select(_SCHEMA.names).to_pydict().values()
+                for source, target, line, group, code in zip(*columns, strict=True):
+                    yield Row(source, target, line, group, skip_reason(code))

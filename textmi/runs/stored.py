@@ -1,0 +1,118 @@
+"""A finished run: what it has stored, and its models behind the seam."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from safetensors.numpy import load_file
+
+from textmi.combine.ranks import across_ranks
+from textmi.config import Config
+from textmi.corpus.rows import Corpus
+from textmi.errors import TextmiError, option
+from textmi.estimate.result import Estimate
+from textmi.estimate.sanity import Sanity
+from textmi.families import find_family
+from textmi.runs import layout
+from textmi.runs.manifest import read_config, read_manifest
+from textmi.runs.result import read_result
+from textmi.runs.splits import StoredSplit
+from textmi.runs.staging import partial_folder
+from textmi.seam import ROLES, Background, History, Pair, Scorer, TokenBits
+
+_EPOCH_KEYS = {"epoch", *(f"{part}_{role}_bits" for part in ("train", "valid") for role in ROLES)}
+
+
+@dataclass(frozen=True)
+class _WithBackground:
+    models: Scorer
+    background: Background
+
+    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
+        return self.models.token_bits(pairs)
+
+
+class StoredRun:
+    """Its models are loaded when they are first needed."""
+
+    def __init__(self, path: Path, device: torch.device) -> None:
+        _check_is_run(path)
+        self.folder, self.device = path.resolve(), device
+        self.manifest = read_manifest(path)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in self.folder.rglob("*") if path.suffix != ".html"]
+
+    @cached_property
+    def config(self) -> Config:
+        config = read_config(self.folder)
+        with layout.reading(self.folder / layout.CONFIG):
+            if config.settings_hash() != self.manifest.settings_hash:
+                raise ValueError("its settings are not those that the run was trained with")
+        return config
+
+    @property
+    def estimate(self) -> Estimate:
+        return read_result(self.folder).estimate
+
+    @property
+    def history(self) -> History:
+        epochs = layout.read_as(History, self.folder / layout.HISTORY)
+        with layout.reading(self.folder / layout.HISTORY):
+            if missing := {key for entry in epochs for key in _EPOCH_KEYS - entry.keys()}:
+                raise ValueError(f"an epoch has no {min(missing)}")
+        return epochs
+
+    @property
+    def sanity(self) -> Sanity | None:
+        path = self.folder / layout.SANITY
+        return layout.read_as(Sanity, path) if path.exists() else None
+
+    def split(self, name: str) -> Corpus:
+        return StoredSplit(self.folder, name)
+
+    @cached_property
+    def models(self) -> Scorer:
+        """As its family loads them, with whatever else that family's scorers can do."""
+        family = find_family(self.config.family)
+        self.manifest.verify_files(self.folder)
+        with layout.reading(self.folder / layout.MANIFEST):
+            return family.load(self.folder, self.config, self.device)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        own, config, manifest = self.models.background, self.config, self.manifest
+        with layout.reading(self.folder / layout.SEEN) as path:
+            trained_on = load_file(path)["pair_hashes"].view("<u8")
+        background = replace(
+            own,
+            signature=(
+                f"recipe:{config.recipe}-{manifest.settings_hash}|{own.signature}"
+                f"|train:{manifest.data['train']}|valid:{manifest.data['valid']}|seed:{config.seed}"
+            ),
+            trained_on=trained_on,
+            familiar_bits_per_character=manifest.familiar_bits_per_character,
+            notices=(*own.notices, *manifest.notices),
+        )
+        return across_ranks(_WithBackground(self.models, background))
+
+    def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
+        return self.scorer, corpus
+
+
+def _check_is_run(folder: Path) -> None:
+    if (folder / layout.MANIFEST).exists() or (folder / layout.SEEN).exists():
+        return
+    if partial_folder(folder).exists():
+        raise TextmiError(
+            f"{folder} has not finished training. Train again with {option('resume', True)}."
+        )
+    problem = f"it has no {layout.MANIFEST}" if folder.exists() else "it does not exist"
+    raise TextmiError(f"{folder} is not a run: {problem}. Give a folder that `textmi train` wrote.")

@@ -1,0 +1,89 @@
+"""Padded, time-major batches of token ids, and how pairs are grouped into them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from textmi.tokens.vocabulary import END_ID
+
+Ids = Sequence[int] | NDArray[np.integer]
+MAX_STRETCH = 4
+
+
+@dataclass(frozen=True)
+class Batch:
+    """B pairs, padded to S source and T target tokens. Each text ends in END_ID."""
+
+    source: Tensor  # (S, B)
+    source_lengths: Tensor  # (B,)
+    target: Tensor  # (T, B)
+    scored: Tensor  # (T, B): 1 for a real target token, 0 for padding
+
+    @classmethod
+    def of(cls, sources: Sequence[Ids], targets: Sequence[Ids], multiple: int = 1) -> Self:
+        """End each text, then pad each side to a `multiple` of tokens."""
+        source, source_lengths = _pad(sources, multiple)
+        target, target_lengths = _pad(targets, multiple)
+        scored = torch.arange(len(target))[:, None] < target_lengths
+        return cls(source, source_lengths, target, scored.float())
+
+    @property
+    def previous(self) -> Tensor:
+        """(T, B): the token before each target token. END_ID also opens a text."""
+        return torch.cat([torch.full_like(self.target[:1], END_ID), self.target[:-1]])
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(part.to(device, non_blocking=True) for part in vars(self).values()))
+
+    def pin_memory(self) -> "Batch":
+        return Batch(*(part.pin_memory() for part in vars(self).values()))
+
+
+def _pad(texts: Sequence[Ids], multiple: int) -> tuple[Tensor, Tensor]:
+    lengths = np.array([len(text) + 1 for text in texts])
+    padded = np.full((-(-lengths.max() // multiple) * multiple, len(texts)), END_ID, np.int64)
+    for column, text in enumerate(texts):
+        padded[: len(text), column] = text
+    return torch.from_numpy(padded), torch.from_numpy(lengths)
+
+
+def batches_by_length(
+    source_lengths: NDArray[np.integer],
+    target_lengths: NDArray[np.integer],
+    *,
+    max_tokens: int,
+    max_pairs: int,
+    min_pairs: int = 1,
+    rng: np.random.Generator | None = None,
+) -> list[NDArray[np.intp]]:
+    """Row numbers of each batch, with little padding; `rng` breaks ties and shuffles the batches.
+
+    A batch holds at most `max_tokens` padded target tokens and twice as many source tokens,
+    unless a single pair is larger. To reach `min_pairs` it may hold MAX_STRETCH times that.
+    """
+    source_lengths, target_lengths = (
+        source_lengths.astype(np.int16),
+        target_lengths.astype(np.int16),
+    )
+    order = np.arange(len(target_lengths)) if rng is None else rng.permutation(len(target_lengths))
+    # Sources are sorted upwards at even target lengths and downwards at odd ones, so a batch that
+    # spans two target lengths does not mix the longest sources with the shortest.
+    zigzag = np.where(target_lengths % 2 == 0, source_lengths, -source_lengths)
+    order = order[np.lexsort((zigzag[order], target_lengths[order]))]
+    widths = np.maximum(target_lengths + 1, (source_lengths + 2) // 2)[order]
+    batches = []
+    start = 0
+    while start < len(order):
+        most = max(min_pairs, max_tokens // int(widths[start]) + 1)
+        candidates = widths[start : start + min(max_pairs, most)]
+        padded_tokens = np.maximum.accumulate(candidates) * np.arange(1, len(candidates) + 1)
+        stretched = min(min_pairs, int(np.count_nonzero(padded_tokens <= MAX_STRETCH * max_tokens)))
+        size = max(1, stretched, int(np.count_nonzero(padded_tokens <= max_tokens)))
+        batches.append(order[start : start + size])
+        start += size
+    return batches if rng is None else [batches[i] for i in rng.permutation(len(batches))]

@@ -1,0 +1,100 @@
+"""Matrix products, by whichever of torch's two CPU libraries is faster for them.
+
+oneDNN is twice as fast as torch's default, MKL, on recent AMD processors. On Intel ones it wins
+only with weights that outgrow the cache. The choice is never timed, so that runs are repeatable.
+"""
+
+import math
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+# Below this many multiplications, the call costs more than it saves.
+ONEDNN_FROM_MULTIPLICATIONS = 1 << 20
+LARGE_WEIGHTS = 1 << 20
+# Only AMD's processors have SSE4a.
+IS_AMD = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get("sse4a")
+_spare_tables: deque[NDArray[np.float32]] = deque(maxlen=2)  # one for each role
+
+
+def _suits_onednn(weight: Tensor, rows: int) -> bool:
+    return (
+        weight.device.type == "cpu"
+        and weight.dtype == torch.float32
+        and weight.numel() * rows >= ONEDNN_FROM_MULTIPLICATIONS
+        and torch.backends.mkldnn.is_available()
+    )
+
+
+def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """inputs @ weight.T + bias, with no gradient."""
+    if not (IS_AMD and _suits_onednn(weight, len(inputs))):
+        return torch.nn.functional.linear(inputs, weight, bias)
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+
+
+def repeated_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
+    """x -> x @ weight.T for many small x, with the weight laid out for that once."""
+    large = weight.is_cpu and weight.numel() >= LARGE_WEIGHTS
+    costly_to_turn = large and weight.is_contiguous()
+    if (IS_AMD or costly_to_turn) and _suits_onednn(weight, rows):
+        packed = torch.ops.mkldnn._reorder_linear_weight.default(weight, rows)
+        multiply = torch.ops.mkldnn._linear_pointwise.default
+        return lambda x: multiply(x, packed, None, "none", [], "")
+    turned = weight.t().contiguous() if weight.is_cpu else weight.t()
+    if not large:
+        return lambda x: x.mm(turned)
+    # Memory sets the pace here, and each thread reads fastest from an unbroken block of its own.
+    blocks = turned.unflatten(0, (math.gcd(len(turned), torch.get_num_threads()), -1))
+    return lambda x: x.unflatten(1, blocks.shape[:2]).transpose(0, 1).bmm(blocks).sum(0)
+
+
+def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
+    """One product for the whole sequence, in place of one per step."""
+    return product(output_gradients.flatten(0, -2).t(), inputs.flatten(0, -2).t())
+
+
+def add_weight_gradient(total: Tensor, output_gradients: Tensor, inputs: Tensor) -> None:
+    if total.dtype == inputs.dtype and not (IS_AMD and _suits_onednn(total, len(inputs))):
+        total.addmm_(output_gradients.t(), inputs)
+    else:
+        total.add_(weight_gradient(inputs, output_gradients).t())
+
+
+def zeros_like(table: Tensor) -> Tensor:
+    """Zeros in the memory of an earlier result that has since been freed.
+
+    Fresh memory for a large table is faulted in page by page, which takes up to a third of a step.
+    """
+    if not (table.is_cpu and table.dtype == torch.float32):
+        return torch.zeros_like(table)
+    try:
+        memory = _spare_tables.pop()
+    except IndexError:
+        memory = np.empty(0, np.float32)
+    if memory.size != table.numel():
+        memory = np.empty(table.numel(), np.float32)
+    lent = memory.reshape(table.shape)
+    weakref.finalize(lent, _spare_tables.append, memory)
+    return torch.from_numpy(lent).zero_()
+
+
+class Linear(torch.autograd.Function):
+    """`product` with its gradients."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, d_outputs: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        inputs, weight = ctx.saved_tensors
+        d_bias = d_outputs.sum(0) if ctx.needs_input_grad[2] else None
+        return product(d_outputs, weight.t()), weight_gradient(d_outputs, inputs), d_bias

@@ -1,0 +1,1 @@
+"""One module a job. Each takes opened corpora and models, and returns a typed result."""

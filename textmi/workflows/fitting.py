@@ -1,0 +1,121 @@
+"""One job in one folder: store, fit, score. Called again, it picks up where it stopped."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from textmi.corpus.survey import count_skips, survey
+from textmi.devices import process_rank, wait_for_processes
+from textmi.errors import TextmiError, option
+from textmi.estimate import cautions
+from textmi.estimate.difference import summarise
+from textmi.estimate.result import Estimate
+from textmi.estimate.scores import score_corpus
+from textmi.families import find_family
+from textmi.families.seam import CHECKPOINT, SCRATCH, Fitted, Job
+from textmi.files import write_json
+from textmi.notice import Notice
+from textmi.runs import layout
+from textmi.runs.manifest import Manifest, checksums, read_config, read_manifest, write_config
+from textmi.runs.result import Trained, read_result
+from textmi.runs.splits import write_split
+from textmi.runs.stored import StoredRun
+from textmi.tensors import save_tensors
+
+SMALL_TRAINING_PAIRS = 1000
+
+
+def check_same_job(folder: Path, job: Job[Any]) -> None:
+    stored_data: dict[Any, str] = read_manifest(folder).data
+    stored, wanted = read_config(folder).modelling_choices(), job.config.modelling_choices()
+    changes = [
+        f"{key} was {stored[key]!r} and is now {wanted[key]!r}"
+        for key in wanted
+        if stored.get(key, wanted[key]) != wanted[key]
+    ]
+    if data := [name for name, mark in job.fingerprints.items() if stored_data[name] != mark]:
+        changes.append(f"the data has changed ({', '.join(data)})")
+    if changes:
+        raise TextmiError(
+            f"Cannot resume {folder}: {'; '.join(changes)}. Restore that, or start again with "
+            f"{option('overwrite', True)} or another {option('out')}."
+        )
+
+
+def fit(folder: Path, job: Job[Any]) -> Estimate:
+    """Returns the test split's estimate."""
+    started, finished = ((folder / name).exists() for name in (layout.MANIFEST, layout.RESULT))
+    if started:
+        check_same_job(folder, job)
+    wait_for_processes()
+    if finished:
+        return read_result(folder).estimate
+    lead = process_rank() == 0
+    if lead:
+        for left_by_a_kill in folder.rglob(".*tmp*"):
+            left_by_a_kill.unlink()
+        if not started:
+            store_job(folder, job)
+    wait_for_processes()
+    with torch.inference_mode(False), torch.enable_grad():
+        fitted = find_family(job.config.family).fit(job, folder)
+    if lead:
+        _record(folder, job, fitted)
+    wait_for_processes()
+    estimate = _test_estimate(folder, job, fitted)
+    if lead:
+        Trained(estimate, fitted.resumed_from_step).write(folder)
+        (folder / CHECKPOINT).unlink(missing_ok=True)
+        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
+    return estimate
+
+
+def store_job(folder: Path, job: Job[Any]) -> None:
+    """The manifest is written last, and marks this as done."""
+    for name, corpus in job.splits.items():
+        write_split(folder, name, corpus)
+    seen = np.sort(survey(job.splits["train"]).pair_hashes)
+    save_tensors(folder / layout.SEEN, {"pair_hashes": torch.from_numpy(seen.view(np.int64))})
+    write_config(folder, job.config)
+    Manifest(data=job.fingerprints, settings_hash=job.config.settings_hash()).write(folder)
+
+
+def _record(folder: Path, job: Job[Any], fitted: Fitted) -> None:
+    write_json(folder / layout.HISTORY, fitted.history)
+    manifest = read_manifest(folder)
+    manifest.notices = [*_about_size(job.usable_pairs("train")), *fitted.notices]
+    manifest.sha256 = checksums(folder, [*fitted.files, folder / layout.SEEN])
+    manifest.write(folder)
+
+
+def _test_estimate(folder: Path, job: Job[Any], fitted: Fitted) -> Estimate:
+    """The validation split is scored first, to learn what text of the run's own kind costs."""
+    run, train = StoredRun(folder, job.device), survey(job.splits["train"])
+    valid = score_corpus(run.scorer, job.splits["valid"])
+    run.manifest.familiar_bits_per_character = valid.without_skips().bits_per_character
+    del run.scorer  # it is made again with that figure
+    wait_for_processes()
+    if process_rank() == 0:
+        run.manifest.write(folder)
+    notices = [notice for corpus in job.splits.values() for notice in corpus.notices]
+    too_long = Counter(too_long=fitted.too_long_training_pairs)
+    in_train = Counter(count_skips(train.skip_codes)) + too_long
+    in_valid = Counter(count_skips(valid.records["skip_code"]))
+    notices += cautions.about_skips(in_train, len(train), "the pairs of the train split")
+    notices += cautions.about_skips(in_valid, len(valid.records), "the pairs of the valid split")
+    scores = score_corpus(run.scorer, job.splits["test"])
+    return summarise(scores, run.scorer.background, notices, in_train + in_valid)
+
+
+def _about_size(pairs: int) -> Iterator[Notice]:
+    if pairs < SMALL_TRAINING_PAIRS:
+        yield Notice(
+            "small_sample",
+            f"The training sample is small ({pairs} pairs), so the models will miss most of the "
+            "dependence. Use thousands of pairs, or score with a pretrained model (hf:NAME).",
+        )

@@ -1,0 +1,114 @@
+"""What a report shows. Its size does not grow with the corpus."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.corpus.rows import Corpus
+from textmi.corpus.views import random_rows, subset
+from textmi.display import Shown
+from textmi.estimate.difference import summarise
+from textmi.estimate.mismatch import mismatched_scores
+from textmi.estimate.result import Estimate
+from textmi.estimate.scores import PairScores, row_bits
+from textmi.estimate.words import word_bits
+from textmi.families.seam import Model
+from textmi.files import check_output
+from textmi.notice import Notice
+from textmi.runs.stored import StoredRun
+from textmi.seam import Scorer
+from textmi.workflows.score import scored
+
+MISMATCHED_PAIRS = 5000
+SHOWN_PAIRS = 6
+
+
+class ShownPair(NamedTuple):
+    line: int
+    source: str
+    words: list[tuple[str, float]]
+    """With their PMI. The last, "", is the end of the sequence."""
+    pmi_bits: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contents:
+    model_name: str
+    corpus_name: str
+    estimates: Mapping[str, Estimate]
+    """`real` and `mismatched`; and `shuffled` where the run has one."""
+    history: list[dict[str, float]]
+    scores: PairScores
+    mismatched_bits: NDArray[np.float64]
+    highest: list[ShownPair]
+    lowest: list[ShownPair]
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Shown):
+    estimate: Estimate
+    path: Path
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self.estimate.warnings
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.estimate.to_dict() | {"report": str(self.path)}
+
+
+def gather_report(model: Model, given: Corpus, out: Path, *, own_test_split: bool) -> Contents:
+    check_output(out, [*given.paths, *model.files])
+    run = model if isinstance(model, StoredRun) else None
+    scorer, corpus, scores, real = scored(model, given)
+    estimates = {}
+    if run and own_test_split:
+        # Only the training saw what was skipped in the other splits.
+        real = replace(real, warnings=tuple(dict.fromkeys(run.estimate.warnings + real.warnings)))
+        if (checked := run.sanity) and checked.shuffled:
+            estimates["shuffled"] = checked.shuffled
+    mismatched = mismatched_scores(scorer, corpus, random_rows(scores.scored, MISMATCHED_PAIRS))
+    highest, lowest = extreme_pairs(scorer, corpus, scores)
+    return Contents(
+        model_name=model.name,
+        corpus_name=_without_folders(corpus),
+        estimates=estimates
+        | {"real": real, "mismatched": summarise(mismatched, scorer.background)},
+        history=run.history if run else [],
+        scores=scores,
+        mismatched_bits=mismatched.without_skips().pmi_bits,
+        highest=highest,
+        lowest=lowest,
+    )
+
+
+def _without_folders(corpus: Corpus) -> str:
+    """The page is made to be sent on."""
+    name = corpus.name
+    for path in corpus.paths:
+        name = name.replace(str(path), path.name)
+    return name
+
+
+def extreme_pairs(
+    scorer: Scorer, corpus: Corpus, scores: PairScores
+) -> tuple[list[ShownPair], list[ShownPair]]:
+    """The highest and the lowest, each from the extreme inwards, with no pair twice."""
+    rows = np.flatnonzero(scores.scored)
+    rows = rows[np.unique(scores.survey.pair_hashes[rows], return_index=True)[1]]
+    rows = rows[scores.pmi_bits[rows].argsort()]
+    chosen = np.zeros(len(scores.scored), bool)
+    chosen[rows[:SHOWN_PAIRS]] = chosen[rows[-SHOWN_PAIRS:]] = True
+    texts = list(subset(corpus, chosen))
+    shown = [
+        ShownPair(row.line, row.source, word_bits(row.target, bits), bits.pmi_bits)
+        for row, bits in zip(texts, row_bits(scorer, texts), strict=True)
+        if bits
+    ]
+    shown.sort(key=lambda pair: pair.pmi_bits)
+    half = len(shown) // 2
+    return shown[half:][::-1], shown[:half]

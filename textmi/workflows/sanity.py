@@ -1,0 +1,86 @@
+"""The controls for a model: by retraining on its own splits, or by scoring another corpus."""
+
+from dataclasses import replace
+from typing import Any
+
+from textmi.corpus.opening import SPLITS
+from textmi.corpus.rows import Corpus
+from textmi.corpus.shuffling import shuffled
+from textmi.devices import process_rank
+from textmi.errors import Interrupted
+from textmi.estimate.difference import summarise
+from textmi.estimate.mismatch import mismatched_scores
+from textmi.estimate.result import Estimate
+from textmi.estimate.sanity import DOSE_PERCENTS, Sanity, as_control, judge_dose
+from textmi.families.seam import Job, Model
+from textmi.files import write_json
+from textmi.runs import layout, staging
+from textmi.runs.stored import StoredRun
+from textmi.seam import Scorer
+from textmi.workflows.fitting import fit
+from textmi.workflows.score import scored
+
+
+def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
+    control = None
+    if not isinstance(model, StoredRun):  # it learns from the corpus itself, so needs no training
+        control = as_control(scored(model, shuffled(corpus, seed=1)).estimate)
+    real = scored(model, corpus)
+    return Sanity(real.estimate, control, _mismatched(real.scorer, real.corpus))
+
+
+def check_by_retraining(run: StoredRun, *, dose: bool) -> Sanity:
+    """Stores the result in the run."""
+    with staging.locked(run.folder):
+        job, real = stored_job(run), run.estimate
+        try:
+            by_percent = {
+                percent: real if percent == 100 else _control(run, job, percent)
+                for percent in (DOSE_PERCENTS if dose else (0,))
+            }
+        except Interrupted as stop:
+            raise Interrupted(f"{stop} The same command continues from there.") from None
+        result = Sanity(
+            real,
+            by_percent[0],
+            _mismatched(run.scorer, job.splits["test"]),
+            tuple(judge_dose(p / 100, e, real) for p, e in by_percent.items() if dose),
+        )
+        if process_rank() == 0:
+            write_json(run.folder / layout.SANITY, result.to_dict())
+    return result
+
+
+def stored_job(run: StoredRun) -> Job[Any]:
+    splits = {name: run.split(name) for name in SPLITS}
+    job = Job(splits, run.config, run.device, control_of=run.folder)
+    with layout.reading(run.folder / layout.SPLITS):
+        if job.fingerprints != run.manifest.data:
+            raise ValueError("its pairs are not those that the run was trained on")
+    return job
+
+
+def _mismatched(scorer: Scorer, corpus: Corpus) -> Estimate:
+    return as_control(summarise(mismatched_scores(scorer, corpus), scorer.background))
+
+
+def _control(run: StoredRun, real: Job[Any], intact_percent: int) -> Estimate:
+    splits = {
+        name: shuffled(corpus, real.config.split_seed + number, intact_percent / 100)
+        for number, (name, corpus) in enumerate(real.splits.items())
+    }
+    label = f"{intact_percent}% intact" if intact_percent else "shuffled control"
+    return _retrained(run, f"intact-{intact_percent}", replace(real, splits=splits, label=label))
+
+
+def _retrained(run: StoredRun, name: str, job: Job[Any]) -> Estimate:
+    """Trained once: afterwards only its estimate is kept."""
+    work = run.folder / layout.CONTROLS / name
+    kept = work.with_suffix(".json")
+    if kept.exists():
+        return layout.read_as(Estimate, kept)
+    estimate = as_control(fit(work, job))
+    if process_rank() == 0:
+        write_json(kept, estimate.to_dict())
+    staging.discard(work)
+    return estimate

@@ -1,0 +1,151 @@
+"""The estimate on a corpus, with each pair's bits."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.corpus.rows import Corpus
+from textmi.corpus.survey import skip_reason
+from textmi.corpus.writing import check_table_output
+from textmi.devices import wait_for_processes
+from textmi.display import Shown
+from textmi.errors import Interrupted, option
+from textmi.estimate.breakdown import estimates_by, label_rows
+from textmi.estimate.collapse import about_collapse
+from textmi.estimate.contrastive import Contrastive, contrastive_bound
+from textmi.estimate.difference import summarise
+from textmi.estimate.journal import Journal
+from textmi.estimate.result import Estimate
+from textmi.estimate.scores import PairScores, score_corpus, score_words
+from textmi.families.seam import Model
+from textmi.frames import data_frame
+from textmi.notice import Notice
+from textmi.progress import is_lead_process
+from textmi.seam import Scorer
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass(frozen=True, repr=False)
+class Scores(Shown):
+    """The arrays have one entry for each input pair, in order, with NaN for a skipped one."""
+
+    estimate: Estimate
+    pmi_bits: NDArray[np.float64]
+    h_x_bits: NDArray[np.float64]
+    h_x_given_y_bits: NDArray[np.float64]
+    words: list[list[str] | None] | None = None
+    word_bits: list[list[float] | None] | None = None
+    by: dict[str, Estimate] | None = None
+    contrastive: Contrastive | None = None
+    _columns: dict[str, Any] = field(default_factory=dict)
+    _index: Any = None
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self.estimate.warnings
+
+    def to_dict(self) -> dict[str, Any]:
+        result = self.estimate.to_dict()
+        if self.contrastive:
+            result["contrastive"] = dict(vars(self.contrastive))
+        if self.by:
+            result["by"] = {label: part.to_dict() for label, part in self.by.items()}
+        return result
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The columns of a per-pair file, on the input's own index."""
+        columns = {
+            name: getattr(self, name) for name in ("pmi_bits", "h_x_bits", "h_x_given_y_bits")
+        }
+        columns |= self._columns
+        if "skipped" in columns:
+            columns["tokens"] = np.ma.masked_equal(columns["tokens"], 0)
+            columns["skipped"] = [skip_reason(code) for code in columns["skipped"].tolist()]
+        return data_frame(columns, self._index)
+
+
+@dataclass(frozen=True, repr=False)
+class Shard(Shown):
+    shard: str
+    rows: int
+    folder: str
+
+
+class Scored(NamedTuple):
+    """What the other workflows start from."""
+
+    scorer: Scorer
+    corpus: Corpus
+    scores: PairScores
+    estimate: Estimate
+
+
+def scored(model: Model, corpus: Corpus) -> Scored:
+    return scored_by(*model.scorer_for(corpus))
+
+
+def scored_by(scorer: Scorer, corpus: Corpus, scores: PairScores | None = None) -> Scored:
+    scores = scores or score_corpus(scorer, corpus)
+    notices = [*corpus.notices, *about_collapse(scores, corpus)]
+    return Scored(scorer, corpus, scores, summarise(scores, scorer.background, notices))
+
+
+def score(
+    model: Model,
+    given: Corpus,
+    *,
+    out: Path | None,
+    words: bool,
+    by: str | None,
+    contrastive: bool,
+    resume: bool,
+) -> Scores:
+    """With `out`, words go only into that file, so that memory stays flat."""
+    if out:
+        check_table_output(out, [*given.paths, *model.files])
+    scorer, corpus = model.scorer_for(given)
+    labels = label_rows(corpus, by) if by else None
+    by_word: dict[str, Any] = {}
+    if out:
+        scores = _write_pairs(Journal(out, scorer, corpus, words=words, resume=resume))
+    elif words:
+        scores, by_word = score_words(scorer, corpus)
+    else:
+        scores = score_corpus(scorer, corpus)
+    records = scores.records
+    return Scores(
+        scored_by(scorer, corpus, scores).estimate,
+        scores.pmi_bits,
+        records["h_x_bits"].astype(np.float64),
+        records["h_x_given_y_bits"].astype(np.float64),
+        by_word.get("words"),
+        by_word.get("word_bits"),
+        estimates_by(labels, scores, scorer.background) if labels else None,
+        contrastive_bound(scorer, corpus, scores) if contrastive else None,
+        {"tokens": records["tokens"], "skipped": records["skip_code"], **by_word},
+        given.index,
+    )
+
+
+def score_shard(
+    model: Model, corpus: Corpus, out: Path, shard: int, shards: int, *, words: bool
+) -> Shard:
+    check_table_output(out, [*corpus.paths, *model.files])
+    journal = Journal(out, *model.scorer_for(corpus), words=words, resume=True)
+    return Shard(f"{shard}/{shards}", journal.score_shard(shard, shards), str(journal.folder))
+
+
+def _write_pairs(journal: Journal) -> PairScores:
+    try:
+        scores = journal.score_all()
+    except KeyboardInterrupt:
+        raise Interrupted(f"To continue, add {option('resume', True)}.") from None
+    wait_for_processes()
+    if is_lead_process():
+        journal.finish(scores)
+    return scores

@@ -1,0 +1,103 @@
+"""From a corpus and a recipe to a finished run folder."""
+
+import shutil
+import statistics
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from textmi.corpus.rows import Corpus
+from textmi.corpus.splitting import complete_splits
+from textmi.corpus.survey import survey
+from textmi.corpus.views import reversed_pairs
+from textmi.devices import process_count, process_rank, wait_for_processes
+from textmi.errors import Interrupted, TextmiError, option
+from textmi.estimate.result import Estimate
+from textmi.families.seam import CHECKPOINT, Job
+from textmi.recipes import Recipe
+from textmi.runs import destination, layout, staging
+from textmi.runs.result import Seeds, read_result
+from textmi.workflows.fitting import check_same_job, fit
+
+
+def plan_job(given: Mapping[str, Corpus], recipe: Recipe, device: torch.device) -> Job[Any]:
+    """Reads and checks all of the input, and settles the splits and the config."""
+    for corpus in given.values():
+        survey(corpus)
+    splits = complete_splits(given, recipe.config_for(0))
+    facts = survey(splits["train"])
+    characters = int(facts.target_characters[facts.usable].sum(dtype=np.int64))
+    # Copies teach a model nothing new, so a corpus's size is that of its distinct pairs.
+    distinct_share = len(np.unique(facts.pair_hashes[facts.usable])) / facts.usable.sum()
+    return Job(splits, recipe.config_for(round(characters * distinct_share)), device)
+
+
+def train(
+    job: Job[Any],
+    out: Path | None,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    seeds: int = 1,
+    both_directions: bool = False,
+) -> Path:
+    if out is None and (resume or process_count() > 1):
+        raise TextmiError(
+            f"Name the run's folder with {option('out')}, so that it can be found again."
+        )
+    if resume and overwrite:
+        raise TextmiError(
+            f"{option('resume')} continues a run and {option('overwrite')} replaces it. Choose one."
+        )
+    out = out or destination.new_folder_name(job.config.recipe)
+    inputs = [path for corpus in job.splits.values() for path in corpus.paths]
+    with staging.locked(out):
+        destination.check_destination(out, inputs, resume=resume, overwrite=overwrite)
+        folder = staging.partial_folder(out)
+        if resume and layout.is_run(out) and not folder.exists():
+            check_same_job(out, job)
+            _fit_with_repeats(out, job, seeds, both_directions)
+            return out
+        if not (resume and (folder / layout.MANIFEST).exists()):
+            staging.discard(folder)
+        try:
+            _fit_with_repeats(folder, job, seeds, both_directions)
+        except Interrupted as stop:
+            again = f"{option('resume', True)} {option('out', str(out))}"
+            raise Interrupted(f"{stop} To continue, add {again}") from None
+        except TextmiError:
+            if not (resume or any(folder.rglob(CHECKPOINT)) or (folder / layout.RESULT).exists()):
+                shutil.rmtree(folder, ignore_errors=True)  # nothing in it is worth keeping
+            raise
+        destination.publish(out)
+    return out
+
+
+def _fit_with_repeats(folder: Path, job: Job[Any], seeds: int, both_directions: bool) -> None:
+    """The repeats show the model error that no interval covers."""
+    estimate = fit(folder, job)
+    repeats: dict[str, Any] = {}
+    if seeds > 1:
+        repeats["seeds"] = _other_seeds(folder / layout.REPEATS, job, estimate, seeds)
+    if both_directions:
+        # The same config serves both directions, so that the gap between them is fair.
+        splits = {name: reversed_pairs(corpus) for name, corpus in job.splits.items()}
+        reverse = replace(job, splits=splits, label="reverse")
+        repeats["reverse"] = fit(folder / layout.REPEATS / "reverse", reverse)
+    if repeats and process_rank() == 0:
+        replace(read_result(folder), **repeats).write(folder)
+    wait_for_processes()
+
+
+def _other_seeds(folder: Path, job: Job[Any], first: Estimate, count: int) -> Seeds:
+    seeds = [(job.config.seed + step) % 2**32 for step in range(count)]
+    bits = [first.mi_bits]
+    for seed in seeds[1:]:
+        config = job.config.model_copy(update={"seed": seed})
+        repeat = replace(job, config=config, label=f"seed {seed}")
+        bits.append(fit(folder / f"seed-{seed}", repeat).mi_bits)
+    return Seeds(seeds, bits, statistics.fmean(bits), statistics.stdev(bits))

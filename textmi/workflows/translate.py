@@ -1,0 +1,71 @@
+"""Generating from q(X|Y), with BLEU and chrF where there are targets to judge it by."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from textmi.corpus.rows import Corpus, in_chunks
+from textmi.display import Shown
+from textmi.errors import TextmiError
+from textmi.families.seam import Model
+from textmi.files import check_output, write_bytes
+from textmi.notice import Notice
+from textmi.progress import progress_bar
+from textmi.runs.stored import StoredRun
+from textmi.seam import Translator
+
+
+@dataclass(frozen=True, repr=False)
+class Translated(Shown):
+    translations: list[str]
+    """One for each source. Blank where it was empty or over the length limit."""
+    not_translated: int
+    warnings: tuple[Notice, ...]
+    out: Path | None
+    bleu: float | None = None
+    bleu_signature: str | None = None
+    chrf: float | None = None
+    chrf_signature: str | None = None
+
+    @property
+    def sources(self) -> int:
+        return len(self.translations)
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = ["sources", "not_translated"]
+        keys += [] if self.bleu is None else ["bleu", "bleu_signature", "chrf", "chrf_signature"]
+        keys += [] if self.out else ["translations"]
+        return {key: getattr(self, key) for key in keys}
+
+
+def translate(model: Model, corpus: Corpus, beam: int, out: Path | None) -> Translated:
+    if not (isinstance(model, StoredRun) and isinstance(model.models, Translator)):
+        raise TextmiError(f"{model.name} can score text but not write it. Use another model.")
+    if out:
+        check_output(out, [*corpus.paths, *model.files])
+    rows = list(corpus)
+    found = [
+        line
+        for chunk in in_chunks(progress_bar("translating", "sources", rows))
+        for line in model.models.translate([row.source for row in chunk], beam)
+    ]
+    lines = [line or "" for line in found]
+    notices = list(corpus.notices)
+    if skipped := found.count(None):
+        message = f"{skipped:,} sources are empty or over the length limit; their lines are blank."
+        notices.append(Notice("not_translated", message))
+    judged = [(line, row.target) for line, row in zip(lines, rows, strict=True) if row.target]
+    metrics = _metrics(*map(list, zip(*judged, strict=True))) if judged else {}
+    if out:
+        write_bytes(out, "".join(f"{line}\n" for line in lines).encode())
+    return Translated(lines, skipped, tuple(notices), out, **metrics)
+
+
+def _metrics(hypotheses: list[str], references: list[str]) -> dict[str, Any]:
+    from sacrebleu.metrics import BLEU, CHRF
+
+    result: dict[str, Any] = {}
+    for name, metric in (("bleu", BLEU(force=True)), ("chrf", CHRF())):
+        result[name] = metric.corpus_score(hypotheses, [references]).score
+        result[f"{name}_signature"] = str(metric.get_signature())
+    return result
