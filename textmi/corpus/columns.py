@@ -108,10 +108,11 @@ def unlikely_texts(
             and all(map(_LABEL.fullmatch, values))
             and any(len(distinct[rival]) > len(values) for rival in rivals)
         ):
+            shown = ", ".join(map(repr, sorted(values)))
             yield Notice(
                 "few_distinct_texts",
                 f"{where}: the column {name!r} was taken as the {side}, but its first rows have "
-                f"too few distinct values to be a text ({', '.join(sorted(values))}). The other "
+                f"too few distinct values to be a text ({shown}). The other "
                 f"columns are {', '.join(map(repr, others[:30]))}. Choose with --{side}-column.",
             )
 

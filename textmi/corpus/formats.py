@@ -123,12 +123,19 @@ def _open_table(file: InputFile, options: ReadOptions, first_shard: Corpus | Non
         raise TextmiError(f"{file.name} holds one side. Give the source's file, then the target's.")
     if file.format in ("xls", "ods", "numbers"):
         raise TextmiError(f"{file.name} cannot be read. Save it as .xlsx or .csv.")
-    if file.format in (*_TABBED, *_PLAIN, "csv") or has_columns(file, BARS):
+    if file.format in (*_TABBED, *_PLAIN, "csv") or _has_bars(file):
         return DelimitedFile(file, options, first_shard)
     raise TextmiError(
         f"{file.name}: cannot tell its format from its name. Give two line-aligned files (source, "
         f"then target), or pass {option('format')} with an ending such as tsv, csv, jsonl or tmx."
     )
+
+
+def _has_bars(file: InputFile) -> bool:
+    try:
+        return has_columns(file, BARS)
+    except TextmiError:  # not text at all, so its name is the thing to speak of
+        return False
 
 
 def _open_aligned(files: Sequence[InputFile], options: ReadOptions) -> Corpus:
