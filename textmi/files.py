@@ -9,8 +9,16 @@ from typing import Any
 
 from textmi.errors import TextmiError
 
-_RUN_NAMES = ("run.json", "config.toml", "result.json", "history.json", "sanity.json")
-_RUN_PATTERNS = ("source-tokens.*", "target-tokens.*", "splits/*.arrow", "checkpoint.safetensors")
+_RUN_NAMES: tuple[str, ...] = (
+    "run.json",
+    "config.toml",
+    "result.json",
+    "history.json",
+    "sanity.json",
+)
+_RUN_NAMES += ("seen.safetensors", "checkpoint.safetensors", "controls", "repeats")
+_RUN_PATTERNS: tuple[str, ...] = ("source-tokens.*", "target-tokens.*", "splits/*.arrow")
+_RUN_PATTERNS += ("controls/**/*", "repeats/**/*")
 
 
 @contextmanager
@@ -50,14 +58,14 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
     A folder among the inputs is one whose every file is read.
     """
     real = Path(os.path.realpath(output))
+    for folder in real.parents:
+        if real in own_files_of_run(folder):
+            raise TextmiError(f"{output} is a file of the run {folder}. Name a new file.")
     for given in inputs:
         if _is_same(real, given):
             raise TextmiError(f"{output} is also an input or another output. Name a new file.")
         if _is_same(real.parent, given):
             raise TextmiError(f"{output} lies in the input folder {given}. Write it elsewhere.")
-    for folder in real.parents:
-        if real in own_files_of_run(folder):
-            raise TextmiError(f"{output} is a file of the run {folder}. Name a new file.")
     if os.path.lexists(real) and not real.is_file():
         raise TextmiError(f"{output} is not an ordinary file. Name a file to write.")
     if not real.parent.is_dir():
@@ -71,11 +79,11 @@ def own_files_of_run(folder: Path) -> set[Path]:
     try:
         hashed = [*read_json(folder / "run.json")["sha256"]]
     except (OSError, ValueError, KeyError, TypeError):
-        return set()
-    # An unfinished run's manifest does not list its weights and tokens yet.
-    patterns = [*_RUN_PATTERNS, *(() if hashed else ("*.safetensors",))]
+        if not os.path.lexists(folder / "seen.safetensors"):  # else a run that is damaged
+            return set()
+        hashed = []
     named = {folder / name for name in (*_RUN_NAMES, *hashed)}
-    return named | {path for pattern in patterns for path in folder.glob(pattern)}
+    return named | {path for pattern in _RUN_PATTERNS for path in folder.glob(pattern)}
 
 
 def _is_same(real: Path, other: Path) -> bool:

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import signal
 import sys
 import threading
@@ -20,6 +19,7 @@ from textmi.cli import (
     train,
     translate,
 )
+from textmi.cli.pipes import outliving_readers
 from textmi.errors import TextmiError, on_command_line
 from textmi.version import __version__
 
@@ -49,19 +49,35 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """A word left over after `--out a` is that flag's second value.
+
+    To declare several values would let the flag swallow a CORPUS that follows it.
+    """
+    parser, words = make_parser(), list(argv)
+    left_over = parser.parse_known_args(words)[1]
+    flags = ["--encoding", *(["--out", "--removed"] if words[:1] == ["filter"] else [])]
+    for place in range(len(words) - 1, 1, -1):
+        is_value = words[place] in left_over and not words[place].startswith("-")
+        if is_value and words[place - 2] in flags:
+            words.insert(place, words[place - 2])
+    return parser.parse_args(words)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    arguments = make_parser().parse_args(argv)
     if argv is None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with outliving_readers():
+        return _run(parse(sys.argv[1:] if argv is None else argv))
+
+
+def _run(arguments: argparse.Namespace) -> int:
     try:
         with on_command_line():
             status = arguments.run(arguments)
         sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return 0
     except TextmiError as error:
         print(f"textmi: {error}", file=sys.stderr)
         return BAD_INPUT

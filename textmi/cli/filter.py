@@ -15,8 +15,22 @@ from textmi.cli.reading import add_corpus
 def add_arguments(parser: ArgumentParser) -> None:
     add_corpus(parser)
     add = parser.add_argument
-    add("--out", type=Path, required=True, metavar="FILE", help=".jsonl, .tsv, .csv or .parquet")
-    add("--removed", type=Path, metavar="FILE", help="the other rows, with scores and reasons")
+    add(
+        "--out",
+        type=Path,
+        action="append",
+        required=True,
+        metavar="FILE",
+        help="a table (.jsonl, .tsv, .csv, .parquet, .json), a file of the input's own format, or "
+        "two files for two aligned ones",
+    )
+    add(
+        "--removed",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="the other rows, with scores and reasons",
+    )
     add("--drop-copies", action="store_true", help="remove targets that repeat their source")
     rule = parser.add_mutually_exclusive_group().add_argument
     rule("--keep-share", type=float, metavar="S", help="keep the best share S")
@@ -34,4 +48,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    common.show(arguments, textmi.filter_pairs(arguments.corpus, **common.keywords(arguments)))
+    given = common.keywords(arguments)
+    given |= {name: given[name][0] for name in ("out", "removed") if len(given.get(name, ())) == 1}
+    common.show(arguments, textmi.filter_pairs(arguments.corpus, **given))

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser
 
 CORPUS_HELP = (
-    "two line-aligned files (source, then target), a table (.tsv, .csv, .jsonl, .parquet; "
-    "- for standard input), a prepared folder, or hf:NAME"
+    "two line-aligned files (source, then target), a table or its shards (.tsv, .csv, .jsonl, "
+    ".json, .parquet, .xlsx, .tmx, .xliff, .xml, .zip; - for standard input), a folder, or hf:NAME"
 )
 
 
@@ -13,11 +13,16 @@ def add_corpus(parser: ArgumentParser, *, optional: bool = False, split: bool = 
         "corpus", metavar="CORPUS", nargs="*" if optional else "+", help=CORPUS_HELP
     )
     add = parser.add_argument_group("reading a corpus").add_argument
-    add("--source-column", metavar="COLUMN", help="a name, a dotted path, or a position from 1")
-    add("--target-column", metavar="COLUMN", help="likewise")
+    add(
+        "--source-column",
+        action="append",
+        metavar="COLUMN",
+        help="a name, a dotted path, or a position from 1; repeat it to join columns",
+    )
+    add("--target-column", metavar="COLUMN", help="a name, a dotted path, or a position from 1")
     add("--group", metavar="COLUMN", help="pairs that belong together (default: `group`, if any)")
     add("--header", action="store_true", help="the table's first row names its columns")
-    add("--encoding", default="utf-8", help="of the text files (default: utf-8)")
+    add("--encoding", action="append", help="of all the files, or one for each (default: utf-8)")
     add("--delimiter", help="between a table's cells, where that is not evident")
     add("--format", help="the file ending to assume, such as tsv, csv or jsonl.gz")
     add("--skip-bad-rows", action="store_true", help="count unreadable rows instead of stopping")

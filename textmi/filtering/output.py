@@ -31,7 +31,7 @@ ADDED_COLUMNS: dict[str, type] = {"index": int, "pmi_bits": float, "reason": str
 RAW_COLUMN = "raw"
 """Of a removed row that gave no fields: what stood in the file."""
 
-Output = Path | Sequence[Path]
+Output = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One file, or a source's and a target's."""
 
 
@@ -40,7 +40,7 @@ class RowWriter:
 
     def __init__(self, corpus: Corpus, kept: Output, removed: Output | None) -> None:
         self._corpus = corpus
-        self._kept, self._removed = _as_paths(kept), _as_paths(removed)
+        self._kept, self._removed = as_paths(kept), as_paths(removed)
         self.notices: list[Notice] = []
         outputs = [paths for paths in (self._kept, self._removed) if paths]
         self._survey([_table_path(corpus, paths) for paths in outputs if not self._copies(paths)])
@@ -159,8 +159,8 @@ class RowWriter:
         return self._free_name(f"textmi_{name}") if name in self._columns else name
 
 
-def _as_paths(output: Output | None) -> list[Path]:
-    return [output] if isinstance(output, Path) else list(output or ())
+def as_paths(output: Output | None) -> list[Path]:
+    return [*map(Path, [output] if isinstance(output, str | os.PathLike) else output or ())]
 
 
 def _table_path(corpus: Corpus, paths: Sequence[Path]) -> Path:

@@ -1,11 +1,13 @@
 """Where a run may be written, and how it takes that place."""
 
+import os
 import shutil
 from datetime import datetime
 from pathlib import Path
 
 from textmi.devices import process_rank, wait_for_processes
 from textmi.errors import TextmiError, option
+from textmi.files import own_files_of_run
 from textmi.runs.layout import SPLITS, is_run
 from textmi.runs.staging import partial_folder, set_aside
 
@@ -42,7 +44,23 @@ def publish(out: Path) -> None:
     wait_for_processes()
     if process_rank() == 0:
         out = out.resolve()
+        _carry_over_additions(out, partial_folder(out))
         old = set_aside(out)
         partial_folder(out).rename(out)
         shutil.rmtree(old, ignore_errors=True)
     wait_for_processes()
+
+
+def _carry_over_additions(old: Path, new: Path) -> None:
+    """What a user put in a run's folder. Copied, so that a kill at any moment loses nothing."""
+    old_own, new_own = own_files_of_run(old), own_files_of_run(new)
+    for path in sorted(old.rglob("*")):
+        if path in old_own or (path.is_dir() and not path.is_symlink()):
+            continue
+        copy = new / path.relative_to(old)
+        if copy in new_own:
+            copy = copy.with_name(f"{copy.name}.old")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(copy):  # from an attempt that was cut short
+            copy.unlink()
+        shutil.copy2(path, copy, follow_symlinks=False)

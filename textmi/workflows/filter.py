@@ -8,13 +8,13 @@ from pathlib import Path
 
 from textmi.corpus.rows import Corpus
 from textmi.corpus.survey import survey
-from textmi.corpus.writing import check_table_output
 from textmi.devices import process_count
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.families.seam import Model
+from textmi.files import check_output
 from textmi.filtering.decision import decide, find_copies
 from textmi.filtering.outcome import Filtered, summarise_filter
-from textmi.filtering.output import RowWriter
+from textmi.filtering.output import Output, RowWriter, as_paths
 from textmi.filtering.threshold import choose_threshold
 from textmi.progress import is_lead_process
 from textmi.workflows.crossfit import CrossFitting
@@ -29,16 +29,21 @@ class Rule:
 
 
 def filter_corpus(
-    corpus: Corpus, model: Model | CrossFitting, rule: Rule, out: Path | None, removed: Path | None
+    corpus: Corpus,
+    model: Model | CrossFitting,
+    rule: Rule,
+    out: Output | None,
+    removed: Output | None,
 ) -> Filtered:
     """With `CrossFitting` for a model, it trains on the corpus itself."""
-    writer = _checked_writer(corpus, model, out, removed)
+    kept = as_paths(out)
+    writer = _checked_writer(corpus, model, kept, as_paths(removed))
     copies = find_copies(corpus)
     dropped = copies & rule.drop_copies
     with ExitStack() as stack:
         if isinstance(model, CrossFitting):
             # Beside the output, the same command finds the trainings again.
-            beside = out.with_name(f".{out.name}.training") if out else None
+            beside = kept[0].with_name(f".{kept[0].name}.training") if kept else None
             work = beside or Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="textmi-"))
             )
@@ -62,14 +67,14 @@ def filter_corpus(
 
 
 def _checked_writer(
-    corpus: Corpus, model: Model | CrossFitting, out: Path | None, removed: Path | None
+    corpus: Corpus, model: Model | CrossFitting, kept: list[Path], removed: list[Path]
 ) -> RowWriter | None:
-    if out is None:
+    if not kept:
         if removed or process_count() > 1:
             raise TextmiError(f"Name a file for the kept rows too, with {option('out')}.")
         return None
     inputs = [*corpus.paths, *(() if isinstance(model, CrossFitting) else model.files)]
-    check_table_output(out, inputs)
-    if removed:
-        check_table_output(removed, [*inputs, out])
-    return RowWriter(corpus, out, removed)
+    for output in (*kept, *removed):
+        check_output(output, inputs)
+        inputs.append(output)
+    return RowWriter(corpus, kept, removed)
