@@ -7,34 +7,48 @@ After a change to the package or its recipes, they are trained afresh.
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from common import of_this_code, parser_for, read_split, show
 from matplotlib.figure import Figure
 
 import textmi
-from textmi.families.synthetic.generator import Generator
 from textmi.families.synthetic.markov import MarkovSummary
-from textmi.families.synthetic.planted import PlantedBits
+from textmi.families.synthetic.planted import PlantedBits, SharedName
+from textmi.families.synthetic.third_text import PartlyGiven, SumOfBoth
 from textmi.families.synthetic.topic import HiddenTopic
 from textmi.families.synthetic.translation import NoisyTranslation
+from textmi.seam import Example
 
 VALID_PAIRS, TEST_PAIRS = 1000, 5000
 
 
+class Truth(Protocol):
+    @property
+    def mi_bits(self) -> float: ...
+
+    def sample(self, pairs: int, rng: np.random.Generator) -> Sequence[Sequence[str | None]]: ...
+
+
 class Case(NamedTuple):
-    family: Callable[[Path], Generator]
+    truth: Callable[[Path], Truth]
     train_pairs: int = 30_000
     copies: int = 1
+    tuned_on: bool = True
+    """If not, run it only on a finished recipe, and change nothing for its sake."""
 
 
-def planted(code_words: int) -> Callable[[Path], Generator]:
-    def family(data: Path) -> Generator:
-        sources, targets = zip(*read_split(data / "multi30k", "train"), strict=True)
-        return PlantedBits(sources, targets, code_words)
+def captions(data: Path) -> tuple[Sequence[str], ...]:
+    """In German, English and French."""
+    return tuple(
+        [text for text, _ in read_split(data / "multi30k", "train", (language, "en"))]
+        for language in ("de", "en", "fr")
+    )
 
-    return family
+
+def planted(code_words: int) -> Callable[[Path], Truth]:
+    return lambda data: PlantedBits(captions(data)[0], captions(data)[1], code_words)
 
 
 CASES = {
@@ -42,34 +56,42 @@ CASES = {
     "planted-0-copies": Case(planted(0), 5000, copies=3),
     "planted-20": Case(planted(5), 15_000),
     "topic": Case(lambda _: HiddenTopic()),
-    # This family is kept out of all tuning. Run it only on a finished recipe.
-    "summary": Case(lambda _: MarkovSummary()),
+    "summary": Case(lambda _: MarkovSummary(), tuned_on=False),
     "translation": Case(lambda _: NoisyTranslation()),
     "translation-long": Case(lambda _: NoisyTranslation(300, range(8, 11))),
     "translation-longest": Case(lambda _: NoisyTranslation(300, range(14, 18))),
+    "name": Case(
+        lambda data: SharedName(captions(data)[0], captions(data)[1]), 6000, tuned_on=False
+    ),
+    "given-half": Case(lambda data: PartlyGiven(captions(data), 2), 6000, tuned_on=False),
+    "given-all": Case(lambda data: PartlyGiven(captions(data), 4), 6000, tuned_on=False),
+    "given-sum": Case(lambda data: SumOfBoth(captions(data)), 6000),
 }
 
 
-def measure(name: str, recipe: str, data: Path, out: Path) -> dict[str, Any]:
+def measure(name: str, recipe: str, seed: int, data: Path, out: Path) -> dict[str, Any]:
     case = CASES[name]
-    family = case.family(data)
-    pairs = family.sample(TEST_PAIRS + VALID_PAIRS + case.train_pairs, np.random.default_rng(1))
-    test, valid = pairs[:TEST_PAIRS], pairs[TEST_PAIRS : -case.train_pairs]
+    truth = case.truth(data)
+    sample = truth.sample(TEST_PAIRS + VALID_PAIRS + case.train_pairs, np.random.default_rng(1))
+    rows = [dict(zip(Example._fields, texts, strict=False)) for texts in sample]
     estimate = textmi.train(
-        pairs[-case.train_pairs :] * case.copies,
-        valid=valid,
-        test=test,
+        rows[-case.train_pairs :] * case.copies,
+        valid=rows[TEST_PAIRS : -case.train_pairs],
+        test=rows[:TEST_PAIRS],
+        given_column="given" if "given" in rows[0] else None,
         config=recipe,
-        out=out / f"{name}-{recipe}",
+        seed=seed,
+        out=out / f"{name}-{Path(recipe).stem}-{seed}",
         resume=True,
     ).estimate
     return {
         "case": name,
         "recipe": recipe,
-        "true_bits": family.mi_bits,
-        "exact_on_test_bits": float(np.mean([b.pmi_bits for b in family.token_bits(test) if b])),
+        "seed": seed,
+        "tuned_on": case.tuned_on,
+        "true_bits": truth.mi_bits,
         "mi_bits": estimate.mi_bits,
-        "error_bits": estimate.mi_bits - family.mi_bits,
+        "error_bits": estimate.mi_bits - truth.mi_bits,
         "h_x_bits": estimate.h_x_bits,
         "h_x_given_y_bits": estimate.h_x_given_y_bits,
     }
@@ -98,15 +120,17 @@ def draw(rows: Sequence[dict[str, Any]], path: Path) -> None:
 
 def main() -> None:
     parser = parser_for(__doc__, CASES)
-    parser.add_argument("--recipes", nargs="+", default=["default", "shared"])
+    parser.add_argument("--recipes", nargs="+", default=["default", "plain", "shared"])
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("checkpoints/calibration"))
     parser.add_argument("--plot", type=Path, metavar="FILE")
     arguments = parser.parse_args()
     out = of_this_code(arguments.out)
     rows = [
-        measure(name, recipe, arguments.data, out)
+        measure(name, recipe, seed, arguments.data, out)
         for name in arguments.cases or CASES
         for recipe in arguments.recipes
+        for seed in range(arguments.seeds)
     ]
     if arguments.plot:
         draw(rows, arguments.plot)

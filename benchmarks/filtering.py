@@ -19,7 +19,7 @@ from textmi.estimate.scores import score_corpus
 from textmi.filtering.decision import find_copies
 from textmi.recipes import Recipe
 from textmi.seam import Pair
-from textmi.workflows.crossfit import HELDOUT_PAIRS, CrossFitting
+from textmi.workflows.crossfit import HELDOUT_PAIRS, RECIPE, CrossFitting
 
 NOISE_SHARES = {"multi30k": 0.2, "multi30k-clean": 0.0, "iwslt14": 0.2, "iwslt14-short": 0.2}
 CASES = (*NOISE_SHARES, "peers")
@@ -56,7 +56,7 @@ def noisy_multi30k(data: Path, splits: Sequence[str], share: float) -> tuple[lis
 def self_trained(data: Path, pairs: list[Pair], work: Path) -> Scores:
     """Trained as `filter --drop-copies` trains, on a corpus of which 20% is noise of all kinds."""
     corpus = as_corpus(noisy_multi30k(data, ["train"], 0.2)[0])
-    recipe = Recipe("default", {"heldout_max_pairs": HELDOUT_PAIRS})
+    recipe = Recipe(RECIPE, {"heldout_max_pairs": HELDOUT_PAIRS})
     fitting = CrossFitting(recipe=recipe, device=choose_device(None))
     return score_corpus(fitting.fit(corpus, ~find_copies(corpus), work), as_corpus(pairs)).pmi_bits
 

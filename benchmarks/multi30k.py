@@ -15,6 +15,7 @@ import textmi
 
 SHARES = {"quarter": 0.25, "half": 0.5, "all": 1.0}
 CASES = (*SHARES, "mismatched")
+RECIPE = "plain"
 OUT = Path("checkpoints/multi30k-sizes")
 
 
@@ -23,7 +24,13 @@ def trained(data: Path, out: Path, size: str) -> textmi.Run:
     rows = np.random.default_rng(0).permutation(len(train))[: round(SHARES[size] * len(train))]
     pairs = [train[row] for row in sorted(rows)]
     return textmi.train(
-        pairs, valid=valid, test=test, out=out / size, resume=True, both_directions=True
+        pairs,
+        config=RECIPE,
+        valid=valid,
+        test=test,
+        out=out / size,
+        resume=True,
+        both_directions=True,
     )
 
 

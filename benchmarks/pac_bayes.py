@@ -2,6 +2,7 @@
 
 It bounds the loss of noisy copies of the weights, not the cross-entropy that the run reports.
 The noisy training loss is a Monte Carlo mean, and the tokeniser is taken as given.
+Copying is left out.
 """
 
 import copy
@@ -19,7 +20,7 @@ from textmi.estimate.bounds import bounded_loss
 from textmi.families.lstm.config import LSTMConfig
 from textmi.families.lstm.family import LSTM
 from textmi.families.seq2seq.network import Seq2Seq
-from textmi.families.seq2seq.scorer import sequence_bits
+from textmi.families.seq2seq.role import Item, Role
 from textmi.runs.stored import StoredRun
 from textmi.seam import CONDITIONAL, MARGINAL
 from textmi.tokens.store import TokenisedSplit, write_tokens
@@ -51,6 +52,8 @@ def noisy(network: Seq2Seq, sigma: float) -> Seq2Seq:
 def bounds(run: StoredRun, scratch: Path) -> Iterator[dict[str, Any]]:
     if not isinstance(config := run.config, LSTMConfig):
         raise SystemExit(f"This bound is computed for the LSTM, and not for a {config.family}.")
+    if run.manifest.given:
+        raise SystemExit("This bound is computed for runs with no third text.")
     scorer = LSTM.load(run.folder, config, run.device)
     tokeniser, limit_bits = scorer.tokeniser, scorer.background.max_sequence_bits or math.inf
     write_tokens(scratch, run.split("train"), tokeniser, config.max_tokens)
@@ -58,7 +61,10 @@ def bounds(run: StoredRun, scratch: Path) -> Iterator[dict[str, Any]]:
     rows = np.arange(len(train))
     uniform_bits = float(train.target_lengths.mean() + 1) * math.log2(tokeniser.target_size)
     torch.manual_seed(0)
-    for role, network in ((MARGINAL, scorer.marginal), (CONDITIONAL, scorer.conditional)):
+    for role, network in (
+        (MARGINAL, scorer.marginal.network),
+        (CONDITIONAL, scorer.conditional.network),
+    ):
         # The prior may not depend on the data, so it is the weights before `unigram_start`.
         reads = config.shared or role == CONDITIONAL
         prior = LSTM.network(config, tokeniser.target_size, tokeniser.total_size, reads)
@@ -70,8 +76,10 @@ def bounds(run: StoredRun, scratch: Path) -> Iterator[dict[str, Any]]:
             samples = (train.ids(rng.choice(rows, PAIRS_A_DRAW)) for _ in range(DRAWS))
             bits = [
                 by_token.sum()
-                for texts in samples
-                for by_token in sequence_bits(noisy(network, sigma), *texts, role == CONDITIONAL)
+                for sources, targets in samples
+                for by_token in Role(noisy(network, sigma), role == CONDITIONAL).bits(
+                    list(map(Item, targets, sources))
+                )
             ]
             losses, max_loss_bits = bounded_loss(np.array(bits), limit_bits)
             bound = bound_bits(losses.mean(), max_loss_bits, len(rows), distance, sigma, DELTA)

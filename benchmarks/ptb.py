@@ -14,7 +14,7 @@ from common import existing, lstm_config, parser_for, show, tokenised
 from textmi.cli.common import parse_settings
 from textmi.devices import choose_device
 from textmi.families.lstm.family import LSTM
-from textmi.families.seq2seq.scorer import mean_bits
+from textmi.families.seq2seq.family import mean_bits
 from textmi.seam import MARGINAL
 
 PAPER_PERPLEXITY = 72.26

@@ -16,7 +16,7 @@ from quality import TARGET_BITS, Race
 from steps import Stepper, Texts, best_flops, forward_flop, target_tokens
 
 from textmi.families.lstm.config import LSTMConfig
-from textmi.families.seq2seq.scorer import sequence_bits
+from textmi.families.seq2seq.role import Item, Role
 from textmi.tokens.batch import batches_by_length
 from textmi.tokens.tokeniser import Tokeniser
 
@@ -78,7 +78,7 @@ def score(data: Path, peer: Peer, repeats: int) -> list[Repeat]:
     ours, results = build_both(peer, SMALL), []
     for _ in range(repeats):
         started = time.perf_counter()
-        sequence_bits(ours.network, ours.table_rows(sources), targets, conditional=True)
+        Role(ours.network, True).bits(list(map(Item, targets, ours.table_rows(sources))))
         seconds = time.perf_counter() - started, peer.ask("score", *texts).seconds
         results.append(Repeat(*seconds, target_tokens([texts]), forward_flop(SMALL, [texts])))
     return results

@@ -11,6 +11,7 @@ from textmi.corpus.opening import open_corpus
 from textmi.corpus.rows import ReadOptions
 from textmi.families.lstm.config import LSTMConfig
 from textmi.families.lstm.family import LSTMNetwork
+from textmi.families.seq2seq.role import Item, Role
 from textmi.families.synthetic.translation import NoisyTranslation
 from textmi.tokens.batch import Batch
 
@@ -51,11 +52,11 @@ def read_pairs(*paths, **options):
     return [row[:2] for row in corpus_of(list(paths), **options) if not row.skipped]
 
 
-def random_network(target_size=7, total_size=11, dtype=torch.float64, **settings):
+def random_network(target_size=7, total_size=11, dtype=torch.float64, has_given=False, **settings):
     """With weights large enough that every one of them matters."""
     torch.manual_seed(0)
     config = LSTMConfig(**{"width": 6} | settings)
-    network = LSTMNetwork(config, target_size, total_size).to(dtype)
+    network = LSTMNetwork(config, target_size, total_size, True, has_given).to(dtype)
     for weight in network.parameters():
         torch.nn.init.normal_(weight, std=1.5 / config.width**0.5)
     return network
@@ -68,3 +69,16 @@ def random_batch(pairs=5, target_size=7, total_size=11, longest=7):
         for size in (total_size, target_size)
     )
     return Batch.of(sources, targets)
+
+
+def sequence_bits(network, sources, targets, conditional, head=None):
+    return Role(network, conditional, head).bits(list(map(Item, targets, sources, sources)))
+
+
+def unrelated_pairs(count, seed=1):
+    sources, targets = (generated_pairs(count, seed + side) for side in (0, 100))
+    return [(one[0], other[1]) for one, other in zip(sources, targets, strict=True)]
+
+
+def codes(result):
+    return {warning.code for warning in result.warnings}

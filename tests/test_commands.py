@@ -38,7 +38,7 @@ def test_help_imports_nothing_slow():
 
 
 def test_the_demo_comes_near_the_truth_and_its_control_near_zero(cli, monkeypatch):
-    monkeypatch.setattr(demo, "SPLIT_PAIRS", {"train": 6000, "valid": 100, "test": 1000})
+    monkeypatch.setattr(demo, "SPLIT_PAIRS", {"train": 5000, "valid": 100, "test": 600})
     result = cli("demo", "--set", "batch_tokens=400", "--json").json
     assert {*result} & {*result["shuffled"]} >= ESTIMATE_KEYS
     assert result["mi_bits"] == pytest.approx(result["true_mi_bits"], rel=0.08)
@@ -92,6 +92,8 @@ def test_word_bits_sum_to_the_pairs(cli, trained):
     for (_, target), row in zip(rows, read_jsonl("s.jsonl"), strict=True):
         assert row["words"] == [*target.split(), ""]
         assert sum(row["word_bits"]) == pytest.approx(row["pmi_bits"], abs=1e-3)
+        for role in ("h_x_bits", "h_x_given_y_bits"):
+            assert sum(row[f"word_{role}"]) == pytest.approx(row[role], abs=1e-3)
 
 
 def test_an_estimate_for_each_value_of_a_column(cli, trained):
@@ -179,7 +181,8 @@ def test_sanity_passes_and_the_dose_curve_rises_under_its_ceiling(cli):
     ]
     stored = Path("run/controls/intact-0.json")
     for control_bits, meaning in ((-9.0, "probably low"), (9.0, "inflated")):
-        stored.write_text(json.dumps(json.loads(stored.read_text()) | {"mi_bits": control_bits}))
+        control = {"mi_bits": control_bits, "ci95_bits": [control_bits - 1, control_bits + 1]}
+        stored.write_text(json.dumps(json.loads(stored.read_text()) | control))
         failed = cli("sanity", "run")
         assert failed.status == 1
         assert "FAILED" in failed.out and meaning in failed.out

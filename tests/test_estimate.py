@@ -5,18 +5,20 @@ import math
 import numpy as np
 import pytest
 from scipy import stats
-from support import FAMILY, corpus_of, generated_pairs
+from support import FAMILY, codes, corpus_of, generated_pairs
 
 from textmi.corpus.survey import Survey
 from textmi.estimate import bounds
 from textmi.estimate.collapse import find_collapse
-from textmi.estimate.comparison import compare_corpora, compare_models
-from textmi.estimate.contrastive import from_critic
+from textmi.estimate.comparison import Side, compare_sides
+from textmi.estimate.contrastive import contrastive_bound, from_critic
 from textmi.estimate.difference import summarise
 from textmi.estimate.interval import grouped_mean
 from textmi.estimate.mixture import fit_mixture
+from textmi.estimate.pairing import Pairing, Shape
 from textmi.estimate.scores import RECORD, PairScores, score_corpus
 from textmi.families.synthetic.topic import HiddenTopic
+from textmi.seam import TokenBits
 
 TRIALS = 1000
 TOPIC = HiddenTopic(facets=4)
@@ -78,16 +80,48 @@ def test_without_groups_it_is_students_interval_and_welchs_test(pool):
     assert mean(one).minus(mean(other)).p_value == pytest.approx(welch.pvalue)
 
 
-@pytest.mark.parametrize("paired", [True, False])
-def test_compare_finds_a_false_difference_5_times_in_100(pool, paired):
+@pytest.mark.parametrize("shared", ["pairs", "targets", "sources", None])
+def test_compare_finds_a_false_difference_5_times_in_100(pool, shared):
     rng, found = np.random.default_rng(0), 0
+    pairing = shared and Pairing(shared, np.arange(200), np.arange(200))
     for _ in range(TRIALS):
-        shared = rng.choice(pool, 200)
-        sides = (shared + rng.normal(size=200) if paired else rng.choice(pool, 200) for _ in "ab")
-        scores = tuple(map(as_scores, sides))
-        compare = compare_models if paired else compare_corpora
-        found += compare(scores, *map(estimate_of, scores)).p_value < 0.05
+        common = rng.choice(pool, 200)
+        both = [
+            as_scores(common + rng.normal(size=200) if shared else rng.choice(pool, 200))
+            for _ in "ab"
+        ]
+        if shared == "targets":  # one run's q(X) happened to train worse
+            both[0].records["h_x_bits"] += 0.5
+        sides = (Side(scores, estimate_of(scores), Shape(40, 0)) for scores in both)
+        found += compare_sides(*sides, pairing).p_value < 0.05
     assert 0.03 <= found / TRIALS <= 0.07
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_a_weak_model_is_not_taken_for_a_noisy_corpus(share):
+    """Its PMI is 7 ± 12 bits on related pairs, and -16 ± 12 on unrelated ones."""
+    rng = np.random.default_rng(0)
+    scores = as_scores(rng.normal(np.where(rng.random(4000) < share, -16, 7), 12))
+    assert fit_mixture(scores.pmi_bits).unrelated_share > share + 0.1
+    found = summarise(scores, FAMILY.background, mismatched_median_bits=lambda: -16)
+    assert found.unrelated_share_is_ceiling and "many_unrelated" not in codes(found)
+    assert share <= found.unrelated_share < share + 0.07
+
+
+def test_the_contrastive_bound_stays_under_the_entropy_of_repeated_targets():
+    chances = [0.95, *[0.05 / 40] * 40]
+    draws = np.random.default_rng(0).choice(41, 4000, p=chances)
+    corpus = corpus_of([(str(n), str(n)) for n in draws])
+
+    class Exact:
+        def token_bits(self, examples):
+            return [
+                TokenBits(-np.log2([chances[int(x)]]), np.array([0.0 if x == y else 99.0]), [1])
+                for y, x, _ in examples
+            ]
+
+    found = contrastive_bound(Exact(), corpus, score_corpus(Exact(), corpus))
+    assert 0.1 < found.bound_bits < stats.entropy(chances, base=2)
 
 
 @pytest.mark.parametrize("share", [0, 0.2, 0.5])

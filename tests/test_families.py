@@ -46,3 +46,15 @@ def test_it_filters():
 def test_it_has_its_own_keys():
     with pytest.raises(textmi.TextmiError, match="'width' is not a config key"):
         textmi.train(PAIRS, settings={"family": "bigram", "width": 8})
+
+
+def test_families_on_one_corpus_are_listed_best_first():
+    splits = {"valid": PAIRS[1000:1050], "test": PAIRS[1050:1200]}
+    brief = textmi.train(PAIRS[:1000], config="tiny", epochs=1, out="brief", **splits)
+    counts = textmi.train(PAIRS[:1000], settings={"family": "bigram"}, out="counts", **splits)
+    assert counts.estimate.h_x_given_y_bits < brief.estimate.h_x_given_y_bits - 5
+    table = textmi.table([brief, counts], plot="runs.svg")
+    assert [row["family"] for row in table.to_dict()["rows"]] == ["bigram", "lstm"]
+    assert "Family" in table and "brief" in Path("runs.svg").read_text()
+    page = brief.report(beside=[counts]).path.read_text(encoding="utf-8")
+    assert 0 < page.index("<th>counts</th>") < page.index("<th>brief</th>")

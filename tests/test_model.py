@@ -7,12 +7,11 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from support import random_batch, random_network
+from support import random_batch, random_network, sequence_bits
 
 from textmi.families.lstm.dropout import Dropout
 from textmi.families.lstm.reference import Network
 from textmi.families.seq2seq.beam import beam_search
-from textmi.families.seq2seq.scorer import sequence_bits
 from textmi.recipes import Recipe
 from textmi.tokens.batch import Batch
 

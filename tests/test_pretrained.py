@@ -11,8 +11,10 @@ from support import corpus_of, generated_pairs, read_jsonl, write_tsv
 import textmi
 from textmi.families.pretrained.language_model import LanguageModel
 from textmi.families.pretrained.prompts import PromptedScorer
+from textmi.seam import Example
 
 PAIRS = generated_pairs(14)
+EXAMPLES = [Example(*pair) for pair in PAIRS]
 SIZES = {"vocab_size": 320, "hidden_size": 16, "num_hidden_layers": 2, "initializer_range": 0.3}
 ATTENTION = {"num_attention_heads": 2, "max_position_embeddings": 600}
 
@@ -47,7 +49,7 @@ def direct_bits(model, prompt, continuation):
 def test_bits_match_a_direct_call(kind, settings, examples):
     saved_model(kind, intermediate_size=32, **settings)
     model, shown = LanguageModel.load(kind, torch.device("cpu")), PAIRS[:examples]
-    found = PromptedScorer(model, shown).token_bits(PAIRS[2:6])
+    found = PromptedScorer(model, EXAMPLES[:examples]).token_bits(EXAMPLES[2:6])
     alone = "".join(f"Target: {target}\n\n" for _, target in shown)
     paired = "".join(f"Source: {source}\nTarget: {target}\n\n" for source, target in shown)
     for (source, target), bits in zip(PAIRS[2:6], found, strict=True):
@@ -55,6 +57,18 @@ def test_bits_match_a_direct_call(kind, settings, examples):
         expected = [direct_bits(model, prompt, f" {target}\n") for prompt in prompts]
         assert bits.total_bits == pytest.approx(expected, abs=0.01)
         assert list(bits.ends[-2:]) == [len(target)] * 2
+
+
+def test_both_roles_are_prompted_with_the_given_text():
+    saved_model("gpt2", **ATTENTION)
+    model = LanguageModel.load("gpt2", torch.device("cpu"))
+    shown, one, other = Example("a", "b", "c"), Example("d", "e", "f"), Example("d", "e", "g h")
+    found = PromptedScorer(model, [shown]).token_bits([one, other])
+    for (_, _, given), bits in zip((one, other), found, strict=True):
+        alone = f"Given: c\nTarget: b\n\nGiven: {given}\nTarget:"
+        informed = f"Source: a\nGiven: c\nTarget: b\n\nSource: d\nGiven: {given}\nTarget:"
+        expected = [direct_bits(model, prompt, " e\n") for prompt in (alone, informed)]
+        assert bits.total_bits == pytest.approx(expected, abs=0.01)
 
 
 def test_examples_are_fixed_named_and_not_scored(cli):
@@ -79,7 +93,7 @@ def test_the_prefix_is_read_once():
     widths = []
     embedding = model._model.model.network.get_input_embeddings()
     embedding.register_forward_hook(lambda _, ids, __: widths.append(ids[0].shape[1]))
-    scorer.token_bits(PAIRS)
+    scorer.token_bits(EXAMPLES)
     assert 0 < max(widths) < len(scorer._marginal.ids)
 
 

@@ -158,7 +158,7 @@ def test_json_of_the_wrong_shape_gets_a_message(cli, name, command):
     whole = json.loads(path.read_text())
     shapes = [None, 7, "text", [[]], [{}], {"a": 1}]
     if isinstance(whole, dict):
-        derived = {"passed", "tolerance_bits", "distinguishable_from_zero"}
+        derived = {"passed", "tolerance_bits", "distinguishable_from_zero"}  # and so not read
         shapes += [whole | {key: [[None]]} for key in whole.keys() - derived]
         shapes += [whole | {key: math.nan} for key in list(whole)[:1]]
     for shape in shapes:

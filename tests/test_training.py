@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SMALL, corpus_of, generated_pairs, write_jsonl, write_tsv
+from support import SMALL, codes, corpus_of, generated_pairs, write_jsonl, write_tsv
 
 import textmi
 from textmi.config import Config
@@ -17,10 +17,6 @@ QUICK = {"config": "tiny", "epochs": 1}
 
 def weights(run):
     return [(run.path / f"{role}.safetensors").read_bytes() for role in ("marginal", "conditional")]
-
-
-def codes(estimate):
-    return {warning.code for warning in estimate.warnings}
 
 
 def test_it_finds_the_truth(trained, true_bits):

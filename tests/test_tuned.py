@@ -1,5 +1,7 @@
 """Every faster path gives the reference's loss and gradients."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from support import random_batch, random_network
@@ -19,9 +21,9 @@ RECIPES = pytest.mark.parametrize("recipe", ["paper", "default"])
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
-def network_for(recipe, dtype=torch.float64, **settings):
+def network_for(recipe, dtype=torch.float64, has_given=False, **settings):
     config = Recipe(recipe, {"width": 8} | settings).config_for(0)
-    return random_network(dtype=dtype, **config.model_dump())
+    return random_network(dtype=dtype, has_given=has_given, **config.model_dump())
 
 
 def inputs_for(rate, device="cpu"):
@@ -64,11 +66,23 @@ def test_training_path(recipe, rate, roles, dtype, monkeypatch):
 
 
 @RECIPES
+def test_training_path_with_a_given_text(recipe):
+    network, (batch, dropout, shares) = network_for(recipe, has_given=True), inputs_for(0.3)
+    batch = replace(batch, given_lengths=batch.source_lengths // 2)
+    given_only = replace(batch, source_lengths=batch.given_lengths, given_lengths=None)
+    expected = sum(network.loss(read, True, dropout, shares) for read in (given_only, batch))
+    found = Objective(network, ROLES)(as_step(batch, dropout, shares)).sum()
+    torch.testing.assert_close(gradients(network, found), gradients(network, expected))
+
+
+@RECIPES
 @pytest.mark.parametrize("role", ROLES)
 def test_scoring_path(recipe, role):
     network, batch = network_for(recipe), random_batch()
-    found = TunedPath(network).nats(batch, role == CONDITIONAL)
-    torch.testing.assert_close(found, network(batch, role == CONDITIONAL).detach())
+    found = TunedPath(network).log_q(batch, role == CONDITIONAL, batch.target[..., None])
+    torch.testing.assert_close(
+        -found[..., 0] * batch.scored, network(batch, role == CONDITIONAL).detach()
+    )
 
 
 @RECIPES

@@ -1,8 +1,9 @@
 """Recipes: TOML files that extend one another and may follow the corpus's size."""
 
+import copy
 import difflib
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,13 @@ class _Layer:
     settings: Mapping[str, Any]
     by_size: tuple[Mapping[str, Any], ...] = ()
 
+    def with_only(self, keys: Collection[str]) -> "_Layer":
+        settings, *tiers = (
+            {key: table[key] for key in table if key in keys}
+            for table in (self.settings, *self.by_size)
+        )
+        return _Layer(self.origin, settings, tuple(tiers))
+
     def settings_at(self, target_characters: int) -> dict[str, Any]:
         fitting = [tier for tier in self.by_size if target_characters < tier[SIZE_KEY]]
         tier = min(fitting, key=lambda tier: tier[SIZE_KEY], default={})
@@ -48,6 +56,17 @@ class Recipe:
         self._layers.append(_Layer("the settings given", plain))
         for size in {0, *(tier[SIZE_KEY] for layer in self._layers for tier in layer.by_size)}:
             self.config_for(size)
+
+    def as_built_in_with(self, keys: Collection[str]) -> "Recipe":
+        """As it was when the built-in recipes set no other keys than these."""
+        earlier = copy.copy(self)
+        earlier._layers = [
+            layer.with_only({"family", SIZE_KEY, *keys})
+            if Path(layer.origin).parent == BUILT_IN
+            else layer
+            for layer in self._layers
+        ]
+        return earlier
 
     def config_for(self, target_characters: int) -> Config:
         """The config for a corpus whose training targets hold this many characters."""

@@ -1,22 +1,23 @@
-"""The scoring seam: pairs in; per-token bits under q(X) and q(X|Y) out.
+"""The scoring seam: examples in; per-token bits under q(X) and q(X|Y) out.
 
 Estimates, controls, filters and reports know only this, so a trained network, a pretrained model
 and a generator's exact probabilities are interchangeable behind it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textmi.example import Example as Example
 from textmi.notice import Notice
 
 Pair = tuple[str, str]
 """A source, then its target."""
 MARGINAL, CONDITIONAL = ROLES = ("marginal", "conditional")
-"""q(X), and q(X|Y)."""
+"""q(X) and q(X|Y); or, with a given text, q(X|Z) and q(X|Y,Z)."""
 History = list[dict[str, float]]
 """For each epoch: `epoch`, and `train_ROLE_bits` and `valid_ROLE_bits` a pair for each role."""
 
@@ -51,8 +52,8 @@ class Background:
     signature: str
     max_sequence_bits: float | None = None
     """log2 of the number of token sequences within its length limit, if it has one."""
-    trained_on: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))
-    """The sorted hashes of the pairs that it has seen."""
+    memory: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Hashes and counts of the pairs that it was trained on."""
     familiar_bits_per_character: float | None = None
     """The cost of held-out text of its own kind under q(X)."""
     notices: tuple[Notice, ...] = ()
@@ -62,7 +63,7 @@ class Scorer(Protocol):
     @property
     def background(self) -> Background: ...
 
-    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         """One entry a pair, in order. None for a pair that is over the length limit."""
         ...
 
@@ -71,8 +72,8 @@ class Scorer(Protocol):
 class Translator(Protocol):
     """A scorer whose q(X|Y) can also generate."""
 
-    def translate(self, sources: Sequence[str], beam: int) -> list[str | None]:
-        """None for a source that is empty or over the length limit."""
+    def translate(self, examples: Sequence[Example], beam: int) -> list[str | None]:
+        """Targets are not read. None for a source that is empty or over the length limit."""
         ...
 
 

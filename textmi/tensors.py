@@ -1,5 +1,6 @@
 """Tensors on disk, as safetensors."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -25,3 +26,11 @@ def save_tensors(path: Path, tensors: Weights, metadata: dict[str, str] | None =
                 f"{option('resume', True)}."
             ) from None
         scratch.chmod(usual_mode)  # safetensors makes files that only their owner can read
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> Weights:
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def under(prefix: str, tensors: Weights) -> Weights:
+    return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}

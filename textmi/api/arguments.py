@@ -3,17 +3,28 @@
 import math
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, SupportsFloat, SupportsIndex
 
-from textmi.corpus.opening import PairsLike, open_corpus, open_sources, open_splits, pick_split
+from textmi.corpus.opening import (
+    HUB_PREFIX,
+    PairsLike,
+    open_corpus,
+    open_sources,
+    open_splits,
+    path_names,
+    pick_split,
+)
 from textmi.corpus.rows import Corpus, ReadKeywords, ReadOptions
 from textmi.errors import TextmiError, option
 from textmi.recipes import Recipe
 
 PathLike = str | os.PathLike[str]
+MAX_CONTEXT_ROWS = 100
 Settings = Mapping[str, Any] | None
 
 
@@ -55,7 +66,10 @@ def recipe_from(config: PathLike, settings: Settings, **short: SupportsIndex | N
 def read_options(reading: ReadKeywords) -> ReadOptions:
     if unknown := reading.keys() - ReadKeywords.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    return ReadOptions(**reading)
+    options = ReadOptions(**reading)
+    if options.context is None:
+        return options
+    return replace(options, context=whole_number("context", options.context, 1, MAX_CONTEXT_ROWS))
 
 
 def training_splits(
@@ -82,3 +96,28 @@ def sources_from(given: PairsLike, options: ReadOptions, split: str | None) -> C
         if any(isinstance(item, str) for item in given):
             given = [(text, "") for text in given]
     return open_corpus(given, options, split)
+
+
+def train_command(corpora: Mapping[str, PairsLike], settings: Settings, **flags: Any) -> str:
+    """The call as a command line. A report is sent on, so files are named without their folders."""
+    words = ["textmi", "train"]
+    for name, corpus in corpora.items():
+        if corpus is not None:
+            names = [_file_name(path) for path in path_names(corpus)] or [name.upper()]
+            words += [f"--{name}"] * (name != "corpus") + names
+    for key, value in flags.items():
+        flag = f"--{key.replace('_', '-')}"
+        for one in value if isinstance(value, list | tuple) else [value]:
+            if one is not None and one is not False:
+                words += (
+                    [flag]
+                    if one is True
+                    else [flag, _file_name(one) if key == "config" else str(one)]
+                )
+    for key, value in (settings or {}).items():
+        words += ["--set", f"{key}={str(value).lower() if isinstance(value, bool) else value}"]
+    return shlex.join(words)
+
+
+def _file_name(path: PathLike) -> str:
+    return str(path) if str(path).startswith(HUB_PREFIX) else Path(path).name or str(path)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import SupportsFloat, SupportsIndex, Unpack
@@ -13,11 +14,12 @@ from textmi.api.arguments import (
     read_options,
     real_number,
     recipe_from,
+    train_command,
     training_splits,
     whole_number,
 )
 from textmi.api.models import Model, Run, load
-from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus
+from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus, path_names
 from textmi.corpus.rows import ReadKeywords
 from textmi.devices import working_device
 from textmi.errors import TextmiError, option
@@ -26,8 +28,10 @@ from textmi.estimate.sanity import Sanity
 from textmi.families import seam
 from textmi.filtering.outcome import Filtered
 from textmi.gaussians import ESTIMATORS, PAPER_RHOS
-from textmi.presentation.gaussian import check_plot_output, save_plot
+from textmi.presentation.gaussian import save_plot
+from textmi.presentation.plots import check_plot_output, runs_figure, save_figure
 from textmi.presentation.table import FORMATS, Table
+from textmi.runs.layout import is_run
 from textmi.workflows import compare as comparing
 from textmi.workflows import crossfit
 from textmi.workflows import demo as demonstrating
@@ -65,8 +69,13 @@ def train(
     recipe = recipe_from(config, settings, epochs=epochs, seed=seed)
     seeds = whole_number("seeds", seeds, 1, 100)
     splits = training_splits(pairs, valid, test, read_options(reading))
+    job = training.plan_job(
+        splits, recipe, working_device(device), path_or_none(out) if resume else None
+    )
+    corpora = {"corpus": pairs, "valid": valid, "test": test}
+    command = train_command(corpora, settings, **reading, config=config, epochs=epochs, seed=seed)
     folder = training.train(
-        training.plan_job(splits, recipe, working_device(device)),
+        replace(job, command=command),
         path_or_none(out),
         resume=resume,
         overwrite=overwrite,
@@ -81,6 +90,7 @@ def sanity(
     pairs: PairsLike = None,
     *,
     dose: bool = False,
+    curve: bool = False,
     split: str | None = None,
     device: str | None = None,
     examples: SupportsIndex | None = None,
@@ -89,17 +99,18 @@ def sanity(
     """The shuffled-pair checks: by retraining on a run's own splits, or else on `pairs`."""
     opened = _opened(model, device, examples)
     if pairs is None:
-        return check_by_retraining(opened._own_run(), dose=dose)
-    if dose:
+        return check_by_retraining(opened._own_run(), dose=dose, curve=curve)
+    if dose or curve:
         raise TextmiError(
-            f"{option('dose')} retrains on the run's own splits, so drop {option('pairs')}."
+            f"{option('dose' if dose else 'curve')} retrains on the run's own splits, so drop "
+            f"{option('pairs')}."
         )
     return check_on_corpus(opened._model, open_corpus(pairs, read_options(reading), split))
 
 
 def compare(
     model: ModelLike,
-    pairs: PairsLike,
+    pairs: PairsLike = None,
     *,
     other_model: ModelLike | None = None,
     other_corpus: PairsLike = None,
@@ -108,32 +119,45 @@ def compare(
     examples: SupportsIndex | None = None,
     **reading: Unpack[ReadKeywords],
 ) -> Comparison:
-    """Two models on one corpus by a paired test, or two corpora under one model."""
+    """Two models, two corpora, or each model on its own corpus. Two runs alone use their own."""
 
-    def opened(side: ModelLike) -> seam.Model:
+    def opened(side: ModelLike) -> Model:
         is_prompted = isinstance(side, str) and side.startswith(HUB_PREFIX)
-        return _opened(side, device, examples if is_prompted else None)._model
+        return _opened(side, device, examples if is_prompted else None)
 
+    if other_model is None and other_corpus is None and _is_run(pairs):
+        pairs, other_model = None, pairs[0] if isinstance(pairs, list) else pairs
     options = read_options(reading)
-    corpus = open_corpus(pairs, options, split)
-    other = None if other_corpus is None else open_corpus(other_corpus, options, split)
-    second = None if other_model is None else opened(other_model)
-    return comparing.compare(opened(model), corpus, second, other)
+    corpus, other = (
+        None if given is None else open_corpus(given, options, split)
+        for given in (pairs, other_corpus)
+    )
+    first, second = opened(model), None if other_model is None else opened(other_model)
+    if corpus is None:
+        corpus = first._own_run().split(split or "test")
+        if second and other is None:
+            other = second._own_run().split(split or "test")
+    return comparing.compare(first._model, corpus, second._model if second else None, other)
+
+
+def _is_run(given: PairsLike) -> bool:
+    names = path_names(given)
+    return isinstance(given, Run) or (len(names) == 1 and is_run(Path(names[0])))
 
 
 def filter_pairs(
     pairs: PairsLike,
     *,
     model: ModelLike | None = None,
-    out: PathLike | None = None,
-    removed: PathLike | None = None,
+    out: PathLike | Sequence[PathLike] | None = None,
+    removed: PathLike | Sequence[PathLike] | None = None,
     drop_copies: bool = False,
     keep_share: SupportsFloat | None = None,
     min_bits: SupportsFloat | None = None,
     folds: SupportsIndex = crossfit.FOLDS,
     rounds: SupportsIndex = crossfit.ROUNDS,
     train_pairs: SupportsIndex = crossfit.TRAIN_PAIRS,
-    config: PathLike = "default",
+    config: PathLike = crossfit.RECIPE,
     settings: Settings = None,
     epochs: SupportsIndex | None = None,
     seed: SupportsIndex | None = None,
@@ -150,6 +174,8 @@ def filter_pairs(
         keep_share=None if keep_share is None else real_number("keep_share", keep_share, 0, 1),
         min_bits=None if min_bits is None else real_number("min_bits", min_bits, -1e9, 1e9),
     )
+    if reading.get("given_column") or reading.get("context"):
+        raise TextmiError("A filter takes no third text. Choose rows by the scores of `score`.")
     corpus = open_corpus(pairs, read_options(reading), split, usual_split="train")
     judge: seam.Model | crossfit.CrossFitting
     if model is None:
@@ -161,23 +187,37 @@ def filter_pairs(
             rounds=whole_number("rounds", rounds, 1, 10),
             max_pairs=whole_number("train_pairs", train_pairs, 100),
         )
-    elif settings or config != "default" or epochs is not None or seed is not None:
+    elif (
+        settings
+        or config not in ("default", crossfit.RECIPE)
+        or epochs is not None
+        or seed is not None
+    ):
         named = ", ".join(map(option, ("config", "settings", "epochs", "seed")))
         raise TextmiError(f"With {option('model')} nothing is trained, so drop {named}.")
     else:
         judge = _opened(model, device, examples)._model
-    return filter_corpus(corpus, judge, rule, path_or_none(out), path_or_none(removed))
+    return filter_corpus(corpus, judge, rule, out, removed)
 
 
 def table(
-    runs: Run | PathLike | Iterable[Run | PathLike], *, format: str = "text", paper: bool = False
+    runs: Run | PathLike | Iterable[Run | PathLike],
+    *,
+    format: str = "text",
+    paper: bool = False,
+    plot: PathLike | None = None,
 ) -> Table:
     """Runs in the form of the paper's Table 2: text, markdown, latex, csv or json."""
     if format not in FORMATS:
         raise TextmiError(f"{option('format')} must be one of {', '.join(FORMATS)}.")
     listed = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
     folders = [run.path if isinstance(run, Run) else Path(run) for run in listed]
-    return Table.of(tabling.table(folders, paper=paper), format)
+    if plot is not None:
+        check_plot_output(Path(plot))
+    found = tabling.table(folders, paper=paper)
+    if plot is not None:
+        save_figure(runs_figure(found.rows), Path(plot))
+    return Table.of(found, format)
 
 
 def demo(

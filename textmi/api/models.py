@@ -1,6 +1,7 @@
 """A run or a pretrained model, as a Python object."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, SupportsIndex, Unpack, overload
@@ -97,10 +98,14 @@ class Model:
         pairs: PairsLike = None,
         *,
         out: PathLike = "report.html",
+        beside: "Iterable[Model | PathLike]" = (),
         split: str | None = None,
         **reading: Unpack[ReadKeywords],
     ) -> Report:
-        """Writes one HTML file on `pairs`, or else on the run's own test split."""
+        """Writes one HTML file on `pairs`, or else on the run's own test split.
+
+        The models in `beside` score the same pairs, to show the error of the models.
+        """
         from textmi.presentation.report.page import render  # matplotlib is slow to import
 
         if pairs is None:
@@ -108,7 +113,8 @@ class Model:
         else:
             corpus = open_corpus(pairs, read_options(reading), split)
         own = pairs is None and split in (None, "test")
-        contents = gather_report(self._model, corpus, Path(out), own_test_split=own)
+        others = [(m if isinstance(m, Model) else load(m))._model for m in beside]
+        contents = gather_report(self._model, corpus, Path(out), others, own_test_split=own)
         write_bytes(Path(out), render(contents).encode(errors="replace"))
         return Report(contents.estimates["real"], Path(out))
 

@@ -1,4 +1,8 @@
-"""Two models on one corpus, or two corpora under one model."""
+"""Two models, two corpora, or each model on a corpus of its own.
+
+`textmi compare RUN OTHER_RUN` uses their own test splits. Rows that share their targets or their
+sources are paired.
+"""
 
 from argparse import ArgumentParser, Namespace
 
@@ -9,12 +13,12 @@ from textmi.cli.reading import add_corpus
 
 def add_arguments(parser: ArgumentParser) -> None:
     common.add_model(parser)
-    add_corpus(parser)
-    other = parser.add_mutually_exclusive_group(required=True).add_argument
-    other("--other-model", metavar="MODEL", help="a paired test on CORPUS")
-    other("--other-corpus", nargs="+", metavar="CORPUS", help="scored by the same MODEL")
+    add_corpus(parser, optional=True)
+    other = parser.add_argument
+    other("--other-model", metavar="MODEL", help="default: MODEL")
+    other("--other-corpus", nargs="+", metavar="CORPUS", help="default: CORPUS")
 
 
 def run(arguments: Namespace) -> None:
-    result = textmi.compare(pairs=arguments.corpus, **common.keywords(arguments))
+    result = textmi.compare(pairs=arguments.corpus or None, **common.keywords(arguments))
     common.show(arguments, result, more=[*result.first.warnings, *result.second.warnings])

@@ -44,10 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="ceiling on the sample that is trained on (default: 100000)",
     )
-    common.add_recipe(parser)
+    common.add_recipe(parser, default="plain")
 
 
 def run(arguments: Namespace) -> None:
-    given = common.keywords(arguments)
-    given |= {name: given[name][0] for name in ("out", "removed") if len(given.get(name, ())) == 1}
-    common.show(arguments, textmi.filter_pairs(arguments.corpus, **given))
+    common.show(arguments, textmi.filter_pairs(arguments.corpus, **common.keywords(arguments)))

@@ -14,6 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     common.add_model(parser)
     add_corpus(parser, optional=True)
     parser.add_argument(
+        "--beside", nargs="+", metavar="MODEL", help="score with these too, and list all"
+    )
+    parser.add_argument(
         "--out", type=Path, default=Path("report.html"), metavar="FILE", help="default: report.html"
     )
 

@@ -20,6 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--dose", action="store_true", help="also retrain with 25, 50 and 75%% of the pairs intact"
     )
     parser.add_argument(
+        "--curve", action="store_true", help="also retrain on a quarter and a half of the pairs"
+    )
+    parser.add_argument(
         "--resume", action="store_true", help="accepted for job scripts; sanity always resumes"
     )
 

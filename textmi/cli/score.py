@@ -5,7 +5,6 @@ from pathlib import Path
 
 from textmi.cli import common
 from textmi.cli.reading import add_corpus
-from textmi.errors import TextmiError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,7 +18,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="write a row for each input row (.jsonl, .tsv, .csv, .parquet)",
     )
-    add("--words", action="store_true", help="add each word's bits to --pairs")
+    add(
+        "--words",
+        action="store_true",
+        help="list the words that gain most, and add each word's bits to --pairs",
+    )
     add(
         "--by",
         metavar="COLUMN",
@@ -39,7 +42,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.words and not arguments.out:
-        raise TextmiError("--words needs --pairs FILE.")
     model, keywords = common.model_and_keywords(arguments)
     common.show(arguments, model.score(arguments.corpus, **keywords))

@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--format", choices=["text", "markdown", "latex", "csv", "json"], default="text"
     )
     parser.add_argument("--paper", action="store_true", help="add the paper's own figures")
+    parser.add_argument("--plot", metavar="FILE", help="draw the intervals (.png, .svg, .pdf)")
 
 
 def run(arguments: Namespace) -> None:

@@ -1,22 +1,50 @@
 """Several scorers as one, each for the pairs that it has not seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import text_hash
-from textmi.seam import Background, Pair, Scorer, TokenBits
+from textmi.corpus.links import Keys
+from textmi.corpus.rows import example_hash, text_hash
+from textmi.corpus.survey import Survey
+from textmi.seam import Background, Example, Scorer, TokenBits
+
+MIN_TRAINING_SHARE = 0.1
+"""Groups that would leave a fold's model less than this, as one document does, are ignored."""
 
 
 @dataclass(frozen=True)
 class Folds:
-    count: int
+    """Each pair's fold. A group, and pairs that are linked, share one."""
 
-    def of(self, pair_hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
-        """A pair's text decides its fold, so copies share one."""
-        return (pair_hashes % np.uint64(self.count)).astype(np.intp)
+    count: int
+    pair_hashes: Keys
+    """Sorted. Only the pairs whose own hash does not give their fold."""
+    keys: Keys
+
+    @classmethod
+    def over(cls, facts: Survey, count: int) -> Self:
+        # Linked pairs in different groups all follow one of those groups.
+        _, first, unit = np.unique(facts.links.units, return_index=True, return_inverse=True)
+        keys = facts.independent_hashes[first][unit]
+        moved = np.flatnonzero(keys != facts.pair_hashes)
+        hashes, places = np.unique(facts.pair_hashes[moved], return_index=True)
+        keys = keys[moved[places]]
+        if facts.has_groups:  # dealt in turn, since a few groups' hashes may all fall in one fold
+            keys = np.unique(keys, return_inverse=True)[1].astype(np.uint64)
+        folds = cls(count, hashes, keys)
+        outside = len(facts) - np.bincount(folds.of(facts.pair_hashes)).max()
+        if facts.has_groups and outside < MIN_TRAINING_SHARE * len(facts):
+            return cls.over(replace(facts, group_hashes=facts.pair_hashes), count)
+        return folds
+
+    def of(self, pair_hashes: Keys) -> NDArray[np.intp]:
+        keys, listed = pair_hashes.copy(), np.isin(pair_hashes, self.pair_hashes)
+        keys[listed] = self.keys[np.searchsorted(self.pair_hashes, pair_hashes[listed])]
+        return (keys % np.uint64(self.count)).astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -37,9 +65,9 @@ class CrossFitted:
         folds = self.folds.of(pair_hashes)
         return [(scorer, folds == fold) for fold, scorer in enumerate(self.scorers)]
 
-    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         results: dict[int, TokenBits | None] = {}
-        for scorer, own in self.parts(np.array([text_hash(*pair) for pair in pairs], np.uint64)):
+        for scorer, own in self.parts(np.fromiter(map(example_hash, examples), np.uint64)):
             rows = np.flatnonzero(own).tolist()
-            results |= zip(rows, scorer.token_bits([pairs[row] for row in rows]), strict=True)
-        return [results[row] for row in range(len(pairs))]
+            results |= zip(rows, scorer.token_bits([examples[row] for row in rows]), strict=True)
+        return [results[row] for row in range(len(examples))]

@@ -7,7 +7,7 @@ from typing import Any
 import torch.distributed as dist
 
 from textmi.devices import process_count, process_rank
-from textmi.seam import Background, Pair, Scorer, TokenBits
+from textmi.seam import Background, Example, Scorer, TokenBits
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class AcrossRanks:
     def background(self) -> Background:
         return self.scorer.background
 
-    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         count = process_count()
         shares: list[Any] = [None] * count
-        dist.all_gather_object(shares, self.scorer.token_bits(pairs[process_rank() :: count]))
-        return [shares[row % count][row // count] for row in range(len(pairs))]
+        dist.all_gather_object(shares, self.scorer.token_bits(examples[process_rank() :: count]))
+        return [shares[row % count][row // count] for row in range(len(examples))]
 
 
 def across_ranks(scorer: Scorer) -> Scorer:

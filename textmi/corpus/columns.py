@@ -52,14 +52,16 @@ def choose_columns(
     sources = [name for name in named if name]
     target = pick_column(where, names, options.target_column, "target_column")
     group = pick_column(where, names, options.group, "group") or find_name("group", names)
+    given = pick_column(where, names, options.given_column, "given_column")
     usual_sources, usual_target = _usual_columns(names)
+    usual_sources = [name for name in usual_sources if name != given]
     if not sources:
         sources = [] if target in usual_sources[:1] else [n for n in usual_sources if n != target]
     if not target and usual_target not in sources:
         target = usual_target
     if not options.group and group in (*sources, target):
         group = None
-    free = [name for name in text_names if name not in (*sources, target, group)]
+    free = [name for name in text_names if name not in (*sources, target, group, given)]
     lacking = (not sources) + (target is None)
     if len(free) == lacking:
         sources, target = sources or [free.pop(0)], target or free.pop(0)

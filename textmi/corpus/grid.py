@@ -122,7 +122,12 @@ class Grid(Corpus):
 
     def _names_columns(self, row: Cells) -> bool:
         options = self.options
-        flags = (*options.source_columns, options.target_column, options.group)
+        flags = (
+            *options.source_columns,
+            options.target_column,
+            options.group,
+            options.given_column,
+        )
         named = [flag for flag in flags if flag and not flag.isdecimal()]
         return any(
             wanted and len(row.texts) > 1 and all(find_name(name, row.texts) for name in wanted)

@@ -8,11 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from textmi.corpus.aligned import SourcesOnly
 from textmi.corpus.formats import TABLE_FORMATS, in_natural_order, is_data, open_files, open_tables
 from textmi.corpus.in_memory import ArrowTable, DatasetCorpus, PairsInMemory, PandasFrame
 from textmi.corpus.lines import STANDARD_INPUT
 from textmi.corpus.packing import Ending
-from textmi.corpus.rows import Corpus, ReadOptions
+from textmi.corpus.rows import NO_GROUPS, Corpus, ReadOptions
+from textmi.corpus.third_text import given_in_column, given_in_file, with_context
+from textmi.corpus.views import View, regrouped
 from textmi.errors import TextmiError, option
 
 PairsLike = Any
@@ -28,6 +31,64 @@ def open_splits(given: PairsLike, options: ReadOptions) -> Corpus | dict[str, Co
     """A corpus, or its splits by name if it has any."""
     if isinstance(given, Corpus):
         return given
+    if options.context and options.given_column:
+        raise TextmiError(
+            f"{option('context')} makes each row's source the third text, so drop "
+            f"{option('given_column')}."
+        )
+    reading = replace(options, group=options.group if options.links_texts else None)
+    names = path_names(given)
+    if len(names) == 3 and options.given_column and not any(map(_named_as_table, names)):
+        return _as_asked(_open_three_files(names, reading), options)
+    if options.context and len(names) == 1:
+        opened = _open_paths(names, reading, sources_only=True)
+    else:
+        opened = _open(given, reading)
+    if isinstance(opened, Corpus):
+        return _as_asked(opened, options)
+    return {split: _as_asked(corpus, options) for split, corpus in opened.items()}
+
+
+def _as_asked(base: Corpus, options: ReadOptions) -> Corpus:
+    """With the third text and the groups that `options` ask for."""
+    corpus = base
+    if options.given_column and not isinstance(base, View):
+        corpus = given_in_column(corpus, options.given_column)
+    if options.context:
+        corpus = with_context(
+            corpus, options.context, has_targets=not isinstance(base, SourcesOnly)
+        )
+    if not options.links_texts:
+        corpus = regrouped(corpus, NO_GROUPS)
+    if corpus is not base:
+        corpus.index, corpus.as_read = base.index, base
+    return corpus
+
+
+def _open_three_files(names: list[str], options: ReadOptions) -> Corpus:
+    if options.given_column not in ("1", "2", "3"):
+        raise TextmiError(f"Of three aligned files, {option('given_column')} is 1, 2 or 3.")
+    place, encodings = int(options.given_column) - 1, options.encodings
+    source, target = (other for other in range(3) if other != place)
+
+    def two(*places: int) -> Corpus:
+        own = [encodings[p] for p in places] if len(encodings) == 3 else encodings
+        return open_files([names[p] for p in places], replace(options, encoding=own))
+
+    return given_in_file(two(source, target), two(place, target))
+
+
+def path_names(given: PairsLike) -> list[str]:
+    items = given if isinstance(given, list | tuple) else [given]
+    is_paths = all(isinstance(item, str | os.PathLike) for item in items)
+    return [os.fspath(item) for item in items] if is_paths else []
+
+
+def _named_as_table(name: str) -> bool:
+    return Ending.of(Path(name)).format in TABLE_FORMATS
+
+
+def _open(given: PairsLike, options: ReadOptions) -> Corpus | dict[str, Corpus]:
     if _is_a(given, "datasets", "Dataset"):
         return DatasetCorpus("the dataset given", given, options, stored=False)
     if _is_a(given, "datasets", "DatasetDict"):
@@ -67,7 +128,8 @@ def open_corpus(
 
 def open_sources(names: list[str], options: ReadOptions, split: str | None) -> Corpus:
     """As `open_corpus`, except that one file of plain text is sources alone."""
-    if len(names) > 1 or names[0].startswith(HUB_PREFIX) or Path(names[0]).is_dir():
+    is_file = len(names) == 1 and not (names[0].startswith(HUB_PREFIX) or Path(names[0]).is_dir())
+    if not is_file or options.given_column or options.context:
         return open_corpus(names, options, split)
     return open_files(names, options, sources_only=True)
 
@@ -87,14 +149,16 @@ def _is_a(given: object, module: str, kind: str) -> bool:
     return module in sys.modules and isinstance(given, getattr(sys.modules[module], kind))
 
 
-def _open_paths(names: list[str], options: ReadOptions) -> Corpus | dict[str, Corpus]:
+def _open_paths(
+    names: list[str], options: ReadOptions, sources_only: bool = False
+) -> Corpus | dict[str, Corpus]:
     if names.count(STANDARD_INPUT) > 1:
         raise TextmiError("Standard input can be only one of a corpus's files.")
     if len(names) == 1 and names[0].startswith(HUB_PREFIX):
         return _open_hub(names[0], options)
     if len(names) == 1 and Path(names[0]).is_dir():
         return _open_folder(Path(names[0]), options)
-    return open_files(names, options)
+    return open_files(names, options, sources_only)
 
 
 def _open_folder(folder: Path, options: ReadOptions) -> Corpus | dict[str, Corpus]:

@@ -114,7 +114,7 @@ class RecordCorpus(Corpus):
             source, target = self._text(flat, first), self._text(flat, columns.target)
         if others:
             source = joined([source, *(self._text(flat, name) for name in others if name in flat)])
-        group = _cell_text(flat, columns.group) if columns.group in flat else None
+        group = cell_text(flat, columns.group) if columns.group in flat else None
         return make_row(source, target, record.line, record.value, group, record.json_line)
 
     def _text(self, flat: Mapping[str, Any], name: str) -> str:
@@ -124,7 +124,7 @@ class RecordCorpus(Corpus):
                 f"{name!r} holds {reprlib.repr(value)} ({type(value).__name__}), not text. "
                 "Convert it to a string, or choose another column"
             )
-        return _cell_text(flat, name)
+        return cell_text(flat, name)
 
 
 def is_missing(value: Any) -> bool:
@@ -142,7 +142,7 @@ def _is_text(value: object) -> bool:
     return isinstance(value, str) and not isinstance(value, JsonNumber)
 
 
-def _cell_text(flat: Mapping[str, Any], name: str | None) -> str:
+def cell_text(flat: Mapping[str, Any], name: str | None) -> str:
     if name is None or name not in flat:
         raise BadRow(f"the record has no field {name!r}. Add it, or choose another column")
     value = flat[name]

@@ -12,10 +12,20 @@ from typing import IO, Any, NamedTuple, TypedDict
 import regex
 
 from textmi.errors import TextmiError, option
+from textmi.example import Example
 from textmi.notice import Notice
 
-SKIP_REASONS = ("empty", "bad_row", "too_long", "repeated_header", "copy_across_splits", "example")
+SKIP_REASONS = (
+    "empty",
+    "bad_row",
+    "too_long",
+    "repeated_header",
+    "copy_across_splits",
+    "example",
+    "no_context",
+)
 """Stored by position, so add new reasons at the end."""
+NO_GROUPS = "none"
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 4_000_000
 _VISIBLE = regex.compile(r"[^\s\p{Control}\p{Default_Ignorable_Code_Point}]")
@@ -38,11 +48,19 @@ class ReadOptions:
     """The file ending to assume, such as `tsv` or `jsonl.gz`."""
     skip_bad_rows: bool = False
     hf_config: str | None = None
+    given_column: str | None = None
+    """Of Z. Among three aligned files, its position."""
+    context: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("source_column", "target_column", "group"):
+        for name in ("source_column", "target_column", "group", "given_column"):
             if isinstance(position := getattr(self, name), Integral):
                 object.__setattr__(self, name, str(position))
+
+    @property
+    def links_texts(self) -> bool:
+        """Whether near-copies, and pairs that share a text, form groups."""
+        return self.group != NO_GROUPS
 
     @property
     def source_columns(self) -> list[str]:
@@ -69,6 +87,8 @@ class ReadKeywords(TypedDict, total=False):
     format: str | None
     skip_bad_rows: bool
     hf_config: str | None
+    given_column: str | None
+    context: int | None
 
 
 class Row(NamedTuple):
@@ -84,6 +104,11 @@ class Row(NamedTuple):
     """The line that it came from, if that was JSON."""
     raw: str | None = None
     """What stood in the file, where that gave no fields."""
+    given: str | None = None
+
+    @property
+    def example(self) -> Example:
+        return Example(self.source, self.target, self.given)
 
 
 def make_row(
@@ -109,13 +134,17 @@ def text_hash(*texts: str) -> int:
     return int.from_bytes(digest, "little")
 
 
+def example_hash(example: Example) -> int:
+    return text_hash(*(text for text in example if text is not None))
+
+
 def in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
     """Runs of rows small enough to tokenise at once. Their bounds depend on the rows alone."""
     chunk: list[Row] = []
     characters = 0
     for row in rows:
         chunk.append(row)
-        characters += len(row.source) + len(row.target)
+        characters += len(row.source) + len(row.target) + len(row.given or "")
         if len(chunk) == CHUNK_ROWS or characters >= CHUNK_CHARACTERS:
             yield chunk
             chunk, characters = [], 0
@@ -132,6 +161,8 @@ class Corpus(ABC):
 
     index: Any = None
     """A pandas input's own index."""
+    as_read: "Corpus | None" = None
+    """Where a third text or other groups were asked for, the corpus without them."""
     is_arrow = False
     """Whether it has `arrow_tables`."""
 

@@ -1,4 +1,4 @@
-"""Making the splits that were not given. A group, or the copies of a pair, stay on one side."""
+"""Making the splits that were not given. A group, or linked pairs, stay on one side."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from textmi.config import Config
 from textmi.corpus.rows import Corpus
 from textmi.corpus.survey import Survey, survey
 from textmi.corpus.views import subset, with_skips
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 
 MIN_HELDOUT_PAIRS = 2
 
@@ -28,7 +28,7 @@ def complete_splits(given: Mapping[str, Corpus], config: Config) -> dict[str, Co
     corpus = given["train"]
     facts = survey(corpus)
     wanted_pairs = min(config.heldout_max_pairs, round(config.heldout_share * facts.usable.sum()))
-    keys = shuffle_keys(facts.group_hashes, config.split_seed)
+    keys = shuffle_keys(facts.independent_hashes, config.split_seed)
     remaining = np.ones(len(facts), bool)
     chosen = {}
     for still_to_make, name in zip(range(len(missing), 0, -1), missing, strict=True):
@@ -37,8 +37,8 @@ def complete_splits(given: Mapping[str, Corpus], config: Config) -> dict[str, Co
         if len(distinct) <= still_to_make:
             raise TextmiError(
                 f"{corpus.name} has too few distinct pairs or groups to split into training, "
-                "validation and test. Give more, choose a finer --group, or pass --valid and "
-                "--test."
+                f"validation and test. Give more, choose a finer {option('group')}, or pass "
+                f"{option('valid')} and {option('test')}."
             )
         last = ordered[min(max(wanted_pairs, MIN_HELDOUT_PAIRS), len(ordered)) - 1]
         last = min(last, distinct[-1 - still_to_make])  # leave a group for each later split
@@ -55,7 +55,7 @@ def complete_splits(given: Mapping[str, Corpus], config: Config) -> dict[str, Co
 def _leaked_copies(
     facts: Survey, train: NDArray[np.bool_], heldout: Mapping[str, NDArray[np.bool_]]
 ) -> NDArray[np.bool_]:
-    """Held-out rows with a copy in another split, as when two talks both end in "Thank you".
+    """Held-out rows linked to one in another split, as when two talks both end in "Thank you".
 
     Joining such groups instead would chain most of a corpus into one.
     """
@@ -64,6 +64,6 @@ def _leaked_copies(
         return leaked
     earlier = train.copy()
     for rows in reversed(list(heldout.values())):
-        leaked[rows] = np.isin(facts.pair_hashes[rows], facts.pair_hashes[earlier])
+        leaked[rows] = np.isin(facts.links.units[rows], facts.links.units[earlier])
         earlier |= rows
     return leaked

@@ -1,7 +1,9 @@
 """One pass that checks a whole corpus, and keeps a few numbers about each row."""
 
 from array import array
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,7 +11,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import SKIP_REASONS, Corpus, text_hash
+from textmi.corpus.links import Keys, Links, link, text_key
+from textmi.corpus.rows import SKIP_REASONS, Corpus, ReadOptions, example_hash, text_hash
 from textmi.errors import TextmiError
 from textmi.progress import progress_bar
 
@@ -25,14 +28,48 @@ class Survey:
     target_characters: NDArray[np.uint32]
     skip_codes: NDArray[np.uint8]
     """0 for a usable row; see `skip_code`."""
+    text_keys: Mapping[str, Keys] = field(default_factory=dict)
+    """For `source`, `target` and any `given`: equal for texts that differ only in their form."""
+    options: ReadOptions = field(default_factory=ReadOptions)
 
     def __len__(self) -> int:
         return len(self.skip_codes)
 
     def select(self, rows: NDArray[Any]) -> "Survey":
-        pairs = self.pair_hashes[rows]
-        groups = self.group_hashes[rows] if self.has_groups else pairs
-        return Survey(pairs, groups, self.target_characters[rows], self.skip_codes[rows])
+        return self.joined([self], lambda parts: parts[0][rows])
+
+    @staticmethod
+    def joined(
+        parts: Sequence["Survey"], join: Callable[[list[Any]], Any] = np.concatenate
+    ) -> "Survey":
+        pairs = join([part.pair_hashes for part in parts])
+        grouped = any(part.has_groups for part in parts)
+        return Survey(
+            pairs,
+            join([part.group_hashes for part in parts]) if grouped else pairs,
+            join([part.target_characters for part in parts]),
+            join([part.skip_codes for part in parts]),
+            {side: join([part.text_keys[side] for part in parts]) for side in parts[0].text_keys},
+            parts[0].options,
+        )
+
+    @cached_property
+    def links(self) -> Links:
+        if not self.options.links_texts:
+            return Links(self.pair_hashes, {})
+        return link(self.pair_hashes, self.text_keys, self.usable)
+
+    @property
+    def independent_hashes(self) -> Keys:
+        """Equal within a group; and, for rows that have none, within what is linked."""
+        if not self.has_groups:
+            return self.links.units
+        return np.where(self.group_hashes == self.pair_hashes, self.links.units, self.group_hashes)
+
+    @property
+    def given(self) -> str | None:
+        """The name of Z, if there is one."""
+        return (self.options.given_column or "source") if "given" in self.text_keys else None
 
     @property
     def has_groups(self) -> bool:
@@ -76,8 +113,14 @@ def survey(corpus: Corpus) -> Survey:
 
 def _read_survey(corpus: Corpus) -> Survey:
     pairs, groups, characters, skips = array("Q"), array("Q"), array("I"), array("B")
+    sources, targets, givens = array("Q"), array("Q"), array("Q")
     for row in progress_bar("checking", "rows", corpus):
-        pairs.append(text_hash(row.source, row.target))
+        pairs.append(example_hash(row.example))
+        sources.append(text_key(row.source))
+        targets.append(text_key(row.target))
+        if row.given is not None:
+            givens.extend(targets[len(givens) : -1])  # unreadable rows have none
+            givens.append(text_key(row.given))
         if row.group is not None:
             groups.extend(pairs[len(groups) : -1])  # the rows so far that had no group
             groups.append(text_hash(row.group))
@@ -90,4 +133,8 @@ def _read_survey(corpus: Corpus) -> Survey:
         groups.extend(pairs[len(groups) :])
     pair_hashes = np.asarray(pairs)
     group_hashes = np.asarray(groups) if groups else pair_hashes
-    return Survey(pair_hashes, group_hashes, np.asarray(characters), np.asarray(skips))
+    keys = {"source": np.asarray(sources), "target": np.asarray(targets)}
+    if givens:
+        keys["given"] = np.asarray(givens + targets[len(givens) :])
+    sizes, codes = np.asarray(characters), np.asarray(skips)
+    return Survey(pair_hashes, group_hashes, sizes, codes, keys, corpus.options)

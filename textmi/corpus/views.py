@@ -1,7 +1,9 @@
 """Corpora made from other corpora, without copying them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ class View(Corpus):
     def __init__(self, base: Corpus, rows: Callable[[], Iterable[Row]], name: str = "") -> None:
         super().__init__(name or base.name, base.options, base.paths)
         self.notices = base.notices
+        self.text_names = base.text_names
         self._rows = rows
 
     def __iter__(self) -> Iterator[Row]:
@@ -35,6 +38,12 @@ def reversed_pairs(base: Corpus) -> Corpus:
     return View(base, lambda: (row._replace(source=row.target, target=row.source) for row in base))
 
 
+def with_options(base: Corpus, **changes: Any) -> Corpus:
+    view = View(base, base.__iter__)
+    view.options = replace(base.options, **changes)
+    return view
+
+
 def without_groups(base: Corpus) -> Corpus:
     return View(base, lambda: (row._replace(group=None) for row in base))
 
@@ -45,3 +54,14 @@ def random_rows(rows: NDArray[np.bool_], count: int) -> NDArray[np.bool_]:
     chosen = np.zeros_like(rows)
     chosen[np.random.default_rng(0).choice(marked, min(count, len(marked)), replace=False)] = True
     return chosen
+
+
+def regrouped(base: Corpus, word: str) -> Corpus:
+    """By the column named `word`, if the corpus has one. Otherwise with no groups at all."""
+    view = View(base, lambda: (row._replace(group=_cell(row, word)) for row in base))
+    view.options = replace(base.options, group=word)
+    return view
+
+
+def _cell(row: Row, name: str) -> str | None:
+    return None if row.fields.get(name) is None else str(row.fields[name])

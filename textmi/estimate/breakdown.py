@@ -2,6 +2,7 @@
 
 from array import array
 from bisect import bisect_left
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -58,8 +59,15 @@ def _label(row: Row, column: str, where: str) -> str:
     )
 
 
-def estimates_by(labels: Labels, scores: PairScores, background: Background) -> dict[str, Estimate]:
+def estimates_by(
+    labels: Labels,
+    scores: PairScores,
+    background: Background,
+    mismatched_median_bits: Callable[[], float],
+) -> dict[str, Estimate]:
     return {
-        labels.names[code]: summarise(scores.select(labels.codes == code), background)
+        labels.names[code]: summarise(
+            scores.select(labels.codes == code), background, (), None, mismatched_median_bits
+        )
         for code in np.unique(labels.codes[scores.scored])
     }

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from textmi.estimate.interval import Mean
 from textmi.estimate.mixture import Mixture
 from textmi.estimate.scores import PairScores
@@ -15,6 +13,7 @@ MANY_SKIPPED_SHARE = 0.01
 MANY_UNKNOWN_RATE = 0.01
 MANY_UNRELATED_SHARE = 0.1
 UNFAMILIAR_COST_RATIO = 1.3
+_BY_DESIGN = ("example", "no_context")
 
 
 def list_skips(skipped: Mapping[str, int]) -> str:
@@ -28,7 +27,10 @@ def about_skips(skipped: Mapping[str, int], rows: int, where: str) -> Iterator[N
             f"{too_long:,} of {where} are over the length limit and were skipped, not cut. "
             "To keep them, train with a higher max_tokens, or split them.",
         )
-    if sum(skipped.values()) - skipped.get("example", 0) > MANY_SKIPPED_SHARE * rows:
+    if (
+        sum(skipped.values()) - sum(skipped.get(why, 0) for why in _BY_DESIGN)
+        > MANY_SKIPPED_SHARE * rows
+    ):
         yield Notice(
             "many_skipped",
             f"Of {where} ({rows:,}), some were skipped: {list_skips(skipped)}. The figure "
@@ -36,7 +38,8 @@ def about_skips(skipped: Mapping[str, int], rows: int, where: str) -> Iterator[N
         )
 
 
-def about_sample(groups: int, mean: Mean, mixture: Mixture) -> Iterator[Notice]:
+def about_sample(groups: int, mean: Mean, mixture: Mixture | None) -> Iterator[Notice]:
+    """`mixture` is None where the model cannot tell unrelated pairs from the rest."""
     if groups < SMALL_SAMPLE_GROUPS:
         yield Notice(
             "small_sample",
@@ -50,8 +53,11 @@ def about_sample(groups: int, mean: Mean, mixture: Mixture) -> Iterator[Notice]:
             "q(X). Near zero, read it as no dependence found. Far below, the model trusts sources "
             "that do not fit their targets: check the alignment, and see mixture_mi_bits.",
         )
-    # With little information in any pair, unrelated ones cannot be told from the rest.
-    if mixture.unrelated_share > MANY_UNRELATED_SHARE and mixture.mi_bits > max(2, mean.value + 1):
+    if (
+        mixture
+        and mixture.unrelated_share > MANY_UNRELATED_SHARE
+        and mixture.mi_bits > max(2, mean.value + 1)
+    ):
         yield Notice(
             "many_unrelated",
             f"About {mixture.unrelated_share:.0%} of the pairs look unrelated, which pulls the "
@@ -60,15 +66,6 @@ def about_sample(groups: int, mean: Mean, mixture: Mixture) -> Iterator[Notice]:
 
 
 def about_text(scores: PairScores, background: Background, unknown_rate: float) -> Iterator[Notice]:
-    hashes, known = scores.survey.pair_hashes, background.trained_on
-    if len(known):
-        seen = np.count_nonzero(known.take(np.searchsorted(known, hashes), mode="clip") == hashes)
-        if seen:
-            yield Notice(
-                "seen_in_training",
-                f"{seen:,} of the {len(hashes):,} scored pairs are also in the training split, "
-                "which inflates the estimate. Remove them for a held-out figure.",
-            )
     if unknown_rate > MANY_UNKNOWN_RATE:
         yield Notice(
             "many_unknown",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,23 @@ from textmi.display import Shown
 from textmi.errors import TextmiError
 from textmi.estimate.difference import mean_pmi
 from textmi.estimate.interval import Mean, grouped_mean
+from textmi.estimate.pairing import Pairing, Shape
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import PairScores
 from textmi.notice import Notice
 
 UNLIKE_LENGTH_RATIO = 1.2
+UNLIKE_SOURCE_RATIO = 1.5
+UNLIKE_STRENGTH_RATIO = 1.03
 SHARED_PAIRS_SHARE = 0.05
+MOSTLY_COPIED_SHARE, COPIED_SHARE_GAP = 0.5, 0.2
+TIE_DECIMALS = 3  # batching moves a score by less
+
+
+class Side(NamedTuple):
+    scores: PairScores
+    estimate: Estimate
+    shape: Shape
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,13 +34,19 @@ class Comparison(Shown):
     first: Estimate
     second: Estimate
     _difference: Mean
-    paired: bool
     warnings: tuple[Notice, ...]
-    """Why the two figures are not comparable."""
+    shared: str | None = None
+    """What paired rows have in common: "pairs", "targets" or "sources"."""
+    win_rate: float | None = None
+    """The share of paired rows on which the first is ahead. A tie counts half."""
+
+    @property
+    def paired(self) -> bool:
+        return self.shared is not None
 
     @property
     def difference_bits(self) -> float:
-        """The first minus the second."""
+        """The first minus the second. With shared targets, q(X) is left out of it."""
         return self._difference.value
 
     @property
@@ -42,7 +59,7 @@ class Comparison(Shown):
 
     @property
     def comparable(self) -> bool:
-        return not self.warnings
+        return all(warning.code != "not_comparable" for warning in self.warnings)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -50,6 +67,8 @@ class Comparison(Shown):
             "ci95_bits": self.ci95_bits and list(self.ci95_bits),
             "p_value": self.p_value,
             "paired": self.paired,
+            "shared": self.shared,
+            "win_rate": self.win_rate,
             "comparable": self.comparable,
             "warnings": [asdict(warning) for warning in self.warnings],
             "first": self.first.to_dict(),
@@ -57,62 +76,103 @@ class Comparison(Shown):
         }
 
 
-def compare_models(
-    scores: tuple[PairScores, PairScores], first: Estimate, second: Estimate
-) -> Comparison:
-    """Two models on one corpus: a paired test over the pairs that both scored."""
-    both = scores[0].scored & scores[1].scored
+def compare_sides(first: Side, second: Side, pairing: Pairing | None) -> Comparison:
+    """A paired test where the rows can be paired, and Welch's where they cannot."""
+    shared = pairing.shared if pairing else None
+    notices = [*_unfair_sides(first.estimate, second.estimate)]
+    if shared != "pairs":
+        notices += _unlike_shapes(first, second, shared)
+    if pairing is None:
+        one, other = first.scores.without_skips(), second.scores.without_skips()
+        common = int(np.isin(one.survey.pair_hashes, other.survey.pair_hashes).sum())
+        if common > SHARED_PAIRS_SHARE * min(first.estimate.pairs, second.estimate.pairs):
+            notices.append(_doubt(f"they share {common:,} pairs, so the interval is too wide"))
+        difference = mean_pmi(one).minus(mean_pmi(other))
+        return Comparison(first.estimate, second.estimate, difference, tuple(notices))
+    both = first.scores.scored[pairing.first] & second.scores.scored[pairing.second]
     if not both.any():
-        raise TextmiError("No pair was scored by both models. Check their length limits.")
-    one, other = (side.select(both) for side in scores)
+        raise TextmiError("No pair was scored on both sides. Check the models' length limits.")
+    one, other = (
+        first.scores.select(pairing.first[both]),
+        second.scores.select(pairing.second[both]),
+    )
     gaps = one.pmi_bits - other.pmi_bits
-    difference = grouped_mean(gaps, one.survey.group_hashes, one.survey.pair_hashes)
-    doubts = [*_unfair_sides(first, second)]
-    if both.sum() < max(first.pairs, second.pairs):
-        doubts.append(_doubt(f"they skip different pairs, so only {both.sum():,} are compared"))
+    if shared == "targets":  # both q(X) stand for one p(X), so all that differs there is noise
+        gaps = other.records["h_x_given_y_bits"] - one.records["h_x_given_y_bits"].astype(float)
+    if both.sum() < max(first.estimate.pairs, second.estimate.pairs):
+        message = f"Only the {both.sum():,} rows that both sides hold and score are compared."
+        skip_others = _doubt(f"they skip different pairs, so only {both.sum():,} are compared")
+        notices.append(skip_others if shared == "pairs" else Notice("some_unpaired", message))
+    if shared != "sources":
+        notices += _unlike_models(one, other, shared == "pairs")
+    # Each side's links hold for the gaps, so the wider of the two intervals is taken.
+    means = (
+        grouped_mean(gaps, s.survey.independent_hashes, s.survey.links.units) for s in (one, other)
+    )
+    difference = max(means, key=lambda mean: mean.variance)
+    wins = float(np.mean(np.sign(gaps.round(TIE_DECIMALS)) + 1) / 2)
+    return Comparison(first.estimate, second.estimate, difference, tuple(notices), shared, wins)
+
+
+def _unlike_models(one: PairScores, other: PairScores, same_pairs: bool) -> Iterator[Notice]:
     if not np.array_equal(one.records["unknown_tokens"], other.records["unknown_tokens"]):
-        doubts.append(
-            _doubt("they treat different words as unknown, so they score different events")
+        yield _doubt("they treat different words as unknown, so they score different events")
+    higher, lower = sorted((one, other), key=lambda side: -side.pmi_bits.mean())
+    costs = [side.records["h_x_given_y_bits"].mean(dtype=float) for side in (higher, lower)]
+    if same_pairs and costs[0] > costs[1]:
+        yield _doubt(
+            "the higher estimate comes from the worse q(X|Y), so it is owed to a weak q(X). "
+            "Judge the models by their cross-entropies"
         )
-    higher, lower = sorted((first, second), key=lambda estimate: -estimate.mi_bits)
-    if higher.h_x_given_y_bits > lower.h_x_given_y_bits:
-        doubts.append(
-            _doubt(
-                "the higher estimate comes from the worse q(X|Y), so it is owed to a weak q(X). "
-                "Judge the models by their cross-entropies"
-            )
+    costs = [side.records["h_x_bits"].mean(dtype=float) for side in (one, other)]
+    if not same_pairs and max(costs) > UNLIKE_STRENGTH_RATIO * min(costs):
+        yield _doubt(
+            f"their q(X) cost {costs[0]:.2f} and {costs[1]:.2f} bits on the same targets, so one "
+            "model is the stronger whatever its sources. Train both alike"
         )
-    return Comparison(first, second, difference, True, tuple(doubts))
 
 
-def compare_corpora(
-    scores: tuple[PairScores, PairScores], first: Estimate, second: Estimate
-) -> Comparison:
-    """Two corpora under one model, as independent samples."""
-    one, other = (side.without_skips() for side in scores)
-    doubts = [*_unfair_sides(first, second)]
-    lengths = [estimate.tokens / estimate.pairs for estimate in (first, second)]
+def _unlike_shapes(first: Side, second: Side, shared: str | None) -> Iterator[Notice]:
+    lengths = [
+        side.scores.without_skips().survey.target_characters.mean() for side in (first, second)
+    ]
     if max(lengths) > UNLIKE_LENGTH_RATIO * min(lengths):
-        doubts.append(
-            _doubt(
-                f"their targets average {lengths[0]:.0f} and {lengths[1]:.0f} tokens, and longer "
-                f"pairs hold more bits. Per token they hold {first.mi_bits / lengths[0]:.2f} and "
-                f"{second.mi_bits / lengths[1]:.2f}; see also `score --by length`"
-            )
+        rates = [
+            100 * first.estimate.mi_bits / lengths[0],
+            100 * second.estimate.mi_bits / lengths[1],
+        ]
+        yield _doubt(
+            f"their targets average {lengths[0]:.0f} and {lengths[1]:.0f} characters, and longer "
+            f"pairs hold more bits. In 100 characters they hold {rates[0]:.1f} and {rates[1]:.1f}; "
+            "see also `score --by length`"
         )
-    shared = int(np.isin(one.survey.pair_hashes, other.survey.pair_hashes).sum())
-    if shared > SHARED_PAIRS_SHARE * min(first.pairs, second.pairs):
-        doubts.append(_doubt(f"they share {shared:,} pairs, so the interval is too wide"))
-    return Comparison(first, second, mean_pmi(one).minus(mean_pmi(other)), False, tuple(doubts))
+    sources = [side.shape.source_characters for side in (first, second)]
+    if shared == "targets" and max(sources) > UNLIKE_SOURCE_RATIO * min(sources):
+        yield Notice(
+            "longer_sources",
+            f"The sources average {sources[0]:.0f} and {sources[1]:.0f} characters. The longer may "
+            "tell more only because they say more.",
+        )
+    copied = {"first": first.shape.copied_share, "second": second.shape.copied_share}
+    name = max(copied, key=copied.__getitem__)
+    if copied[name] > max(MOSTLY_COPIED_SHARE, min(copied.values()) + COPIED_SHARE_GAP):
+        yield _doubt(
+            f"the {name} mostly copies its sources ({copied[name]:.0%} of its targets' text, "
+            f"against {min(copied.values()):.0%}), and a copy holds many bits however poor it is"
+        )
 
 
 def _unfair_sides(first: Estimate, second: Estimate) -> Iterator[Notice]:
+    if (first.given is None) != (second.given is None):
+        yield _doubt("only one of them is given a third text")
     for name, estimate in (("first", first), ("second", second)):
         codes = {warning.code for warning in estimate.warnings}
         if "seen_in_training" in codes:
             yield _doubt(f"the {name} includes pairs that its model was trained on")
         if "unlike_training" in codes:
             yield _doubt(f"the {name} is on text unlike its model's training data")
+        if "unlike_sources" in codes:
+            yield _doubt(f"the {name} has sources unlike those that its model was trained on")
 
 
 def _doubt(reason: str) -> Notice:

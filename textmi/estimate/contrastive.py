@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmi.corpus.rows import Corpus
-from textmi.corpus.splitting import shuffle_keys
 from textmi.corpus.views import subset
 from textmi.errors import TextmiError
 from textmi.estimate.scores import PairScores
 from textmi.progress import progress_bar
-from textmi.seam import Pair, Scorer
+from textmi.seam import Example, Pair, Scorer
 
 BLOCK_PAIRS = 32
 MAX_BLOCKS = 8
@@ -31,11 +30,17 @@ class Contrastive:
 
 
 def contrastive_bound(scorer: Scorer, corpus: Corpus, scores: PairScores) -> Contrastive:
-    """On a fixed subsample with one pair from each group, so that its pairs are independent."""
-    rows = np.flatnonzero(scores.scored)
-    rows = rows[shuffle_keys(scores.survey.pair_hashes[rows], 0).argsort()]
-    for keys in (scores.survey.pair_hashes, scores.survey.group_hashes):
-        rows = rows[np.sort(np.unique(keys[rows], return_index=True)[1])]
+    """On a fixed random sample of the rows, with at most one from each of the user's groups.
+
+    Repeated texts stay in. Without them a block is easier than the corpus, and bounds nothing.
+    """
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(scores.scored))
+    facts = scores.survey
+    if facts.has_groups:
+        groups = facts.group_hashes[rows]
+        drawn = groups == facts.pair_hashes[rows]  # rows with no group
+        drawn[np.unique(groups, return_index=True)[1]] = True
+        rows = rows[drawn]
     size = min(BLOCK_PAIRS, len(rows))
     if size < 2:
         raise TextmiError("The contrastive bound needs two independent pairs. Give more pairs.")
@@ -51,7 +56,9 @@ def contrastive_bound(scorer: Scorer, corpus: Corpus, scores: PairScores) -> Con
 
 def _critic(scorer: Scorer, pairs: list[Pair]) -> NDArray[np.float64]:
     """[i, j]: the PMI of source i with target j. A pair too long to score counts as zero."""
-    crossed = scorer.token_bits([(source, target) for source, _ in pairs for _, target in pairs])
+    crossed = scorer.token_bits(
+        [Example(source, target) for source, _ in pairs for _, target in pairs]
+    )
     return np.reshape([bits.pmi_bits if bits else 0.0 for bits in crossed], (len(pairs), -1))
 
 

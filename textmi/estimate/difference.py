@@ -1,14 +1,14 @@
 """Equation 17: the difference of the two cross-entropies, with what says how far to trust it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from textmi.corpus.survey import count_skips
+from textmi.corpus.survey import Survey, count_skips
 from textmi.errors import TextmiError
-from textmi.estimate import bounds, cautions
+from textmi.estimate import bounds, cautions, familiarity
 from textmi.estimate.interval import Mean, group_sizes, grouped_mean
-from textmi.estimate.mixture import fit_mixture
+from textmi.estimate.mixture import fit_mixture, unrelated_ceiling
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import PairScores
 from textmi.notice import Notice
@@ -18,7 +18,9 @@ from textmi.version import __version__
 
 def mean_pmi(scores: PairScores) -> Mean:
     scores = scores.without_skips()
-    return grouped_mean(scores.pmi_bits, scores.survey.group_hashes, scores.survey.pair_hashes)
+    return grouped_mean(
+        scores.pmi_bits, scores.survey.independent_hashes, scores.survey.links.units
+    )
 
 
 def summarise(
@@ -26,17 +28,24 @@ def summarise(
     background: Background,
     notices: Iterable[Notice] = (),
     skipped_elsewhere: Mapping[str, int] | None = None,
+    mismatched_median_bits: Callable[[], float] | None = None,
 ) -> Estimate:
+    """`mismatched_median_bits` is called only where the model is too weak to do without it."""
     skipped = count_skips(all_scores.records["skip_code"])
     scores = all_scores.without_skips()
-    records = scores.records
+    records, facts = scores.records, scores.survey
     if not len(records):
         raise TextmiError(
             f"No pair could be scored ({cautions.list_skips(skipped)}). For longer pairs, "
             "train with a higher max_tokens."
         )
     mean, mixture = mean_pmi(scores), fit_mixture(scores.pmi_bits)
-    sizes = group_sizes(scores.survey.group_hashes)
+    unrelated_share = mixture.unrelated_share
+    is_sure = not unrelated_share or mixture.tells_apart(scores.pmi_bits)
+    if mismatched_median_bits and not is_sure:
+        ceiling = unrelated_ceiling(scores.pmi_bits, mismatched_median_bits())
+        unrelated_share = min(unrelated_share, ceiling)
+    sizes = group_sizes(facts.independent_hashes)
     h_x, h_x_given_y = records["h_x_bits"], records["h_x_given_y_bits"]
     h_x_bits, h_x_given_y_bits = (float(h.mean(dtype=np.float64)) for h in (h_x, h_x_given_y))
     h_x_bound, h_x_given_y_bound = (
@@ -51,7 +60,8 @@ def summarise(
         *notices,
         *background.notices,
         *cautions.about_skips(skipped, len(all_scores.records), "the pairs to score"),
-        *cautions.about_sample(len(sizes), mean, mixture),
+        *cautions.about_sample(len(sizes), mean, mixture if is_sure else None),
+        *familiarity.about_overlap(facts, background.memory),
         *cautions.about_text(scores, background, unknown_rate),
     )
     for reason, count in (skipped_elsewhere or {}).items():
@@ -64,13 +74,27 @@ def summarise(
         pairs=len(records),
         tokens=tokens,
         groups=len(sizes),
+        grouped=facts.links.counts,
+        given=facts.given,
+        context=facts.options.context,
         skipped=skipped,
+        seen_pairs=int(familiarity.seen_pairs(facts, background.memory).sum()),
         unknown_token_rate=unknown_rate,
-        unrelated_share=mixture.unrelated_share,
+        unrelated_share=unrelated_share,
+        unrelated_share_is_ceiling=not is_sure,
         mixture_mi_bits=mixture.mi_bits,
         lower_bound_limit_bits=bounds.theorem_1_1_limit_bits(len(sizes)),
         h_x_bound95_bits=h_x_bound,
         h_x_given_y_bound95_bits=h_x_given_y_bound,
+        bounds_vacuous=h_x_bound[0] <= h_x_given_y_bound[1]
+        if h_x_bound and h_x_given_y_bound
+        else None,
         warnings=tuple(dict.fromkeys(warnings)),
-        signature=f"textmi:{__version__}|{background.signature}|data:{all_scores.survey.fingerprint}",
+        signature=_signature(background, all_scores.survey),
     )
+
+
+def _signature(background: Background, facts: Survey) -> str:
+    asked = {"given": facts.given, "context": facts.options.context, "data": facts.fingerprint}
+    parts = (f"{name}:{value}" for name, value in asked.items() if value)
+    return "|".join([f"textmi:{__version__}", background.signature, *parts])

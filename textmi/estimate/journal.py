@@ -74,7 +74,7 @@ class Journal:
         columns, rows = PAIR_COLUMNS, scores.rows()
         if self._words:
             columns = columns | WORD_COLUMNS
-            rows = (row | words for row, words in zip(rows, self._stored_words(), strict=True))
+            rows = (row | words for row, words in zip(rows, self.stored_words(), strict=True))
         with self._claim:
             write_table(self._output, columns, rows)
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -120,7 +120,10 @@ class Journal:
             )
         if not (self._resume and marker.exists()):
             write_json(marker, self._job)
-        stored = read_json(marker)
+        try:
+            stored = dict(read_json(marker))
+        except (ValueError, TypeError):
+            raise TextmiError(f"{marker} is damaged. Delete its folder to start again.") from None
         if changed := [key for key, value in stored.items() if self._job.get(key) != value]:
             raise TextmiError(
                 f"Cannot resume from {self.folder}: the {' and the '.join(changed)} changed. "
@@ -134,7 +137,7 @@ class Journal:
             raise self._taken()
         return stored
 
-    def _stored_words(self) -> Iterator[dict[str, Any]]:
+    def stored_words(self) -> Iterator[dict[str, Any]]:
         for path in sorted(self.folder.glob("*.safetensors")):
             yield from json.loads(self._load(path)["word_cells"].tobytes())
 

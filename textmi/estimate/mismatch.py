@@ -1,14 +1,20 @@
 """Scoring pairs that have been given one another's sources."""
 
+import math
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
 from textmi.corpus.rows import Corpus
 from textmi.corpus.shuffling import shuffled
 from textmi.corpus.survey import survey
-from textmi.corpus.views import subset
+from textmi.corpus.views import random_rows, subset
 from textmi.estimate.scores import PairScores, score_corpus
 from textmi.seam import Partitioned, Scorer
+
+MEDIAN_PAIRS = 300
 
 
 def mismatched_scores(
@@ -25,3 +31,14 @@ def mismatched_scores(
             if (rows & own & facts.usable).any()
         ]
     )
+
+
+def median_when_needed(scorer: Scorer, corpus: Corpus, scores: PairScores) -> Callable[[], float]:
+    """The median PMI of a sample of mismatched pairs, scored at the first call."""
+
+    @cache
+    def median_bits() -> float:
+        found = mismatched_scores(scorer, corpus, random_rows(scores.scored, MEDIAN_PAIRS))
+        return float(np.median(found.pmi_bits[found.scored])) if found.scored.any() else math.inf
+
+    return median_bits

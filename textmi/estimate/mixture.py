@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 _NEARLY_ZERO = 1e-9
+SURE_CHANCE, MAX_UNSURE_SHARE = 0.95, 0.1
 
 
 class Mixture(NamedTuple):
@@ -23,6 +24,16 @@ class Mixture(NamedTuple):
 
     def chance_related(self, pmi_bits: NDArray[np.float64]) -> NDArray[np.float64]:
         return expit((pmi_bits - self.even_odds_bits) * math.log(2))
+
+    def tells_apart(self, pmi_bits: NDArray[np.float64]) -> bool:
+        """Nearly every pair is clearly related or clearly not. Else hard pairs pass for noise."""
+        unsure = abs(self.chance_related(pmi_bits) - 0.5) < SURE_CHANCE - 0.5
+        return bool(self.unrelated_share < 1 and unsure.mean() <= MAX_UNSURE_SHARE)
+
+
+def unrelated_ceiling(pmi_bits: NDArray[np.float64], mismatched_median_bits: float) -> float:
+    """Half of the unrelated pairs lie under the mismatched ones' median, however weak the model."""
+    return min(1.0, 2 * float(np.mean(pmi_bits <= mismatched_median_bits)))
 
 
 def fit_mixture(pmi_bits: NDArray[np.float64]) -> Mixture:

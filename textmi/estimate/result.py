@@ -23,17 +23,29 @@ class Estimate(Shown):
     tokens: int
     groups: int
     """Independent units behind the interval."""
+    grouped: dict[str, int] = field(default_factory=dict)
+    """How many pairs were joined to another for their texts, by the reason."""
+    given: str | None = None
+    """The name of Z. With one, the figures are H(X|Z), H(X|Y,Z) and I(X;Y|Z)."""
+    context: int | None = None
+    """How many earlier targets make up each source."""
     skipped: dict[str, int] = field(default_factory=dict)
+    seen_pairs: int = 0
+    """Of `pairs`, those that the model was trained on."""
     unknown_token_rate: float = 0.0
     unrelated_share: float
     """The fitted share of pairs whose source says nothing of their target."""
+    unrelated_share_is_ceiling: bool = False
+    """The model is too weak to tell unrelated pairs from hard ones, so the truth may be 0."""
     mixture_mi_bits: float
-    """The estimate under a q(X|Y) that allows for that share."""
+    """The estimate under a q(X|Y) that allows for unrelated pairs."""
     lower_bound_limit_bits: float | None
     """Theorem 1.1: about the most that any guaranteed lower bound could show from this sample."""
     h_x_bound95_bits: tuple[float, float] | None = None
     """Theorem 5.1's distribution-free interval."""
     h_x_given_y_bound95_bits: tuple[float, float] | None = None
+    bounds_vacuous: bool | None = None
+    """Those two intervals overlap, and so say nothing of the difference."""
     warnings: tuple[Notice, ...] = ()
     signature: str
 

@@ -1,6 +1,7 @@
 """What the shuffled-pair controls say of an estimate."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +9,12 @@ from pydantic import TypeAdapter
 
 from textmi.display import Shown
 from textmi.estimate.result import Estimate
+from textmi.estimate.verdict import Name, Verdict, above_zero, judge, tolerance_bits
 from textmi.notice import Notice
 
-TOLERANCE_BITS = 1.0
-TOLERANCE_SHARE = 0.05
 DOSE_PERCENTS = (0, 25, 50, 75, 100)
 # These tell of a fault in a real corpus. In a control they are the intended result.
-_EXPECTED_IN_CONTROLS = {"negative_estimate", "many_unrelated", "pmi_collapse"}
+_EXPECTED_IN_CONTROLS = {"negative_estimate", "many_unrelated", "pmi_collapse", "texts_in_training"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,12 @@ class Dose:
     within_bounds: bool
 
 
+@dataclass(frozen=True)
+class CurvePoint:
+    train_pairs: int
+    estimate: Estimate
+
+
 @dataclass(frozen=True, repr=False)
 class Sanity(Shown):
     real: Estimate
@@ -37,10 +43,12 @@ class Sanity(Shown):
     mismatched: Estimate
     """Re-paired pairs under the real models: should be far below zero."""
     dose: tuple[Dose, ...] = ()
+    curve: tuple[CurvePoint, ...] = ()
+    """Retrained on less of the training split, with the run itself last."""
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
-        return self.real.warnings
+        return (*self.real.warnings, *_about_curve(self.curve))
 
     @property
     def tolerance_bits(self) -> float:
@@ -48,31 +56,57 @@ class Sanity(Shown):
 
     @property
     def distinguishable_from_zero(self) -> bool:
-        """The real interval lies above zero, and above whatever the control found."""
-        floor = max(0.0, self.shuffled.mi_bits) if self.shuffled else 0.0
-        return self.real.ci95_bits is not None and self.real.ci95_bits[0] > floor
+        return above_zero(self.real, self.shuffled)
+
+    @property
+    def verdict(self) -> Name:
+        return self._judged.name
+
+    @property
+    def reason(self) -> str:
+        return self._judged.reason
+
+    @property
+    def advice(self) -> str:
+        return self._judged.advice
+
+    @property
+    def _judged(self) -> Verdict:
+        return judge(
+            self.real,
+            self.shuffled,
+            self.mismatched,
+            [dose.intact_share for dose in self.dose if not dose.within_bounds],
+        )
 
     @property
     def passed(self) -> bool:
+        """No fault was found. Only the verdict says whether one could have been."""
+        if self.verdict == "inflated":
+            return False
         if self.shuffled is None:
             return self.mismatched.mi_bits <= self.tolerance_bits
         near_zero = abs(self.shuffled.mi_bits) <= self.tolerance_bits
         return near_zero and all(dose.within_bounds for dose in self.dose)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "real": self.real.to_dict(),
-            "shuffled": self.shuffled and self.shuffled.to_dict(),
-            "mismatched": self.mismatched.to_dict(),
-            "passed": self.passed,
-            "tolerance_bits": self.tolerance_bits,
-            "distinguishable_from_zero": self.distinguishable_from_zero,
-            "dose": TypeAdapter(tuple[Dose, ...]).dump_python(self.dose, mode="json"),
-        }
+        keys = ["verdict", "reason", "advice", "real", "shuffled", "mismatched", "passed"]
+        keys += ["tolerance_bits", "distinguishable_from_zero", "dose", "warnings"]
+        values = {key: getattr(self, key) for key in keys + ["curve"] * bool(self.curve)}
+        return TypeAdapter(Any).dump_python(values, mode="json")
 
 
-def tolerance_bits(real: Estimate) -> float:
-    return TOLERANCE_BITS + TOLERANCE_SHARE * max(0.0, real.mi_bits)
+def _about_curve(curve: Sequence[CurvePoint]) -> Iterator[Notice]:
+    if len(curve) > 1:
+        half, whole = curve[-2:]
+        move_bits = whole.estimate.mi_bits - half.estimate.mi_bits
+        if abs(move_bits) > _half_width(whole.estimate):
+            yield Notice(
+                "data_limited",
+                f"Going from {half.train_pairs:,} to {whole.train_pairs:,} training pairs moved "
+                f"the estimate by {move_bits:+.2f} bits, which is more than its interval allows "
+                "for. More data would probably move it again, so report the training size.",
+            )
 
 
 def judge_dose(intact_share: float, estimate: Estimate, real: Estimate) -> Dose:

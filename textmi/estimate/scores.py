@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from textmi.corpus.rows import Corpus, Row, in_chunks
 from textmi.corpus.survey import Survey, skip_code, skip_reason, survey
 from textmi.errors import TextmiError
-from textmi.estimate.words import WORD_COLUMNS, word_cells
+from textmi.estimate.words import word_cells
 from textmi.progress import progress_bar
 from textmi.seam import Scorer, TokenBits
 
@@ -42,9 +42,8 @@ class PairScores:
 
     @classmethod
     def joined(cls, parts: Sequence["PairScores"]) -> "PairScores":
-        columns = zip(*(vars(part.survey).values() for part in parts), strict=True)
         records = np.concatenate([part.records for part in parts])
-        return cls(records, Survey(*map(np.concatenate, columns)))
+        return cls(records, Survey.joined([part.survey for part in parts]))
 
     @property
     def bits_per_character(self) -> float:
@@ -76,7 +75,7 @@ class PairScores:
 
 def row_bits(scorer: Scorer, rows: Sequence[Row]) -> list[TokenBits | None]:
     """Each row's bits, or None for a row that is not scored."""
-    scored = iter(scorer.token_bits([(row.source, row.target) for row in rows if not row.skipped]))
+    scored = iter(scorer.token_bits([row.example for row in rows if not row.skipped]))
     return [None if row.skipped else next(scored) for row in rows]
 
 
@@ -109,15 +108,14 @@ def score_corpus(scorer: Scorer, corpus: Corpus) -> PairScores:
     return gather(records, survey(corpus))
 
 
-def score_words(scorer: Scorer, corpus: Corpus) -> tuple[PairScores, dict[str, list[Any]]]:
-    """Also `WORD_COLUMNS`, whose memory grows with the corpus."""
+def score_words(scorer: Scorer, corpus: Corpus) -> tuple[PairScores, list[dict[str, Any]]]:
+    """Also each row's `word_cells`, whose memory grows with the corpus."""
     records, cells = [], []
     for rows in chunks_to_score(corpus):
         all_bits = row_bits(scorer, rows)
         records.append(to_records(rows, all_bits))
         cells += word_cells(rows, all_bits)
-    columns = {name: [row[name] for row in cells] for name in WORD_COLUMNS}
-    return gather(iter(records), survey(corpus)), columns
+    return gather(iter(records), survey(corpus)), cells
 
 
 def gather(chunks: Iterator[NDArray[np.void]], facts: Survey) -> PairScores:

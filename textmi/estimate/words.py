@@ -1,9 +1,11 @@
 """A target's bits, word by word."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from heapq import nlargest
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -12,21 +14,54 @@ from textmi.corpus.rows import Row
 from textmi.seam import TokenBits
 
 WORD_COLUMNS: dict[str, type | None] = {"words": list[str], "word_bits": list[float]}
+WORD_COLUMNS |= {"word_h_x_bits": list[float], "word_h_x_given_y_bits": list[float]}
+MIN_USES, SHOWN_GAINS, MAX_TALLIED_WORDS = 5, 10, 200_000
+_OUTER_PUNCTUATION = regex.compile(r"^\p{P}+|\p{P}+$")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Line_Break=Complex_Context}]"
 # Where a script leaves no spaces, a unit may end on either side of any of its letters.
 _BREAK = regex.compile(rf"(?={_UNSPACED})\X")
 
 
-def word_bits(target: str, bits: TokenBits) -> list[tuple[str, float]]:
-    """Each word's PMI, then the end's as "". They sum to the pair's PMI.
+class Word(NamedTuple):
+    text: str
+    pmi_bits: float
+    h_x_bits: float
+    h_x_given_y_bits: float
+
+
+class Gain(NamedTuple):
+    word: str
+    uses: int
+    mean_pmi_bits: float
+
+
+def word_bits(target: str, bits: TokenBits) -> list[Word]:
+    """Each word, then the end as "". Their bits sum to the pair's.
 
     A token counts towards the word that it ends in, or that follows if it ends in a space.
     """
     spans = list(_word_spans(target, {*np.asarray(bits.ends).tolist()}))
     owners = np.searchsorted([end for _, end in spans], bits.ends).clip(max=len(spans) - 1)
     owners[-1] = len(spans)
-    sums = np.bincount(owners, bits.marginal - bits.conditional, minlength=len(spans) + 1)
-    return list(zip([*(target[start:end] for start, end in spans), ""], sums.tolist(), strict=True))
+    by_token = (bits.marginal - bits.conditional, bits.marginal, bits.conditional)
+    sums = (np.bincount(owners, costs, minlength=len(spans) + 1).tolist() for costs in by_token)
+    return list(map(Word, [*(target[start:end] for start, end in spans), ""], *sums))
+
+
+def top_gains(cells: Iterable[Mapping[str, Any]]) -> list[Gain]:
+    """The recurring words that the source helps most, whatever their case and punctuation."""
+    uses: Counter[str] = Counter()
+    totals: defaultdict[str, float] = defaultdict(float)
+    for row in cells:
+        for text, bits in zip(row["words"] or (), row["word_bits"] or (), strict=True):
+            word = _OUTER_PUNCTUATION.sub("", text.casefold())
+            if word and (word in uses or len(uses) < MAX_TALLIED_WORDS):
+                uses[word] += 1
+                totals[word] += bits
+    recurring = (word for word, count in uses.items() if count >= MIN_USES)
+    # As if each had MIN_USES more uses at 0 bits, so that a lucky rare word does not lead.
+    best = nlargest(SHOWN_GAINS, recurring, key=lambda word: totals[word] / (uses[word] + MIN_USES))
+    return [Gain(word, uses[word], totals[word] / uses[word]) for word in best]
 
 
 def _word_spans(text: str, token_ends: set[int]) -> Iterator[tuple[int, int]]:
@@ -39,7 +74,9 @@ def _word_spans(text: str, token_ends: set[int]) -> Iterator[tuple[int, int]]:
 def word_cells(rows: Sequence[Row], all_bits: Sequence[TokenBits | None]) -> list[dict[str, Any]]:
     """`WORD_COLUMNS` for each row. They are None for a row that was not scored."""
     cells = (
-        map(list, zip(*word_bits(row.target, bits), strict=True)) if bits else (None, None)
+        map(list, zip(*word_bits(row.target, bits), strict=True))
+        if bits
+        else [None] * len(WORD_COLUMNS)
         for row, bits in zip(rows, all_bits, strict=True)
     )
     return [dict(zip(WORD_COLUMNS, values, strict=True)) for values in cells]

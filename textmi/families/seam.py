@@ -27,6 +27,8 @@ class Job(Generic[ItsConfig]):
     label: str = "training"
     control_of: Path | None = None
     """The run that this one is a control for, whose vocabularies it should keep."""
+    command: str = ""
+    """What would make this run again, with no folders in it."""
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -44,6 +46,8 @@ class Fitted:
     resumed_from_step: int = 0
     too_long_training_pairs: int = 0
     notices: Sequence[Notice] = ()
+    description: str = ""
+    """The models in a few words, for a report's methods paragraph."""
 
 
 class Family(Protocol[ItsConfig]):

@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from textmi.display import Block, Grid, blocks_of
-from textmi.errors import TextmiError
-from textmi.files import atomic_path, check_output
 from textmi.gaussians.experiment import BATCH_SAMPLES, Outcome, true_nats
+from textmi.presentation.plots import save_figure
 from textmi.workflows.gaussian import Gaussians
 
-PLOT_FORMATS = (".png", ".svg", ".pdf")
 SMOOTHING_STEPS = 25
 
 
@@ -28,12 +26,6 @@ def _(result: Gaussians) -> list[Block]:
 
 def _cell(outcome: Outcome) -> str:
     return "diverged" if outcome.nats is None else f"{outcome.nats:.2f}"
-
-
-def check_plot_output(path: Path) -> None:
-    check_output(path, [])
-    if path.suffix.lower() not in PLOT_FORMATS:
-        raise TextmiError(f"Cannot write {path}: its name must end in {', '.join(PLOT_FORMATS)}.")
 
 
 def save_plot(result: Gaussians, path: Path) -> None:
@@ -53,5 +45,4 @@ def save_plot(result: Gaussians, path: Path) -> None:
         axes.set(title=f"ρ = {rho:g}", xlabel="Step", ylabel="Nats", ylim=(0, top))
     handles, labels = panels[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside right center", frameon=False)
-    with atomic_path(path) as scratch:
-        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=110)
+    save_figure(figure, path)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from textmi.display import Block, Grid, Lines, blocks_of
 from textmi.estimate.cautions import list_skips
@@ -38,25 +37,40 @@ def printable(name: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
+def entropy_names(given: str | None) -> tuple[str, str]:
+    return ("H(X|Z)", "H(X|Y,Z)") if given else ("H(X)", "H(X|Y)")
+
+
+def unrelated(result: Estimate) -> tuple[str, str]:
+    """The share, and what to make of it."""
+    if result.unrelated_share_is_ceiling:
+        return "unknown", "this model cannot tell them from hard pairs"
+    return f"{result.unrelated_share:.1%}", f"allowing for them, {result.mixture_mi_bits:.2f} bits"
+
+
 def breakdown(heading: str, parts: Mapping[str, Estimate]) -> Grid:
     rows = [[printable(label), *figures(part)] for label, part in parts.items()]
-    return Grid([heading, *FIGURE_HEADINGS], rows)
+    names = entropy_names(next(iter(parts.values())).given)
+    return Grid([heading, *names, *FIGURE_HEADINGS[2:]], rows)
 
 
 def estimate_lines(result: Estimate, extra: Lines = ()) -> Lines:
     scored = f"{result.pairs:,} pairs, {result.tokens:,} target tokens"
     if result.groups < result.pairs:
         scored += f", {result.groups:,} groups"
+    alone, informed = entropy_names(result.given)
     lines = [
         ("Mutual information", bits_with_interval(result.mi_bits, result.ci95_bits)),
-        ("H(X)", f"{result.h_x_bits:.2f} bits for a target alone"),
-        ("H(X|Y)", f"{result.h_x_given_y_bits:.2f} bits given its source"),
-        (
-            "Unrelated pairs",
-            f"{result.unrelated_share:.1%}; allowing for them, {result.mixture_mi_bits:.2f} bits",
-        ),
-        ("Scored", scored),
+        (alone, f"{result.h_x_bits:.2f} bits for a target without its source"),
+        (informed, f"{result.h_x_given_y_bits:.2f} bits with it"),
     ]
+    if result.context:
+        lines.append(("Y", f"the targets of up to {result.context} rows before"))
+    if result.given:
+        lines.append(("Z", f"each row's {printable(result.given)}"))
+    lines += [("Unrelated pairs", "; ".join(unrelated(result))), ("Scored", scored)]
+    if result.grouped:
+        lines.append(("Grouped", list_skips(result.grouped)))
     if result.skipped:
         lines.append(("Skipped", list_skips(result.skipped)))
     if result.unknown_token_rate:
@@ -88,6 +102,9 @@ def _scores(result: Scores) -> list[Block]:
         bound = f"{found.bound_bits:.2f} bits, of a possible {found.ceiling_bits:.2f}"
         lines = [("Contrastive bound", bound), ("Independence", f"p = {found.p_value:.2g}")]
     parts = [breakdown("Bits a pair", result.by)] if result.by else []
+    if gains := result.top_words:
+        rows = [[printable(word), f"{uses:,}", f"{bits:.2f}"] for word, uses, bits in gains]
+        parts.append(Grid(["Words that gain most", "Uses", "Bits a use"], rows))
     return [estimate_lines(result.estimate, lines), *parts]
 
 
@@ -135,29 +152,14 @@ def _sanity(result: Sanity) -> list[Block]:
             for d in result.dose
         )
         parts.append(Grid(["Intact", "MI", "Bounds", "Within tolerance"], list(rows)))
-    rule = f"with no retraining, mismatched pairs must score under {result.tolerance_bits:.2f} bits"
-    if result.shuffled:
-        rule = f"the shuffled control must be within {result.tolerance_bits:.2f} bits of zero"
-    rule += ", and each dose within its bounds" if result.dose else ""
-    verdict = [
-        ("Verdict", f"{'passed' if result.passed else 'FAILED'} ({rule})"),
-        (
-            "Real estimate",
-            f"{'can' if result.distinguishable_from_zero else 'cannot'} be told from zero",
-        ),
-        *([("Meaning", meaning)] if (meaning := failed_control(result)) else []),
-        ("Signature", result.real.signature),
-    ]
-    return [*parts, verdict]
-
-
-def failed_control(result: Sanity) -> str | None:
-    """What it means for the estimate that the control is out of tolerance; None if it is not."""
-    if replace(result, dose=()).passed:
-        return None
-    if (result.shuffled or result.mismatched).mi_bits > 0:
-        return "unrelated pairs score too, so the estimate is inflated. q(X) may be too weak"
-    return "useless sources mislead q(X|Y), so the estimate is probably low. Use more pairs"
+    if result.curve:
+        points = {f"{point.train_pairs:,}": point.estimate for point in result.curve}
+        parts.append(breakdown("Training pairs", points))
+    verdict = [("Verdict", result.verdict), ("Why", result.reason), ("What to do", result.advice)]
+    check = (
+        f"{'passed' if result.passed else 'FAILED'} (tolerance {result.tolerance_bits:.2f} bits)"
+    )
+    return [verdict, *parts, [("Check", check), ("Signature", result.real.signature)]]
 
 
 @blocks_of.register
@@ -176,11 +178,15 @@ def _demo(result: Demo) -> list[Block]:
 @blocks_of.register
 def _comparison(result: Comparison) -> list[Block]:
     p_value = "none" if result.p_value is None else f"{result.p_value:.2g}"
+    test = f"paired by their {result.shared}" if result.paired else "independent samples"
+    test += ", with q(X) left out" * (result.shared == "targets")
     lines = [
         ("First minus second", bits_with_interval(result.difference_bits, result.ci95_bits)),
-        ("p-value", f"{p_value} ({'paired' if result.paired else 'independent samples'})"),
-        ("Comparable", "yes" if result.comparable else "no: see the warnings"),
+        ("p-value", f"{p_value} ({test})"),
     ]
+    if result.win_rate is not None:
+        lines.append(("First is ahead on", f"{result.win_rate:.1%} of the rows"))
+    lines.append(("Comparable", "yes" if result.comparable else "no: see the warnings"))
     return [breakdown("Bits a pair", {"first": result.first, "second": result.second}), lines]
 
 

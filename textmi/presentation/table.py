@@ -58,7 +58,7 @@ def as_csv(rows: list[TableRow]) -> str:
     table = csv.writer(out, lineterminator="\n")
     table.writerow([*TableRow._fields[:5], "ci95_low_bits", "ci95_high_bits", "pairs", "signature"])
     for row in rows:
-        cells = (printable(row.name), *row[1:5], *(row.ci95_bits or (None, None)), *row[6:])
+        cells = (printable(row.name), *row[1:5], *(row.ci95_bits or (None, None)), *row[6:8])
         table.writerow(map(spreadsheet_cell, cells))
     return out.getvalue().removesuffix("\n")
 
@@ -70,10 +70,13 @@ def as_text(rows: list[TableRow], style: str) -> str:
         "markdown": (lambda cell: re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", cell), "pipe"),
         "latex": (lambda cell: cell.translate(str.maketrans(_LATEX)), "latex_raw"),
     }[style]
-    headings, *cells = (
-        [escape(cell) for cell in line]
-        for line in [("Run", "Pairing", *FIGURE_HEADINGS), *map(_cells, rows)]
-    )
+    lines = [["Run", "Pairing", *FIGURE_HEADINGS], *map(_cells, rows)]
+    for key, fewest in (("family", 2), ("given", 1)):
+        values = [getattr(row, key) for row in rows]
+        if len({*values} - {None}) >= fewest:
+            for line, value in zip(lines, [key.title(), *values], strict=True):
+                line.insert(2, printable(value or ""))
+    headings, *cells = ([escape(cell) for cell in line] for line in lines)
     return grid_text(Grid(headings, cells), layout)
 
 

@@ -10,6 +10,7 @@ import tomli_w
 from pydantic import BaseModel, Field
 
 from textmi.config import Config
+from textmi.corpus.rows import NO_GROUPS
 from textmi.errors import TextmiError
 from textmi.families import FIRST_FAMILY, find_family
 from textmi.files import write_bytes, write_json
@@ -18,18 +19,44 @@ from textmi.runs.layout import CONFIG, MANIFEST, read_as, reading
 from textmi.version import __version__
 
 FORMAT_VERSION = 2
+Split = Literal["train", "valid", "test"]
 
 
 class _Versioned(BaseModel):
     format_version: int
 
 
+class Provenance(BaseModel):
+    """How a run was made, for a report's methods paragraph."""
+
+    command: str = ""
+    description: str = ""
+    pairs: dict[Split, int] = Field(min_length=3)
+    versions: dict[str, str]
+    device: str
+    processes: int
+    threads: int
+
+
+class Question(BaseModel):
+    """The reading options that still matter once the splits are stored."""
+
+    given_column: str | None = None
+    context: int | None = None
+    group: str | None = None
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     textmi_version: str = __version__
-    data: dict[Literal["train", "valid", "test"], str] = Field(min_length=3)
+    data: dict[Split, str] = Field(min_length=3)
     """Each split's fingerprint."""
     settings_hash: str
+    given: str | None = None
+    """The name of Z, without which the run cannot score."""
+    question: Question = Question(group=NO_GROUPS)
+    """By default, what format 1 did: it linked no texts."""
+    provenance: Provenance | None = None
     notices: list[Notice] = []
     """About the training, repeated with every estimate."""
     familiar_bits_per_character: float | None = None
@@ -73,6 +100,12 @@ def read_config(folder: Path) -> Config:
         stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         stored.pop("extends", None)
         return find_family(stored.get("family", FIRST_FAMILY)).config_type(**stored)
+
+
+def stored_keys(folder: Path) -> set[str]:
+    """The config keys that existed when the run was begun."""
+    with reading(folder / CONFIG) as path:
+        return {*tomllib.loads(path.read_text(encoding="utf-8-sig"))}
 
 
 def checksums(folder: Path, paths: Iterable[Path]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from textmi.corpus.rows import Corpus, Row, in_chunks
+from textmi.corpus.rows import Corpus, ReadOptions, Row, in_chunks
 from textmi.corpus.survey import skip_code, skip_reason
 from textmi.errors import TextmiError, option
 from textmi.runs.layout import SPLITS, reading
@@ -18,9 +18,10 @@ _SCHEMA = pa.schema(
         "line": pa.int64(),
         "group": pa.string(),
         "skip_code": pa.uint8(),
+        "given": pa.string(),
     }
 )
-"""Format 1 has further columns, of one tokeniser's ids, which are not read."""
+"""Format 1 has no `given`, and further columns of one tokeniser's ids, which are not read."""
 
 
 def _path(folder: Path, name: str) -> Path:
@@ -29,13 +30,16 @@ def _path(folder: Path, name: str) -> Path:
 
 def write_split(folder: Path, name: str, corpus: Corpus) -> None:
     (folder / SPLITS).mkdir(parents=True, exist_ok=True)
-    chunks = ([(*row[:4], skip_code(row.skipped)) for row in rows] for rows in in_chunks(corpus))
+    chunks = (
+        [(*row[:4], skip_code(row.skipped), row.given) for row in rows]
+        for rows in in_chunks(corpus)
+    )
     write_stream(_path(folder, name), _SCHEMA, chunks)
 
 
 class StoredSplit(Corpus):
-    def __init__(self, folder: Path, name: str) -> None:
-        super().__init__(f"the {name} split", paths=[_path(folder, name)])
+    def __init__(self, folder: Path, name: str, options: ReadOptions) -> None:
+        super().__init__(f"the {name} split", options, [_path(folder, name)])
         if not self.paths[0].exists():
             raise TextmiError(
                 f"{folder} has no {name} split in its {SPLITS}/ folder. Restore it, or give "
@@ -45,6 +49,6 @@ class StoredSplit(Corpus):
     def __iter__(self) -> Iterator[Row]:
         with reading(self.paths[0]) as path, pa.OSFile(str(path)) as file:
             for batch in pa.ipc.open_stream(file):
-                columns = batch.select(_SCHEMA.names).to_pydict().values()
-                for source, target, line, group, code in zip(*columns, strict=True):
-                    yield Row(source, target, line, group, skip_reason(code))
+                known = [name for name in _SCHEMA.names if name in batch.schema.names]
+                for cells in batch.select(known).to_pylist():
+                    yield Row(skipped=skip_reason(cells.pop("skip_code")), **cells)

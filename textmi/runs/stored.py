@@ -10,17 +10,19 @@ from safetensors.numpy import load_file
 
 from textmi.combine.ranks import across_ranks
 from textmi.config import Config
-from textmi.corpus.rows import Corpus
+from textmi.corpus.rows import Corpus, ReadOptions
+from textmi.corpus.survey import survey
 from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
 from textmi.families import find_family
+from textmi.files import own_files_of_run
 from textmi.runs import layout
 from textmi.runs.manifest import read_config, read_manifest
 from textmi.runs.result import read_result
 from textmi.runs.splits import StoredSplit
 from textmi.runs.staging import partial_folder
-from textmi.seam import ROLES, Background, History, Pair, Scorer, TokenBits
+from textmi.seam import ROLES, Background, Example, History, Scorer, TokenBits
 
 _EPOCH_KEYS = {"epoch", *(f"{part}_{role}_bits" for part in ("train", "valid") for role in ROLES)}
 
@@ -30,8 +32,8 @@ class _WithBackground:
     models: Scorer
     background: Background
 
-    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
-        return self.models.token_bits(pairs)
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        return self.models.token_bits(examples)
 
 
 class StoredRun:
@@ -48,7 +50,7 @@ class StoredRun:
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in self.folder.rglob("*") if path.suffix != ".html"]
+        return sorted(own_files_of_run(self.folder))
 
     @cached_property
     def config(self) -> Config:
@@ -76,7 +78,7 @@ class StoredRun:
         return layout.read_as(Sanity, path) if path.exists() else None
 
     def split(self, name: str) -> Corpus:
-        return StoredSplit(self.folder, name)
+        return StoredSplit(self.folder, name, ReadOptions(**self.manifest.question.model_dump()))
 
     @cached_property
     def models(self) -> Scorer:
@@ -90,21 +92,36 @@ class StoredRun:
     def scorer(self) -> Scorer:
         own, config, manifest = self.models.background, self.config, self.manifest
         with layout.reading(self.folder / layout.SEEN) as path:
-            trained_on = load_file(path)["pair_hashes"].view("<u8")
+            memory = load_file(path)
         background = replace(
             own,
             signature=(
                 f"recipe:{config.recipe}-{manifest.settings_hash}|{own.signature}"
                 f"|train:{manifest.data['train']}|valid:{manifest.data['valid']}|seed:{config.seed}"
             ),
-            trained_on=trained_on,
+            memory=memory,
             familiar_bits_per_character=manifest.familiar_bits_per_character,
             notices=(*own.notices, *manifest.notices),
         )
         return across_ranks(_WithBackground(self.models, background))
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
+        self.check_given(survey(corpus).given is not None)
         return self.scorer, corpus
+
+    def check_given(self, has_given: bool) -> None:
+        question = self.manifest.question
+        if has_given and not self.manifest.given:
+            raise TextmiError(
+                f"{self.name} was trained without a third text. Drop {option('given_column')} and "
+                f"{option('context')}, or train with them."
+            )
+        if self.manifest.given and not has_given:
+            keyword = "context" if question.context else "given_column"
+            raise TextmiError(
+                f"{self.name} was trained with a third text, and cannot score without one. Add "
+                f"{option(keyword, getattr(question, keyword))}, or its like for this corpus."
+            )
 
 
 def _check_is_run(folder: Path) -> None:

@@ -1,8 +1,8 @@
 """Padded, time-major batches of token ids, and how pairs are grouped into them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -23,14 +23,30 @@ class Batch:
     source_lengths: Tensor  # (B,)
     target: Tensor  # (T, B)
     scored: Tensor  # (T, B): 1 for a real target token, 0 for padding
+    given_lengths: Tensor | None = None  # (B,): of the given text, which opens each source
 
     @classmethod
-    def of(cls, sources: Sequence[Ids], targets: Sequence[Ids], multiple: int = 1) -> Self:
+    def of(
+        cls,
+        sources: Sequence[Ids],
+        targets: Sequence[Ids],
+        multiple: int = 1,
+        given_lengths: Ids | None = None,
+    ) -> Self:
         """End each text, then pad each side to a `multiple` of tokens."""
-        source, source_lengths = _pad(sources, multiple)
-        target, target_lengths = _pad(targets, multiple)
+        source, source_lengths = padded(sources, multiple)
+        target, target_lengths = padded(targets, multiple)
         scored = torch.arange(len(target))[:, None] < target_lengths
-        return cls(source, source_lengths, target, scored.float())
+        given = None if given_lengths is None else torch.tensor(given_lengths).long() + 1
+        return cls(source, source_lengths, target, scored.float(), given)
+
+    def without_source(self) -> "Batch | None":
+        """With only the given text left to read; None if there is none."""
+        if self.given_lengths is None:
+            return None
+        # Elsewhere the longest is not known without waiting for the device.
+        longest = int(self.given_lengths.max()) if self.source.is_cpu else len(self.source)
+        return Batch(self.source[:longest], self.given_lengths, self.target, self.scored)
 
     @property
     def previous(self) -> Tensor:
@@ -38,18 +54,23 @@ class Batch:
         return torch.cat([torch.full_like(self.target[:1], END_ID), self.target[:-1]])
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(part.to(device, non_blocking=True) for part in vars(self).values()))
+        return self._with_each(lambda part: part.to(device, non_blocking=True))
 
     def pin_memory(self) -> "Batch":
-        return Batch(*(part.pin_memory() for part in vars(self).values()))
+        return self._with_each(Tensor.pin_memory)
+
+    def _with_each(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        parts: list[Any] = [None if part is None else change(part) for part in vars(self).values()]
+        return Batch(*parts)
 
 
-def _pad(texts: Sequence[Ids], multiple: int) -> tuple[Tensor, Tensor]:
+def padded(texts: Sequence[Ids], multiple: int = 1) -> tuple[Tensor, Tensor]:
+    """The texts as columns, and their lengths with the end."""
     lengths = np.array([len(text) + 1 for text in texts])
-    padded = np.full((-(-lengths.max() // multiple) * multiple, len(texts)), END_ID, np.int64)
+    table = np.full((-(-lengths.max() // multiple) * multiple, len(texts)), END_ID, np.int64)
     for column, text in enumerate(texts):
-        padded[: len(text), column] = text
-    return torch.from_numpy(padded), torch.from_numpy(lengths)
+        table[: len(text), column] = text
+    return torch.from_numpy(table), torch.from_numpy(lengths)
 
 
 def batches_by_length(

@@ -4,21 +4,26 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from textmi.corpus.rows import Corpus, in_chunks
 from textmi.errors import TextmiError
 from textmi.progress import progress_bar
 from textmi.streams import write_stream
+from textmi.tokens.batch import Batch
 from textmi.tokens.tokeniser import Tokeniser
 from textmi.tokens.vocabulary import END_ID
 
+UNSEEN_COUNT = 0.1
 _SCHEMA = pa.schema(
     {
         "source_ids": pa.list_(pa.int32()),
         "target_ids": pa.list_(pa.int32()),
         "source_length": pa.int16(),
         "target_length": pa.int16(),
+        "given_length": pa.int16(),
     }
 )
 
@@ -28,13 +33,15 @@ def write_tokens(path: Path, corpus: Corpus, tokeniser: Tokeniser, max_tokens: i
     usable = (row for row in progress_bar("tokenising", "rows", corpus) if not row.skipped)
     chunks = (
         [
-            (source, target, len(source), len(target))
-            for source, target in zip(
-                tokeniser.encode_sources([row.source for row in rows]),
-                tokeniser.target.encode([row.target for row in rows]),
-                strict=True,
+            (
+                ids.read,
+                ids.target,
+                len(ids.read),
+                len(ids.target),
+                ids.given_length,
             )
-            if max(len(source), len(target)) <= max_tokens
+            for ids in tokeniser.encode([row.example for row in rows])
+            if ids.length <= max_tokens
         ]
         for rows in in_chunks(usable)
     )
@@ -53,6 +60,10 @@ class TokenisedSplit:
         self._ids = dataset.select_columns(["source_ids", "target_ids"]).data
         self.source_lengths: NDArray[np.int16] = self._table["source_length"].to_numpy()
         self.target_lengths: NDArray[np.int16] = self._table["target_length"].to_numpy()
+        given = self._table["given_length"]
+        self.given_lengths: NDArray[np.int16] | None = (
+            None if given.null_count else given.to_numpy()
+        )
 
     def __len__(self) -> int:
         return len(self.target_lengths)
@@ -62,10 +73,18 @@ class TokenisedSplit:
         picked = self._ids.fast_gather(rows).to_pydict()
         return picked["source_ids"], picked["target_ids"]
 
-    def target_counts(self, size: int) -> NDArray[np.int64]:
-        """How often each target token occurs, the ends included."""
-        counts = np.zeros(size, np.int64)
-        for chunk in self._table["target_ids"].chunks:
-            counts += np.bincount(chunk.flatten().to_numpy(), minlength=size)
+    def batch(self, rows: NDArray[np.intp], multiple: int = 1) -> Batch:
+        given_lengths = None if self.given_lengths is None else self.given_lengths[rows]
+        return Batch.of(*self.ids(rows), multiple, given_lengths)
+
+    def log_frequencies(self, size: int) -> Tensor:
+        """Of each target token, the ends included."""
+        counts = UNSEEN_COUNT + np.sum(
+            [
+                np.bincount(chunk.flatten().to_numpy(), minlength=size)
+                for chunk in self._table["target_ids"].chunks
+            ],
+            axis=0,
+        )
         counts[END_ID] += len(self)
-        return counts
+        return torch.from_numpy(np.log(counts / counts.sum()))

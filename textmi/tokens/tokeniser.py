@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from textmi.corpus.rows import Corpus, Row
 from textmi.corpus.survey import survey
 from textmi.files import write_bytes
+from textmi.seam import Example
 from textmi.tokens.config import TokenConfig
 from textmi.tokens.subwords import Subwords
-from textmi.tokens.vocabulary import Vocabulary
+from textmi.tokens.vocabulary import END_ID, Vocabulary
 from textmi.tokens.words import Words
 
 SUBWORD_SAMPLE_CHARACTERS = 6_000_000
@@ -20,6 +21,17 @@ _KINDS: dict[str, tuple[type[Subwords | Words], str]] = {
     "subwords": (Subwords, "model"),
     "words": (Words, "json"),
 }
+
+
+class Encoded(NamedTuple):
+    read: list[int]
+    """The source; or the given text, END_ID and then the source."""
+    target: list[int]
+    given_length: int | None
+
+    @property
+    def length(self) -> int:
+        return max(len(self.read), len(self.target))
 
 
 class Tokeniser:
@@ -49,7 +61,10 @@ class Tokeniser:
         vocabulary, _ = _KINDS[config.tokens]
         return cls(
             config.tokens,
-            vocabulary.learn((row.source for row in rows()), config.source_vocabulary),
+            vocabulary.learn(
+                (text for row in rows() for text in (row.source, row.given) if text),
+                config.source_vocabulary,
+            ),
             vocabulary.learn((row.target for row in rows()), config.target_vocabulary),
         )
 
@@ -68,6 +83,17 @@ class Tokeniser:
             self.paths(folder, self.kind), (self.source, self.target), strict=True
         ):
             write_bytes(path, side.to_bytes())
+
+    def encode(self, examples: Sequence[Example]) -> list[Encoded]:
+        sources = self.encode_sources([example.source for example in examples])
+        targets = self.target.encode([example.target for example in examples])
+        givens = iter(self.encode_sources([e.given for e in examples if e.given is not None]))
+        return [
+            Encoded(source, target, None)
+            if example.given is None
+            else Encoded([*(given := next(givens)), END_ID, *source], target, len(given))
+            for example, source, target in zip(examples, sources, targets, strict=True)
+        ]
 
     def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
         rows = self._source_rows

@@ -59,7 +59,7 @@ class Feed:
             yield rank_share(inputs, process_rank(), process_count())
 
     def _load(self, rows: NDArray[np.intp]) -> Batch:
-        return Batch.of(*self._split.ids(rows), LENGTH_MULTIPLE if self._config.gpu_graphs else 1)
+        return self._split.batch(rows, LENGTH_MULTIPLE if self._config.gpu_graphs else 1)
 
     def _prefetched(self, batches: Iterable[NDArray[np.intp]]) -> Iterator[Batch]:
         """Pinned, and one batch ahead of the device."""

@@ -23,8 +23,11 @@ class Objective(nn.Module):
         self.network, self.roles = network, roles
 
     def forward(self, inputs: StepInputs) -> Tensor:
-        losses = [self.network.training_loss(inputs, role == CONDITIONAL) for role in self.roles]
-        return torch.stack(losses)
+        return torch.stack([self._loss(inputs, role) for role in self.roles])
+
+    def _loss(self, inputs: StepInputs, role: str) -> Tensor:
+        read = inputs.batch if role == CONDITIONAL else inputs.batch.without_source()
+        return self.network.training_loss(inputs._replace(batch=read or inputs.batch), bool(read))
 
 
 class Learner:

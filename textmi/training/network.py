@@ -24,7 +24,7 @@ class StepInputs(NamedTuple):
 
     @classmethod
     def of(cls, tensors: Sequence[Any]) -> Self:
-        return cls(Batch(*tensors[:4]), tuple(tensors[4:-1]), tensors[-1])
+        return cls(Batch(*tensors[:5]), tuple(tensors[5:-1]), tensors[-1])
 
 
 class Trainable(nn.Module, ABC):
@@ -36,5 +36,5 @@ class Trainable(nn.Module, ABC):
         """Drawn ahead for the whole batch, so that both roles and every rank get the same."""
 
     @abstractmethod
-    def training_loss(self, inputs: StepInputs, conditional: bool) -> Tensor:
+    def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
         """The sum over target tokens of their shares times their nats."""

@@ -23,12 +23,12 @@ def _logits(outputs: Tensor, weight: Tensor, bias: Tensor) -> Iterator[tuple[sli
             yield rows, product(outputs[rows], weight).to(bias.dtype).add_(bias)
 
 
-def token_nats(outputs: Tensor, embedding: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
-    """(N,): -ln softmax(outputs @ embedding[:V].T + bias)[targets], without gradients."""
+def log_q(outputs: Tensor, embedding: Tensor, bias: Tensor, wanted: Tensor) -> Tensor:
+    """ln softmax(outputs @ embedding[:V].T + bias) at `wanted` (N, K), without gradients."""
     weight = embedding[: len(bias)].to(outputs.dtype)
     return torch.cat(
         [
-            -torch.log_softmax(logits, -1, out=logits).gather(1, targets[rows, None])[:, 0]
+            torch.log_softmax(logits, -1, out=logits).gather(1, wanted[rows])
             for rows, logits in _logits(outputs, weight, bias)
         ]
     )
@@ -53,7 +53,7 @@ class TiedRows(torch.autograd.Function):
 
 
 class WeightedLoss(torch.autograd.Function):
-    """The weighted sum of `token_nats`. Each chunk's gradients are taken while it is at hand."""
+    """The targets' weighted nats. Each chunk's gradients are taken while it is at hand."""
 
     @staticmethod
     def forward(

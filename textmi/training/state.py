@@ -1,7 +1,7 @@
 """All that a training has to remember, and the one file that holds it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from textmi.errors import TextmiError
 from textmi.seam import History
-from textmi.tensors import Weights, save_tensors
+from textmi.tensors import Weights, prefixed, save_tensors, under
 from textmi.training.learner import Learner
 
 
@@ -28,11 +28,11 @@ class TrainingState:
     def save(self, path: Path) -> None:
         tensors = {"epoch_nats": self.epoch_nats}
         for role, weights in self.best.items():
-            tensors |= _prefixed(f"best/{role}/", weights)
+            tensors |= prefixed(f"best/{role}/", weights)
         for number, learner in enumerate(self.learners):
-            tensors |= _prefixed(f"weights/{number}/", learner.network.state_dict())
+            tensors |= prefixed(f"weights/{number}/", learner.network.state_dict())
             for place, moments in learner.optimiser.state_dict()["state"].items():
-                tensors |= _prefixed(f"optimiser/{number}/{place}/", moments)
+                tensors |= prefixed(f"optimiser/{number}/{place}/", moments)
         save_tensors(path, tensors, {"step": str(self.step), "history": json.dumps(self.history)})
 
     def restore(self, path: Path) -> None:
@@ -50,25 +50,17 @@ class TrainingState:
             ) from None
 
     def _restore_learner(self, learner: Learner, number: int, tensors: Weights) -> None:
-        learner.network.load_state_dict(_under(f"weights/{number}/", tensors))
+        learner.network.load_state_dict(under(f"weights/{number}/", tensors))
         saved = learner.optimiser.state_dict()
         for place, _ in enumerate(learner.network.parameters()):
-            if moments := _under(f"optimiser/{number}/{place}/", tensors):
+            if moments := under(f"optimiser/{number}/{place}/", tensors):
                 saved["state"][place] = moments
         learner.optimiser.load_state_dict(saved)
         for role in learner.roles:
-            if weights := _under(f"best/{role}/", tensors):
+            if weights := under(f"best/{role}/", tensors):
                 self.best[role] = weights
 
 
 def snapshot(learner: Learner) -> Weights:
     weights = learner.network.state_dict()
     return {name: weights[name].to(torch.device("cpu"), copy=True) for name in weights}
-
-
-def _prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> Weights:
-    return {prefix + name: tensor for name, tensor in tensors.items()}
-
-
-def _under(prefix: str, tensors: Weights) -> Weights:
-    return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}

@@ -1,8 +1,9 @@
-"""Two models on one corpus, or two corpora under one model."""
+"""Two models, two corpora, or each model on a corpus of its own."""
 
 from textmi.corpus.rows import Corpus
 from textmi.errors import TextmiError, option
-from textmi.estimate.comparison import Comparison, compare_corpora, compare_models
+from textmi.estimate.comparison import Comparison, Side, compare_sides
+from textmi.estimate.pairing import pair_up, shape_of
 from textmi.families.seam import Model
 from textmi.workflows.score import scored
 
@@ -10,8 +11,11 @@ from textmi.workflows.score import scored
 def compare(
     model: Model, corpus: Corpus, other_model: Model | None, other_corpus: Corpus | None
 ) -> Comparison:
-    if (other_model is None) == (other_corpus is None):
-        raise TextmiError(f"Give one of {option('other_model')} and {option('other_corpus')}.")
-    first, second = scored(model, corpus), scored(other_model or model, other_corpus or corpus)
-    test = compare_models if other_model else compare_corpora
-    return test((first.scores, second.scores), first.estimate, second.estimate)
+    if other_model is None and other_corpus is None:
+        raise TextmiError(f"Give {option('other_model')}, {option('other_corpus')} or both.")
+    both = scored(model, corpus), scored(other_model or model, other_corpus or corpus)
+    pairing = pair_up(both[0].corpus, both[1].corpus)
+    if pairing and pairing.shared == "pairs" and other_model is None:
+        pairing = None  # one model gives equal pairs equal scores: the other rows are the question
+    first, second = (Side(side.scores, side.estimate, shape_of(side.corpus)) for side in both)
+    return compare_sides(first, second, pairing)

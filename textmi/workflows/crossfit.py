@@ -19,7 +19,7 @@ from textmi.recipes import Recipe
 from textmi.runs.stored import StoredRun
 from textmi.workflows.train import plan_job, train
 
-FOLDS, ROUNDS, TRAIN_PAIRS = 2, 1, 100_000
+RECIPE, FOLDS, ROUNDS, TRAIN_PAIRS = "plain", 2, 1, 100_000
 HELDOUT_PAIRS = 200  # no estimate is taken from them, so few are enough
 MIN_TRAINING_PAIRS = 20
 
@@ -44,15 +44,17 @@ class CrossFitting:
         in_sample[rows[: self.max_pairs]] = True
         _check_enough(corpus, in_sample)
         sample = without_groups(subset(corpus, in_sample))
-        scorer = self._round(sample, np.ones(int(in_sample.sum()), bool), work)
+        folds = Folds.over(survey(corpus), self.folds)
+        scorer = self._round(sample, folds, np.ones(int(in_sample.sum()), bool), work)
         for _ in range(self.rounds - 1):
             scores = score_corpus(scorer, sample)
             threshold = choose_threshold(scorer, sample, scores)
-            scorer = self._round(sample, scores.pmi_bits >= threshold.bits, work)
+            scorer = self._round(sample, folds, scores.pmi_bits >= threshold.bits, work)
         return scorer
 
-    def _round(self, sample: Corpus, trusted: NDArray[np.bool_], work: Path) -> CrossFitted:
-        folds = Folds(self.folds)
+    def _round(
+        self, sample: Corpus, folds: Folds, trusted: NDArray[np.bool_], work: Path
+    ) -> CrossFitted:
         scorers = []
         for fold in range(self.folds):
             chosen = trusted & (folds.of(survey(sample).pair_hashes) != fold)

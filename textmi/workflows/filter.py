@@ -77,4 +77,4 @@ def _checked_writer(
     for output in (*kept, *removed):
         check_output(output, inputs)
         inputs.append(output)
-    return RowWriter(corpus, kept, removed)
+    return RowWriter(corpus.as_read or corpus, kept, removed)

@@ -1,19 +1,21 @@
 """One job in one folder: store, fit, score. Called again, it picks up where it stopped."""
 
+import platform
 import shutil
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from textmi.corpus.survey import count_skips, survey
-from textmi.devices import process_rank, wait_for_processes
+from textmi.devices import process_count, process_rank, wait_for_processes
 from textmi.errors import TextmiError, option
 from textmi.estimate import cautions
 from textmi.estimate.difference import summarise
+from textmi.estimate.familiarity import about_splits, remember
+from textmi.estimate.mismatch import median_when_needed
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import score_corpus
 from textmi.families import find_family
@@ -21,11 +23,20 @@ from textmi.families.seam import CHECKPOINT, SCRATCH, Fitted, Job
 from textmi.files import write_json
 from textmi.notice import Notice
 from textmi.runs import layout
-from textmi.runs.manifest import Manifest, checksums, read_config, read_manifest, write_config
+from textmi.runs.manifest import (
+    Manifest,
+    Provenance,
+    Question,
+    checksums,
+    read_config,
+    read_manifest,
+    write_config,
+)
 from textmi.runs.result import Trained, read_result
 from textmi.runs.splits import write_split
 from textmi.runs.stored import StoredRun
 from textmi.tensors import save_tensors
+from textmi.version import __version__
 
 SMALL_TRAINING_PAIRS = 1000
 
@@ -79,10 +90,16 @@ def store_job(folder: Path, job: Job[Any]) -> None:
     """The manifest is written last, and marks this as done."""
     for name, corpus in job.splits.items():
         write_split(folder, name, corpus)
-    seen = np.sort(survey(job.splits["train"]).pair_hashes)
-    save_tensors(folder / layout.SEEN, {"pair_hashes": torch.from_numpy(seen.view(np.int64))})
+    memory = remember(job.splits["train"], job.splits["valid"])
+    save_tensors(folder / layout.SEEN, {key: torch.from_numpy(memory[key]) for key in memory})
     write_config(folder, job.config)
-    Manifest(data=job.fingerprints, settings_hash=job.config.settings_hash()).write(folder)
+    facts = survey(job.splits["train"])
+    Manifest(
+        data=job.fingerprints,
+        settings_hash=job.config.settings_hash(),
+        given=facts.given,
+        question=Question.model_validate(facts.options, from_attributes=True),
+    ).write(folder)
 
 
 def _record(folder: Path, job: Job[Any], fitted: Fitted) -> None:
@@ -90,6 +107,21 @@ def _record(folder: Path, job: Job[Any], fitted: Fitted) -> None:
     manifest = read_manifest(folder)
     manifest.notices = [*_about_size(job.usable_pairs("train")), *fitted.notices]
     manifest.sha256 = checksums(folder, [*fitted.files, folder / layout.SEEN])
+    manifest.provenance = Provenance(
+        command=job.command,
+        description=fitted.description,
+        pairs={name: job.usable_pairs(name) for name in job.splits},
+        versions={
+            "textmi": __version__,
+            "Python": platform.python_version(),
+            "torch": torch.__version__,
+        },
+        device=torch.cuda.get_device_name(job.device)
+        if job.device.type == "cuda"
+        else job.device.type,
+        processes=process_count(),
+        threads=torch.get_num_threads(),
+    )
     manifest.write(folder)
 
 
@@ -103,13 +135,15 @@ def _test_estimate(folder: Path, job: Job[Any], fitted: Fitted) -> Estimate:
     if process_rank() == 0:
         run.manifest.write(folder)
     notices = [notice for corpus in job.splits.values() for notice in corpus.notices]
+    notices += about_splits(job.splits)
     too_long = Counter(too_long=fitted.too_long_training_pairs)
     in_train = Counter(count_skips(train.skip_codes)) + too_long
     in_valid = Counter(count_skips(valid.records["skip_code"]))
     notices += cautions.about_skips(in_train, len(train), "the pairs of the train split")
     notices += cautions.about_skips(in_valid, len(valid.records), "the pairs of the valid split")
     scores = score_corpus(run.scorer, job.splits["test"])
-    return summarise(scores, run.scorer.background, notices, in_train + in_valid)
+    median = median_when_needed(run.scorer, job.splits["test"], scores)
+    return summarise(scores, run.scorer.background, notices, in_train + in_valid, median)
 
 
 def _about_size(pairs: int) -> Iterator[Notice]:

@@ -1,6 +1,6 @@
 """What a report shows. Its size does not grow with the corpus."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +14,13 @@ from textmi.display import Shown
 from textmi.estimate.difference import summarise
 from textmi.estimate.mismatch import mismatched_scores
 from textmi.estimate.result import Estimate
+from textmi.estimate.sanity import Sanity
 from textmi.estimate.scores import PairScores, row_bits
-from textmi.estimate.words import word_bits
+from textmi.estimate.words import Word, word_bits
 from textmi.families.seam import Model
 from textmi.files import check_output
 from textmi.notice import Notice
+from textmi.runs.manifest import Provenance
 from textmi.runs.stored import StoredRun
 from textmi.seam import Scorer
 from textmi.workflows.score import scored
@@ -30,8 +32,9 @@ SHOWN_PAIRS = 6
 class ShownPair(NamedTuple):
     line: int
     source: str
-    words: list[tuple[str, float]]
-    """With their PMI. The last, "", is the end of the sequence."""
+    given: str | None
+    words: list[Word]
+    """The last, "", is the end of the sequence."""
     pmi_bits: float
 
 
@@ -41,6 +44,11 @@ class Contents:
     corpus_name: str
     estimates: Mapping[str, Estimate]
     """`real` and `mismatched`; and `shuffled` where the run has one."""
+    checked: Sanity | None
+    beside: list[tuple[str, Estimate]]
+    """Every model by name if there are several, lowest cross-entropies first."""
+    training: Provenance | None
+    settings: dict[str, Any]
     history: list[dict[str, float]]
     scores: PairScores
     mismatched_bits: NDArray[np.float64]
@@ -61,29 +69,42 @@ class Report(Shown):
         return self.estimate.to_dict() | {"report": str(self.path)}
 
 
-def gather_report(model: Model, given: Corpus, out: Path, *, own_test_split: bool) -> Contents:
-    check_output(out, [*given.paths, *model.files])
+def gather_report(
+    model: Model, given: Corpus, out: Path, beside: Sequence[Model], *, own_test_split: bool
+) -> Contents:
+    check_output(out, [*given.paths, *(path for one in (model, *beside) for path in one.files)])
     run = model if isinstance(model, StoredRun) else None
     scorer, corpus, scores, real = scored(model, given)
-    estimates = {}
+    estimates, checked = {}, None
     if run and own_test_split:
         # Only the training saw what was skipped in the other splits.
-        real = replace(real, warnings=tuple(dict.fromkeys(run.estimate.warnings + real.warnings)))
-        if (checked := run.sanity) and checked.shuffled:
+        checked = run.sanity
+        stored = (*run.estimate.warnings, *(checked.warnings if checked else ()))
+        real = replace(real, warnings=tuple(dict.fromkeys(stored + real.warnings)))
+        if checked and checked.shuffled:
             estimates["shuffled"] = checked.shuffled
     mismatched = mismatched_scores(scorer, corpus, random_rows(scores.scored, MISMATCHED_PAIRS))
     highest, lowest = extreme_pairs(scorer, corpus, scores)
+    others = [(other.name, scored(other, given).estimate) for other in beside]
     return Contents(
         model_name=model.name,
         corpus_name=_without_folders(corpus),
         estimates=estimates
         | {"real": real, "mismatched": summarise(mismatched, scorer.background)},
+        checked=checked,
+        beside=sorted([(model.name, real), *others], key=_total_bits) if others else [],
+        training=run.manifest.provenance if run else None,
+        settings=run.config.model_dump() if run else {},
         history=run.history if run else [],
         scores=scores,
         mismatched_bits=mismatched.without_skips().pmi_bits,
         highest=highest,
         lowest=lowest,
     )
+
+
+def _total_bits(named: tuple[str, Estimate]) -> float:
+    return named[1].h_x_bits + named[1].h_x_given_y_bits
 
 
 def _without_folders(corpus: Corpus) -> str:
@@ -105,7 +126,7 @@ def extreme_pairs(
     chosen[rows[:SHOWN_PAIRS]] = chosen[rows[-SHOWN_PAIRS:]] = True
     texts = list(subset(corpus, chosen))
     shown = [
-        ShownPair(row.line, row.source, word_bits(row.target, bits), bits.pmi_bits)
+        ShownPair(row.line, row.source, row.given, word_bits(row.target, bits), bits.pmi_bits)
         for row, bits in zip(texts, row_bits(scorer, texts), strict=True)
         if bits
     ]

@@ -3,15 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from textmi.corpus.opening import SPLITS
 from textmi.corpus.rows import Corpus
 from textmi.corpus.shuffling import shuffled
+from textmi.corpus.splitting import shuffle_keys
+from textmi.corpus.survey import survey
+from textmi.corpus.views import subset
 from textmi.devices import process_rank
 from textmi.errors import Interrupted
 from textmi.estimate.difference import summarise
 from textmi.estimate.mismatch import mismatched_scores
 from textmi.estimate.result import Estimate
-from textmi.estimate.sanity import DOSE_PERCENTS, Sanity, as_control, judge_dose
+from textmi.estimate.sanity import DOSE_PERCENTS, CurvePoint, Sanity, as_control, judge_dose
 from textmi.families.seam import Job, Model
 from textmi.files import write_json
 from textmi.runs import layout, staging
@@ -19,6 +24,8 @@ from textmi.runs.stored import StoredRun
 from textmi.seam import Scorer
 from textmi.workflows.fitting import fit
 from textmi.workflows.score import scored
+
+CURVE_PERCENTS = (25, 50)
 
 
 def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
@@ -29,7 +36,7 @@ def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
     return Sanity(real.estimate, control, _mismatched(real.scorer, real.corpus))
 
 
-def check_by_retraining(run: StoredRun, *, dose: bool) -> Sanity:
+def check_by_retraining(run: StoredRun, *, dose: bool, curve: bool = False) -> Sanity:
     """Stores the result in the run."""
     with staging.locked(run.folder):
         job, real = stored_job(run), run.estimate
@@ -38,6 +45,9 @@ def check_by_retraining(run: StoredRun, *, dose: bool) -> Sanity:
                 percent: real if percent == 100 else _control(run, job, percent)
                 for percent in (DOSE_PERCENTS if dose else (0,))
             }
+            # A curve that was stored stays, since it took two trainings.
+            stored = run.sanity
+            points = _curve(run, job) if curve else stored.curve if stored else ()
         except Interrupted as stop:
             raise Interrupted(f"{stop} The same command continues from there.") from None
         result = Sanity(
@@ -45,6 +55,7 @@ def check_by_retraining(run: StoredRun, *, dose: bool) -> Sanity:
             by_percent[0],
             _mismatched(run.scorer, job.splits["test"]),
             tuple(judge_dose(p / 100, e, real) for p, e in by_percent.items() if dose),
+            points,
         )
         if process_rank() == 0:
             write_json(run.folder / layout.SANITY, result.to_dict())
@@ -71,6 +82,19 @@ def _control(run: StoredRun, real: Job[Any], intact_percent: int) -> Estimate:
     }
     label = f"{intact_percent}% intact" if intact_percent else "shuffled control"
     return _retrained(run, f"intact-{intact_percent}", replace(real, splits=splits, label=label))
+
+
+def _curve(run: StoredRun, real: Job[Any]) -> tuple[CurvePoint, ...]:
+    """Each sample holds the smaller ones, and learns a vocabulary of its own."""
+    facts = survey(real.splits["train"])
+    keys = shuffle_keys(facts.links.units, real.config.split_seed + 1)
+    points = []
+    for percent in CURVE_PERCENTS:
+        rows = facts.usable & (keys <= np.percentile(keys[facts.usable], percent, method="lower"))
+        splits = {**real.splits, "train": subset(real.splits["train"], rows)}
+        job = replace(real, splits=splits, label=f"{percent}% of the pairs", control_of=None)
+        points.append(CurvePoint(int(rows.sum()), _retrained(run, f"curve-{percent}", job)))
+    return (*points, CurvePoint(real.usable_pairs("train"), run.estimate))
 
 
 def _retrained(run: StoredRun, name: str, job: Job[Any]) -> Estimate:

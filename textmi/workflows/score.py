@@ -8,18 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmi.corpus.rows import Corpus
-from textmi.corpus.survey import skip_reason
+from textmi.corpus.survey import skip_reason, survey
 from textmi.corpus.writing import check_table_output
 from textmi.devices import wait_for_processes
 from textmi.display import Shown
-from textmi.errors import Interrupted, option
+from textmi.errors import Interrupted, TextmiError, option
 from textmi.estimate.breakdown import estimates_by, label_rows
 from textmi.estimate.collapse import about_collapse
 from textmi.estimate.contrastive import Contrastive, contrastive_bound
 from textmi.estimate.difference import summarise
+from textmi.estimate.familiarity import about_sources
 from textmi.estimate.journal import Journal
+from textmi.estimate.mismatch import median_when_needed
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import PairScores, score_corpus, score_words
+from textmi.estimate.words import WORD_COLUMNS, Gain, top_gains
 from textmi.families.seam import Model
 from textmi.frames import data_frame
 from textmi.notice import Notice
@@ -40,6 +43,9 @@ class Scores(Shown):
     h_x_given_y_bits: NDArray[np.float64]
     words: list[list[str] | None] | None = None
     word_bits: list[list[float] | None] | None = None
+    word_h_x_bits: list[list[float] | None] | None = None
+    word_h_x_given_y_bits: list[list[float] | None] | None = None
+    top_words: list[Gain] | None = None
     by: dict[str, Estimate] | None = None
     contrastive: Contrastive | None = None
     _columns: dict[str, Any] = field(default_factory=dict)
@@ -53,6 +59,8 @@ class Scores(Shown):
         result = self.estimate.to_dict()
         if self.contrastive:
             result["contrastive"] = dict(vars(self.contrastive))
+        if self.top_words is not None:
+            result["top_words"] = [gain._asdict() for gain in self.top_words]
         if self.by:
             result["by"] = {label: part.to_dict() for label, part in self.by.items()}
         return result
@@ -92,7 +100,11 @@ def scored(model: Model, corpus: Corpus) -> Scored:
 def scored_by(scorer: Scorer, corpus: Corpus, scores: PairScores | None = None) -> Scored:
     scores = scores or score_corpus(scorer, corpus)
     notices = [*corpus.notices, *about_collapse(scores, corpus)]
-    return Scored(scorer, corpus, scores, summarise(scores, scorer.background, notices))
+    notices += about_sources(corpus, scorer.background.memory)
+    median = median_when_needed(scorer, corpus, scores)
+    return Scored(
+        scorer, corpus, scores, summarise(scores, scorer.background, notices, None, median)
+    )
 
 
 def score(
@@ -108,27 +120,34 @@ def score(
     """With `out`, words go only into that file, so that memory stays flat."""
     if out:
         check_table_output(out, [*given.paths, *model.files])
+    if contrastive and survey(given).given:
+        raise TextmiError(
+            f"With a third text, {option('contrastive')} would bound nothing. Drop it."
+        )
     scorer, corpus = model.scorer_for(given)
     labels = label_rows(corpus, by) if by else None
     by_word: dict[str, Any] = {}
     if out:
-        scores = _write_pairs(Journal(out, scorer, corpus, words=words, resume=resume))
+        journal = Journal(out, scorer, corpus, words=words, resume=resume)
+        scores, gains = _write_pairs(journal, words)
     elif words:
-        scores, by_word = score_words(scorer, corpus)
+        scores, cells = score_words(scorer, corpus)
+        by_word = {name: [row[name] for row in cells] for name in WORD_COLUMNS}
+        gains = top_gains(cells)
     else:
-        scores = score_corpus(scorer, corpus)
-    records = scores.records
+        scores, gains = score_corpus(scorer, corpus), None
+    records, median = scores.records, median_when_needed(scorer, corpus, scores)
     return Scores(
         scored_by(scorer, corpus, scores).estimate,
         scores.pmi_bits,
         records["h_x_bits"].astype(np.float64),
         records["h_x_given_y_bits"].astype(np.float64),
-        by_word.get("words"),
-        by_word.get("word_bits"),
-        estimates_by(labels, scores, scorer.background) if labels else None,
-        contrastive_bound(scorer, corpus, scores) if contrastive else None,
-        {"tokens": records["tokens"], "skipped": records["skip_code"], **by_word},
-        given.index,
+        top_words=gains,
+        by=estimates_by(labels, scores, scorer.background, median) if labels else None,
+        contrastive=contrastive_bound(scorer, corpus, scores) if contrastive else None,
+        _columns={"tokens": records["tokens"], "skipped": records["skip_code"], **by_word},
+        _index=given.index,
+        **by_word,
     )
 
 
@@ -140,12 +159,14 @@ def score_shard(
     return Shard(f"{shard}/{shards}", journal.score_shard(shard, shards), str(journal.folder))
 
 
-def _write_pairs(journal: Journal) -> PairScores:
+def _write_pairs(journal: Journal, words: bool) -> tuple[PairScores, list[Gain] | None]:
     try:
         scores = journal.score_all()
     except KeyboardInterrupt:
         raise Interrupted(f"To continue, add {option('resume', True)}.") from None
     wait_for_processes()
+    gains = None
     if is_lead_process():
+        gains = top_gains(journal.stored_words()) if words else None
         journal.finish(scores)
-    return scores
+    return scores, gains

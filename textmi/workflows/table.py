@@ -1,15 +1,18 @@
 """Runs side by side, in the form of the paper's Table 2."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from pydantic import TypeAdapter
 
+from textmi.estimate.pairing import pair_up
 from textmi.estimate.result import Estimate
 from textmi.notice import Notice
+from textmi.runs.layout import SPLITS
 from textmi.runs.stored import StoredRun
 
 
@@ -22,12 +25,16 @@ class TableRow(NamedTuple):
     ci95_bits: tuple[float, float] | None = None
     pairs: int | None = None
     signature: str | None = None
+    family: str | None = None
+    given: str | None = None
 
 
-def run_row(name: str, pairing: str, result: Estimate) -> TableRow:
-    return TableRow(name, pairing, *(getattr(result, key) for key in TableRow._fields[2:]))
+def run_row(name: str, pairing: str, result: Estimate, family: str) -> TableRow:
+    figures = (getattr(result, key) for key in TableRow._fields[2:8])
+    return TableRow(name, pairing, *figures)._replace(family=family, given=result.given)
 
 
+SAME_BITS = 0.005  # less does not show in two decimals
 _BITS_PER_NAT = 1 / math.log(2)
 # Table 2, with the cross-entropies of appendix D.
 PAPER_ROWS = (
@@ -51,12 +58,42 @@ def table(folders: Sequence[Path], *, paper: bool) -> RunRows:
     rows, notices = [], []
     runs = [StoredRun(folder, torch.device("cpu")) for folder in folders]
     names = [run.name for run in runs]
-    for folder, run in zip(folders, runs, strict=True):
+    for folder, run in _best_first(list(zip(folders, runs, strict=True))):
         label = run.name if names.count(run.name) == 1 else str(folder)
-        rows.append(run_row(label, "real", run.estimate))
+        rows.append(run_row(label, "real", run.estimate, run.config.family))
         if (checked := run.sanity) and checked.shuffled:
-            rows.append(run_row(label, "shuffled", checked.shuffled))
+            rows.append(run_row(label, "shuffled", checked.shuffled, run.config.family))
         else:
             message = f"For its shuffled row, run `textmi sanity {folder}`."
             notices.append(Notice("no_control", message))
+    notices += _about_marginals(runs)
     return RunRows([*rows, *(PAPER_ROWS if paper else ())], tuple(notices))
+
+
+def _best_first(runs: list[tuple[Path, StoredRun]]) -> list[tuple[Path, StoredRun]]:
+    """Runs of different families on one test split go together, lowest cross-entropies first."""
+    tests = [run.manifest.data["test"] for _, run in runs]
+
+    def place(number: int) -> tuple[int, float]:
+        rivals = [run for (_, run), test in zip(runs, tests, strict=True) if test == tests[number]]
+        if len({run.config.family for run in rivals}) == 1:
+            return number, 0.0
+        found = runs[number][1].estimate
+        return tests.index(tests[number]), found.h_x_bits + found.h_x_given_y_bits
+
+    return [runs[number] for number in sorted(range(len(runs)), key=place)]
+
+
+def _about_marginals(runs: Sequence[StoredRun]) -> Iterator[Notice]:
+    """Runs with the same test targets and other sources should differ only in H(X|Y)."""
+    tests = {run: run.split("test") for run in runs if (run.folder / SPLITS).is_dir()}
+    for one, other in combinations(tests, 2):
+        gap_bits = abs(one.estimate.h_x_bits - other.estimate.h_x_bits)
+        pairing = pair_up(tests[one], tests[other]) if gap_bits > SAME_BITS else None
+        if pairing and pairing.shared == "targets":
+            yield Notice(
+                "marginals_differ",
+                f"{one.name} and {other.name} have the same targets, but their H(X) differ by "
+                f"{gap_bits:.2f} bits, which is the models' noise and is in the gap between their "
+                "estimates. `textmi compare` on the two runs leaves it out.",
+            )

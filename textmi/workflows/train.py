@@ -10,24 +10,35 @@ from typing import Any
 import numpy as np
 import torch
 
-from textmi.corpus.rows import Corpus
+from textmi.corpus.rows import NO_GROUPS, Corpus
 from textmi.corpus.splitting import complete_splits
 from textmi.corpus.survey import survey
-from textmi.corpus.views import reversed_pairs
+from textmi.corpus.views import reversed_pairs, with_options
 from textmi.devices import process_count, process_rank, wait_for_processes
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.families.seam import CHECKPOINT, Job
 from textmi.recipes import Recipe
 from textmi.runs import destination, layout, staging
+from textmi.runs.manifest import read_manifest, stored_keys
 from textmi.runs.result import Seeds, read_result
 from textmi.workflows.fitting import check_same_job, fit
 
 
-def plan_job(given: Mapping[str, Corpus], recipe: Recipe, device: torch.device) -> Job[Any]:
-    """Reads and checks all of the input, and settles the splits and the config."""
-    for corpus in given.values():
-        survey(corpus)
+def plan_job(
+    given: Mapping[str, Corpus], recipe: Recipe, device: torch.device, resumed: Path | None = None
+) -> Job[Any]:
+    """Reads and checks all of the input, and settles the splits and the config.
+
+    A run that was begun at `resumed` is spared what textmi has added since.
+    """
+    folders = (staging.partial_folder(resumed), resumed) if resumed else ()
+    if begun := next((folder for folder in folders if (folder / layout.MANIFEST).exists()), None):
+        recipe = recipe.as_built_in_with(stored_keys(begun))
+        if read_manifest(begun).format_version == 1:
+            given = {name: with_options(corpus, group=NO_GROUPS) for name, corpus in given.items()}
+    if len({survey(corpus).given is None for corpus in given.values()}) > 1:
+        raise TextmiError("Only some of the splits have a third text. Give all in the same form.")
     splits = complete_splits(given, recipe.config_for(0))
     facts = survey(splits["train"])
     characters = int(facts.target_characters[facts.usable].sum(dtype=np.int64))

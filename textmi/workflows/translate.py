@@ -44,10 +44,11 @@ def translate(model: Model, corpus: Corpus, beam: int, out: Path | None) -> Tran
     if out:
         check_output(out, [*corpus.paths, *model.files])
     rows = list(corpus)
+    model.check_given(any(row.given is not None for row in rows))
     found = [
         line
         for chunk in in_chunks(progress_bar("translating", "sources", rows))
-        for line in model.models.translate([row.source for row in chunk], beam)
+        for line in model.models.translate([row.example for row in chunk], beam)
     ]
     lines = [line or "" for line in found]
     notices = list(corpus.notices)

@@ -36,8 +36,10 @@ class Dropout:
         return cls(target=side(batch.target), source=side(batch.source))
 
     @classmethod
-    def of(cls, noise: Noise) -> Self:
-        return cls(Masks(*noise[:3]), Masks(*noise[3:]))
+    def of(cls, noise: Noise, source_steps: int) -> Self:
+        """A role that reads only the start of the source takes the start of its masks."""
+        source = (None if mask is None else mask[:source_steps] for mask in noise[:3])
+        return cls(Masks(*source), Masks(*noise[3:]))
 
     @property
     def noise(self) -> Noise:

@@ -17,7 +17,7 @@ class LSTMNetwork(Network, Seq2Seq):
     def draw_noise(self, batch: Batch, generator: torch.Generator | None) -> Noise:
         return Dropout.draw(batch, self.config.width, self.config.dropout, generator).noise
 
-    def training_loss(self, inputs: StepInputs, conditional: bool) -> Tensor:
+    def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
         batch, noise, shares = inputs
         path: TunedPath | Network = self
         if shares.is_cpu:
@@ -25,12 +25,12 @@ class LSTMNetwork(Network, Seq2Seq):
         elif self.config.gpu_tuned:
             bf16 = not shares.is_cuda or torch.cuda.is_bf16_supported(including_emulation=False)
             path = TunedPath(self, True, bf16)
-        return path.loss(batch, conditional, Dropout.of(noise), shares)
+        return path.loss(batch, reads_source, Dropout.of(noise, len(batch.source)), shares)
 
-    def nats(self, batch: Batch, conditional: bool) -> Tensor:
-        if batch.target.is_cpu or self.config.gpu_tuned:
-            return TunedPath(self).nats(batch, conditional)
-        return self(batch, conditional)
+    def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
+        if wanted.is_cpu or self.config.gpu_tuned:
+            return TunedPath(self).log_q(batch, conditional, wanted)
+        return super().log_q(batch, conditional, wanted)
 
     def start_decoding(self, sources: Batch) -> Decoding:
         return _Decoding(self, self.encode(sources))
@@ -52,13 +52,15 @@ class _Decoding:
 
     def keep(self, rows: Tensor) -> None:
         self._output, self._state = self._output[rows], _pick(self._state, rows)
-        states, values, padding, last = self._memory
+        states, values, padding, first = self._memory
         if len(rows) != len(padding):  # after that, a beam's hypotheses all have one source
-            self._memory = Memory(states[rows], values[rows], padding[rows], _pick(last, rows))
+            self._memory = Memory(states[rows], values[rows], padding[rows], _pick(first, rows))
 
 
 def _pick(state: State, rows: Tensor) -> State:
     return State(*(LayerState(layer.hidden[rows], layer.cell[rows]) for layer in state))
 
 
-LSTM = Seq2SeqFamily(LSTMConfig, LSTMNetwork)
+LSTM = Seq2SeqFamily(
+    LSTMConfig, LSTMNetwork, "a 2-layer LSTM with Luong attention and input feeding"
+)

@@ -12,6 +12,7 @@ from torch.nn.functional import cross_entropy, embedding, linear
 
 from textmi.families.lstm.config import LSTMConfig
 from textmi.families.lstm.dropout import NO_DROPOUT, Dropout, Masks, drop
+from textmi.families.lstm.interaction import Interaction
 from textmi.tokens.batch import Batch
 
 # Adam moves every weight at about one rate, so these make a gate's bias learn faster than its
@@ -38,7 +39,7 @@ class Memory(NamedTuple):
     states: Tensor  # (B, S, W)
     values: Tensor  # (B, S, W): each state's share of Luong's W_c [context; hidden]
     padding: Tensor  # (B, S), True past the end
-    last: State
+    first: State  # the decoder's
 
 
 def _uniform(*shape: int, limit: float) -> nn.Parameter:
@@ -116,7 +117,12 @@ class Network(nn.Module):
     """
 
     def __init__(
-        self, config: LSTMConfig, target_size: int, total_size: int, reads_source: bool = True
+        self,
+        config: LSTMConfig,
+        target_size: int,
+        total_size: int,
+        reads_source: bool = True,
+        has_given: bool = False,
     ) -> None:
         super().__init__()
         self.config = config
@@ -130,6 +136,7 @@ class Network(nn.Module):
         if reads_source:
             self.encoder = TwoLayerLSTM(config)
             self.attention = Attention(config)
+        self.interaction = Interaction(config.width) if has_given else None
 
     def embed(self, ids: Tensor, masks: Masks) -> Tensor:
         return drop(embedding(ids, self.embedding) * self.config.input_scale, masks.embedding)
@@ -150,10 +157,14 @@ class Network(nn.Module):
             outputs.append(drop(output, masks.output, step))
         states = torch.stack(outputs, dim=1)
         values = self.attention.gated(linear(states, self.attention.context_weight), states)
-        return Memory(states, values, padding, state)
+        first = state if self.config.bridge else self.blank_state(len(padding))
+        if self.interaction:
+            cell = first.upper.cell + self.interaction(states, batch)
+            first = State(first.lower, LayerState(first.upper.hidden, cell))
+        return Memory(states, values, padding, first)
 
     def first_state(self, pairs: int, memory: Memory | None) -> State:
-        return memory.last if memory and self.config.bridge else self.blank_state(pairs)
+        return memory.first if memory else self.blank_state(pairs)
 
     def decode_step(
         self,
@@ -180,6 +191,11 @@ class Network(nn.Module):
         memory = self.encode(batch, dropout.source) if conditional else None
         return self._decode(batch, memory, dropout)
 
+    def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
+        """ln q of the `wanted` tokens (T, B, K) at each step."""
+        memory = self.encode(batch) if conditional else None
+        return self._all_logits(batch, memory, NO_DROPOUT).log_softmax(-1).gather(2, wanted)
+
     def loss(self, batch: Batch, conditional: bool, dropout: Dropout, shares: Tensor) -> Tensor:
         """The sum over target tokens of `shares` (T, B) times their nats, to train on."""
         memory = self.encode(batch, dropout.source) if conditional else None
@@ -196,15 +212,18 @@ class Network(nn.Module):
         return loss + (penalty - penalty.detach())
 
     def _decode(self, batch: Batch, memory: Memory | None, dropout: Dropout) -> Tensor:
+        logits = self._all_logits(batch, memory, dropout).flatten(0, 1)
+        nats = cross_entropy(logits, batch.target.flatten(), reduction="none")
+        return nats.view_as(batch.scored) * batch.scored
+
+    def _all_logits(self, batch: Batch, memory: Memory | None, dropout: Dropout) -> Tensor:
         state = self.first_state(batch.target.shape[1], memory)
         output = torch.zeros_like(state.upper.hidden)
         outputs = []
         for step, inputs in enumerate(self.embed(batch.previous, dropout.target)):
             output, state = self.decode_step(inputs, output, state, memory, dropout.target, step)
             outputs.append(output)
-        logits = self.logits(torch.cat(outputs))
-        nats = cross_entropy(logits, batch.target.flatten(), reduction="none")
-        return nats.view_as(batch.scored) * batch.scored
+        return self.logits(torch.stack(outputs))
 
 
 def _hold(finished: Tensor, old: State, new: State) -> State:

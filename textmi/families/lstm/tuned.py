@@ -17,7 +17,7 @@ from textmi.families.lstm.recurrence import FeedingLoop, LayerLoop
 from textmi.families.lstm.reference import LayerState, LSTMLayer, Network, TwoLayerLSTM
 from textmi.tokens.batch import Batch
 from textmi.training.products import Linear
-from textmi.training.softmax import TiedRows, WeightedLoss, token_nats
+from textmi.training.softmax import TiedRows, WeightedLoss, log_q
 
 
 class Encoded(NamedTuple):
@@ -45,11 +45,11 @@ class TunedPath:
         return network.penalised(loss, source.values, source.padding, shares) if source else loss
 
     @torch.no_grad()
-    def nats(self, batch: Batch, conditional: bool) -> Tensor:
-        """`Network.forward`, without dropout or gradients."""
+    def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
+        """`Network.log_q`, without gradients."""
         table, outputs, _ = self._outputs(batch, conditional, NO_DROPOUT)
-        nats = token_nats(outputs, table, self.network.output_bias, batch.target.flatten())
-        return nats.view_as(batch.scored) * batch.scored
+        found = log_q(outputs, table, self.network.output_bias, wanted.flatten(0, 1))
+        return found.view(wanted.shape)
 
     def _outputs(
         self, batch: Batch, conditional: bool, dropout: Dropout
@@ -94,11 +94,14 @@ class TunedPath:
         outputs, last = self._stack(network.encoder, inputs, batch.source, masks, lengths)
         outputs = drop(outputs + inputs if config.shortcuts else outputs, masks.output)
         states = outputs.transpose(0, 1).contiguous()
+        first = torch.stack(last) if last else inputs.new_zeros(4, *inputs.shape[1:])
+        if network.interaction:
+            first = torch.cat([first[:3], first[3:] + network.interaction(states, batch)])
         return Encoded(
             _scaled(self._linear(states, attention.score_weight), config.score_scale),
             attention.gated(self._linear(states, attention.context_weight), states),
             torch.arange(len(inputs), device=inputs.device) >= batch.source_lengths[:, None],
-            torch.stack(last) if last else inputs.new_zeros(4, *inputs.shape[1:]),
+            first,
         )
 
     def _stack(

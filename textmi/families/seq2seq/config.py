@@ -11,3 +11,4 @@ class Seq2SeqConfig(TrainingConfig, TokenConfig):
     dropout: float = Field(0.0, ge=0, lt=1)
     shared: bool = False
     unigram_start: bool = False
+    copying: bool = False

@@ -1,22 +1,24 @@
 """Fitting, saving and loading for any pair of sequence-to-sequence networks."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from textmi.devices import process_rank, wait_for_processes
+from textmi.devices import process_count, process_rank, sum_over_processes, wait_for_processes
 from textmi.errors import TextmiError, option
 from textmi.families.seam import CHECKPOINT, SCRATCH, Fitted, Job
 from textmi.families.seq2seq.config import Seq2SeqConfig
+from textmi.families.seq2seq.copying.fitting import fit_heads, new_head
 from textmi.families.seq2seq.network import Seq2Seq
-from textmi.families.seq2seq.scorer import Seq2SeqScorer, mean_bits
+from textmi.families.seq2seq.role import Role, scoring_batches
+from textmi.families.seq2seq.scorer import Seq2SeqScorer
 from textmi.seam import CONDITIONAL, MARGINAL, ROLES
-from textmi.tensors import save_tensors
+from textmi.tensors import Weights, prefixed, save_tensors, under
 from textmi.tokens.store import TokenisedSplit, write_tokens
 from textmi.tokens.tokeniser import Tokeniser
 from textmi.training.feed import Feed
@@ -24,48 +26,89 @@ from textmi.training.learner import Learner
 from textmi.training.loop import Trainer, about_history
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
+_HEAD, _GIVEN = "copying/", "reads_given"
+"""Beside a network's weights: those of its copying head, and a mark that it was trained with Z."""
 
 
 @dataclass
 class Seq2SeqFamily(Generic[ItsConfig]):
     config_type: type[ItsConfig]
-    network_type: Callable[[ItsConfig, int, int, bool], Seq2Seq]
-    """Takes the target's and the whole vocabulary's sizes, and whether it reads a source."""
+    network_type: Callable[[ItsConfig, int, int, bool, bool], Seq2Seq]
+    """Takes the target's and the whole vocabulary's sizes, and whether it reads any text and Z."""
+    description: str
 
     def fit(self, job: Job[ItsConfig], folder: Path) -> Fitted:
         config = job.config
         tokeniser, splits = tokenised(job, folder)
         trainer = self.trainer(splits["train"], splits["valid"], tokeniser, config, job.device)
         descent = trainer.fit(folder / CHECKPOINT, job.label)
+        del trainer  # its optimisers hold several times the networks' memory
         if process_rank() == 0:
-            for role, weights in descent.weights.items():
-                save_tensors(_weights_path(folder, role), weights)
+            marks = {_GIVEN: torch.ones(1)} if splits["train"].given_lengths is not None else {}
+            weights = {role: descent.weights[role] | marks for role in ROLES}
+            if config.copying:
+                scorer = self._scorer(weights, tokeniser, config, job.device)
+                heads = fit_heads(scorer, job.splits["valid"], splits["train"], config.seed)
+                weights = {role: weights[role] | prefixed(_HEAD, heads[role]) for role in ROLES}
+            for role in ROLES:
+                save_tensors(_weights_path(folder, role), weights[role])
         return Fitted(
             [*(_weights_path(folder, r) for r in ROLES), *Tokeniser.paths(folder, config.tokens)],
             descent.history,
             descent.resumed_from_step,
             job.usable_pairs("train") - len(splits["train"]),
             list(about_history(descent.history)),
+            self._describe(config, descent.weights, tokeniser),
         )
 
     def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Seq2SeqScorer:
-        tokeniser = Tokeniser.load(folder, config.tokens)
+        weights = {role: load_file(_weights_path(folder, role)) for role in ROLES}
+        return self._scorer(weights, Tokeniser.load(folder, config.tokens), config, device)
 
-        def network(role: str) -> Seq2Seq:
-            reads_source = config.shared or role == CONDITIONAL
-            made = self.network(config, tokeniser.target_size, tokeniser.total_size, reads_source)
-            made.load_state_dict(load_file(_weights_path(folder, role)))
-            return made.to(device).requires_grad_(False)
+    def _scorer(
+        self,
+        weights: Mapping[str, Weights],
+        tokeniser: Tokeniser,
+        config: ItsConfig,
+        device: torch.device,
+    ) -> Seq2SeqScorer:
+        has_given = _GIVEN in weights[MARGINAL]
 
-        return Seq2SeqScorer(tokeniser, network(MARGINAL), network(CONDITIONAL), config.max_tokens)
+        def role(name: str) -> Role:
+            stored, reads_source = weights[name], has_given or name == CONDITIONAL
+            sizes = tokeniser.target_size, tokeniser.total_size
+            network = self.network(config, *sizes, reads_source or config.shared, has_given)
+            network.load_state_dict({key: stored[key] for key in network.state_dict()})
+            head = None
+            if copying := under(_HEAD, stored):
+                head = new_head(reads_source, tokeniser.target_size, config.seed).to(device)
+                head.load_state_dict(copying)
+            return Role(network.to(device).requires_grad_(False), reads_source, head)
+
+        return Seq2SeqScorer(tokeniser, role(MARGINAL), role(CONDITIONAL), config.max_tokens)
+
+    def _describe(
+        self, config: ItsConfig, weights: Mapping[str, Weights], tokeniser: Tokeniser
+    ) -> str:
+        counts = [sum(tensor.numel() for tensor in weights[role].values()) for role in ROLES]
+        return (
+            f"{self.description}, of width {config.width}, over {tokeniser.target_size:,} target "
+            f"{config.tokens}{', with copying' * config.copying} ({counts[0]:,} and {counts[1]:,} "
+            f"weights{', shared in training' * config.shared})"
+        )
 
     def network(
-        self, config: ItsConfig, target_size: int, total_size: int, reads_source: bool
+        self,
+        config: ItsConfig,
+        target_size: int,
+        total_size: int,
+        reads_source: bool,
+        has_given: bool = False,
     ) -> Seq2Seq:
         """The first weights, which depend on the seed alone. The caller's random state is kept."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)
-            return self.network_type(config, target_size, total_size, reads_source)
+            return self.network_type(config, target_size, total_size, reads_source, has_given)
 
     def trainer(
         self,
@@ -76,14 +119,16 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         device: torch.device,
         roles: Sequence[str] = ROLES,
     ) -> Trainer:
+        has_given = train.given_lengths is not None
         learners: list[Learner] = []
         networks: dict[str, Seq2Seq] = {}
         for its_roles in [tuple(roles)] if config.shared else [(role,) for role in roles]:
-            sizes = tokeniser.target_size, tokeniser.total_size
-            network = self.network(config, *sizes, CONDITIONAL in its_roles)
+            reads_source = CONDITIONAL in its_roles or has_given
+            network = self.network(
+                config, tokeniser.target_size, tokeniser.total_size, reads_source, has_given
+            )
             if config.unigram_start:
-                counts = train.target_counts(tokeniser.target_size) + 0.1
-                network.output_bias.data.copy_(torch.from_numpy(np.log(counts / counts.sum())))
+                network.output_bias.data.copy_(train.log_frequencies(tokeniser.target_size))
             learners.append(Learner(network.to(device), its_roles, config))
             networks |= dict.fromkeys(its_roles, network)
 
@@ -91,6 +136,18 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             return mean_bits(networks[role], valid, role)
 
         return Trainer(learners, Feed(train, config, device), valid_bits, config)
+
+
+@torch.no_grad()
+def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
+    """SQXENT of the network alone: the split's negative log-likelihood over its sequences."""
+    nats, batches = 0.0, scoring_batches(split.source_lengths, split.target_lengths)
+    for rows in batches[process_rank() :: process_count()]:
+        batch = split.batch(rows).to(network.embedding.device)
+        read = batch if role == CONDITIONAL else batch.without_source()
+        log_q = network.log_q(read or batch, bool(read), batch.target[..., None])[..., 0]
+        nats -= float((log_q * batch.scored).cpu().double().sum())
+    return sum_over_processes(nats)[0] / math.log(2) / len(split)
 
 
 def tokenised(job: Job[ItsConfig], folder: Path) -> tuple[Tokeniser, dict[str, TokenisedSplit]]:

@@ -27,8 +27,8 @@ class Seq2Seq(Trainable):
     output_bias: nn.Parameter
 
     @abstractmethod
-    def nats(self, batch: Batch, conditional: bool) -> Tensor:
-        """(T, B): -ln q of each target token and 0 for padding, in full precision."""
+    def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
+        """ln q of the `wanted` tokens (T, B, K) at each step, in full precision."""
 
     @abstractmethod
     def start_decoding(self, sources: Batch) -> Decoding: ...

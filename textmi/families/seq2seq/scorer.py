@@ -1,4 +1,4 @@
-"""The trained pair of networks, behind the seam."""
+"""The two roles over one tokeniser, behind the seam."""
 
 import math
 from collections.abc import Sequence
@@ -6,72 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from textmi.devices import out_of_memory_means, process_count, process_rank, sum_over_processes
-from textmi.errors import option
 from textmi.families.seq2seq.beam import beam_search
-from textmi.families.seq2seq.network import Seq2Seq
-from textmi.seam import CONDITIONAL, Background, Pair, TokenBits
-from textmi.tokens.batch import Batch, batches_by_length
-from textmi.tokens.store import TokenisedSplit
+from textmi.families.seq2seq.role import Item, Role
+from textmi.seam import Background, Example, TokenBits
+from textmi.tokens.batch import batches_by_length
 from textmi.tokens.tokeniser import Tokeniser
-from textmi.tokens.vocabulary import UNKNOWN_ID
+from textmi.tokens.vocabulary import END_ID, UNKNOWN_ID
 
 BATCH_HYPOTHESES = 256
-SCORING_BATCH_TOKENS = 3000
-SCORING_BATCH_PAIRS = 256
-
-
-def scoring_batches(
-    source_lengths: NDArray[np.integer], target_lengths: NDArray[np.integer]
-) -> list[NDArray[np.intp]]:
-    return batches_by_length(
-        source_lengths,
-        target_lengths,
-        max_tokens=SCORING_BATCH_TOKENS,
-        max_pairs=SCORING_BATCH_PAIRS,
-    )
-
-
-@torch.no_grad()
-def batch_bits(network: Seq2Seq, batch: Batch, conditional: bool) -> NDArray[np.float64]:
-    """(T, B), in full precision on any device."""
-    with out_of_memory_means(
-        f"Score with {option('device', 'cpu')}, or train with a lower max_tokens or width."
-    ):
-        nats = network.nats(batch.to(network.embedding.device), conditional)
-    return nats.cpu().double().numpy() / math.log(2)
-
-
-def sequence_bits(
-    network: Seq2Seq, sources: Sequence[list[int]], targets: Sequence[list[int]], conditional: bool
-) -> list[NDArray[np.float64]]:
-    """Each target's bits by token, its end included."""
-    lengths = (np.array([len(ids) for ids in side], int) for side in (sources, targets))
-    bits = {}
-    for rows in scoring_batches(*lengths):
-        batch = Batch.of([sources[row] for row in rows], [targets[row] for row in rows])
-        for row, column in zip(rows, batch_bits(network, batch, conditional).T, strict=True):
-            bits[row] = column[: len(targets[row]) + 1]
-    return [bits[row] for row in range(len(targets))]
-
-
-def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
-    """SQXENT: the split's negative log-likelihood over its number of sequences."""
-    batches = scoring_batches(split.source_lengths, split.target_lengths)
-    bits = sum(
-        batch_bits(network, Batch.of(*split.ids(rows)), role == CONDITIONAL).sum()
-        for rows in batches[process_rank() :: process_count()]
-    )
-    return sum_over_processes(float(bits))[0] / len(split)
+COPYABLE_LENGTH_RATIO = 2
+"""Of `max_tokens`. In the target's tokens, a source in another script is many times as long."""
 
 
 @dataclass(frozen=True)
 class Seq2SeqScorer:
     tokeniser: Tokeniser
-    marginal: Seq2Seq
-    conditional: Seq2Seq
+    marginal: Role
+    conditional: Role
     max_tokens: int
 
     @property
@@ -80,41 +32,52 @@ class Seq2SeqScorer:
         limit_bits = 1 + self.max_tokens * math.log2(self.tokeniser.target_size)
         return Background(f"tokens:{self.tokeniser.signature}", limit_bits)
 
-    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
-        sources = self.tokeniser.encode_sources([source for source, _ in pairs])
-        targets = self.tokeniser.target.encode([target for _, target in pairs])
-        limit = self.max_tokens
-        rows = [r for r in range(len(pairs)) if max(len(sources[r]), len(targets[r])) <= limit]
-        conditional = sequence_bits(
-            self.conditional, [sources[r] for r in rows], [targets[r] for r in rows], True
-        )
-        # q(X) is given no sources, and scores each distinct target once.
-        distinct = {pairs[row][1]: targets[row] for row in rows}
-        costs = sequence_bits(self.marginal, [[]] * len(distinct), list(distinct.values()), False)
-        marginal = dict(zip(distinct, costs, strict=True))
-        results: list[TokenBits | None] = [None] * len(pairs)
-        for row, given_source in zip(rows, conditional, strict=True):
-            text, ids = pairs[row][1], targets[row]
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        alone, informed = self.items(examples)
+        conditional = self.conditional.bits(list(informed.values()))
+        # q(X) scores each distinct target once, with each distinct given text.
+        distinct = {examples[row][1:]: item for row, item in alone.items()}
+        marginal = dict(zip(distinct, self.marginal.bits(list(distinct.values())), strict=True))
+        results: list[TokenBits | None] = [None] * len(examples)
+        for (row, (ids, *_)), costs in zip(informed.items(), conditional, strict=True):
+            text = examples[row].target
             ends = np.append(self.tokeniser.target.ends(text, ids), len(text))
-            results[row] = TokenBits(marginal[text], given_source, ends, ids.count(UNKNOWN_ID))
+            results[row] = TokenBits(
+                marginal[examples[row][1:]], costs, ends, ids.count(UNKNOWN_ID)
+            )
         return results
 
+    def items(self, examples: Sequence[Example]) -> tuple[dict[int, Item], dict[int, Item]]:
+        """What q(X) and q(X|Y) are to score, for each row that is within the length limit."""
+        encoded = enumerate(self.tokeniser.encode(examples))
+        fitting = {row: ids for row, ids in encoded if ids.length <= self.max_tokens}
+        givens = self._copyable(self.marginal, [examples[row].given or "" for row in fitting])
+        sources = self._copyable(self.conditional, [examples[row].source for row in fitting])
+        alone, informed = {}, {}
+        for (row, ids), given, source in zip(fitting.items(), givens, sources, strict=True):
+            alone[row] = Item(ids.target, ids.read[: ids.given_length or 0], given)
+            both = [*source, END_ID, *given] if self.marginal.reads_source else source
+            informed[row] = Item(ids.target, ids.read, both, ids.given_length)
+        return alone, informed
+
+    def _copyable(self, role: Role, texts: Sequence[str]) -> list[list[int]]:
+        if not (role.head and role.reads_source):
+            return [[]] * len(texts)
+        limit = COPYABLE_LENGTH_RATIO * self.max_tokens
+        return [ids[:limit] for ids in self.tokeniser.target.encode(texts)]
+
     @torch.no_grad()
-    def translate(self, sources: Sequence[str], beam: int) -> list[str | None]:
-        limit, device = self.max_tokens, self.conditional.embedding.device
-        ids = self.tokeniser.encode_sources(sources)
-        usable = np.flatnonzero(
-            [bool(text) and len(ids[r]) <= limit for r, text in enumerate(sources)]
-        )
-        lengths = np.array([len(ids[row]) for row in usable], int)
-        results: list[str | None] = [None] * len(sources)
+    def translate(self, examples: Sequence[Example], beam: int) -> list[str | None]:
+        _, items = self.items([example._replace(target="") for example in examples])
+        usable = np.array([row for row in items if examples[row].source], int)
+        lengths = np.array([len(items[row].source) for row in usable], int)
+        results: list[str | None] = [None] * len(examples)
         for batch in batches_by_length(
             lengths, lengths, max_tokens=4000, max_pairs=max(1, BATCH_HYPOTHESES // beam)
         ):
-            rows = usable[batch]
-            padded = Batch.of([ids[row] for row in rows], [[]] * len(rows)).to(device)
-            longest = [min(limit, 2 * len(ids[row]) + 10) for row in rows]
-            found = beam_search(self.conditional.start_decoding(padded), beam, longest, device)
-            for row, target in zip(rows, found, strict=True):
+            decoding = self.conditional.start_decoding([items[row] for row in usable[batch]])
+            longest = np.minimum(self.max_tokens, 2 * lengths[batch] + 10).tolist()
+            found = beam_search(decoding, beam, longest, self.conditional.device)
+            for row, target in zip(usable[batch], found, strict=True):
                 results[row] = " ".join(self.tokeniser.target.decode(target).split())
         return results

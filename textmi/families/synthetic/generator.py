@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmi.information import surprise
-from textmi.seam import Background, Pair, TokenBits
+from textmi.seam import Background, Example, Pair, TokenBits
 
 Table = NDArray[np.float64]
 
@@ -34,9 +34,9 @@ class Generator(ABC):
     def background(self) -> Background:
         return Background(f"exact:{type(self).__name__}")
 
-    def token_bits(self, pairs: Sequence[Pair]) -> list[TokenBits | None]:
+    def token_bits(self, examples: Sequence[Example | Pair]) -> list[TokenBits | None]:
         results: list[TokenBits | None] = []
-        for source, target in pairs:
+        for source, target, *_ in examples:
             marginal, conditional = self.probabilities(source.split(), target.split())
             ends = [*(word.end() for word in re.finditer(r"\S+", target)), len(target)]
             results.append(TokenBits(surprise(marginal), surprise(conditional), np.array(ends)))

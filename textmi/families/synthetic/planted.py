@@ -1,6 +1,8 @@
 """A known number of bits, planted in sentences that are otherwise unrelated."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -8,6 +10,17 @@ from textmi.families.synthetic.generator import Generator, Lexicon
 from textmi.seam import Pair
 
 BITS_PER_WORD = 4
+
+
+def opening_with(
+    openings: Iterable[str], carriers: Sequence[str], rng: np.random.Generator
+) -> list[str]:
+    """Each before a random carrier of its own."""
+    listed = list(openings)
+    picks = rng.choice(len(carriers), len(listed), False)
+    return [
+        f"{opening} {carriers[pick]}".strip() for opening, pick in zip(listed, picks, strict=True)
+    ]
 
 
 class PlantedBits(Generator):
@@ -28,10 +41,7 @@ class PlantedBits(Generator):
     def sample(self, pairs: int, rng: np.random.Generator) -> list[Pair]:
         codes = rng.integers(2**BITS_PER_WORD, size=(pairs, self._code_words))
         sources, targets = (
-            [
-                f"{lexicon.text(code)} {carriers[pick]}".strip()
-                for code, pick in zip(codes, rng.choice(len(carriers), pairs, False), strict=True)
-            ]
+            opening_with(map(lexicon.text, codes), carriers, rng)
             for lexicon, carriers in zip(self._lexicons, self._carriers, strict=True)
         )
         return list(zip(sources, targets, strict=True))
@@ -44,3 +54,22 @@ class PlantedBits(Generator):
         rest = [1.0] * (len(target) - count + 1)
         agree = [float(y == x) for y, x in zip(ys, xs, strict=True)]
         return [2.0**-BITS_PER_WORD] * count + rest, agree + rest
+
+
+@dataclass(frozen=True)
+class SharedName:
+    """Both sides open with a name of random letters. No two are alike, so it must be copied."""
+
+    sources: Sequence[str]
+    targets: Sequence[str]
+    letters: int = 6
+
+    @property
+    def mi_bits(self) -> float:
+        return self.letters * float(np.log2(len(ascii_lowercase)))
+
+    def sample(self, pairs: int, rng: np.random.Generator) -> list[Pair]:
+        spellings = rng.choice(list(ascii_lowercase), (pairs, self.letters))
+        names = ["".join(letters).title() for letters in spellings]
+        sides = (opening_with(names, carriers, rng) for carriers in (self.sources, self.targets))
+        return list(zip(*sides, strict=True))

@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import NDArray
 
+from textmi.estimate.sanity import CurvePoint
 from textmi.estimate.scores import PairScores
+from textmi.seam import ROLES
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#c8571b", "#5b6470"
 HISTOGRAM_BINS = 50
@@ -37,14 +39,25 @@ def _svg(axes: Axes) -> str:
     return out.getvalue()[out.getvalue().index("<svg") :]
 
 
-def training_curves(history: Sequence[dict[str, float]]) -> str:
+def training_curves(history: Sequence[dict[str, float]], names: Sequence[str]) -> str:
     axes = _axes("Epoch", "Bits a pair")
     epochs = [entry["epoch"] for entry in history]
-    for role, name, colour in (("marginal", "H(X)", GREY), ("conditional", "H(X|Y)", BLUE)):
+    for role, name, colour in zip(ROLES, names, (GREY, BLUE), strict=True):
         valid, train = ([e[f"{part}_{role}_bits"] for e in history] for part in ("valid", "train"))
         axes.plot(epochs, valid, "o-", color=colour, markersize=3, label=name)
         axes.plot(epochs, train, "--", color=colour, linewidth=1)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _svg(axes)
+
+
+def learning_curve(curve: Sequence[CurvePoint]) -> str:
+    axes = _axes("Training pairs", "Bits a pair")
+    pairs, found = [point.train_pairs for point in curve], [point.estimate for point in curve]
+    low, high = np.transpose([e.ci95_bits or (e.mi_bits, e.mi_bits) for e in found])
+    axes.plot(pairs, [e.mi_bits for e in found], "o-", color=BLUE, markersize=3, label="Estimate")
+    axes.fill_between(pairs, low, high, color=BLUE, alpha=0.18, linewidth=0, label="95% interval")
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(pairs, [f"{count:,}" for count in pairs])
     return _svg(axes)
 
 

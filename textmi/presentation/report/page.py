@@ -2,8 +2,8 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from textmi.estimate.sanity import Sanity
 from textmi.presentation import results as text
+from textmi.presentation.methods import methods
 from textmi.presentation.report import charts
 from textmi.workflows.report import Contents
 
@@ -25,7 +25,12 @@ def render(contents: Contents) -> str:
     return pages.get_template("page.html").render(
         contents=contents,
         real=estimates["real"],
-        sanity=Sanity(estimates["real"], estimates.get("shuffled"), estimates["mismatched"]),
+        sanity=contents.checked,
+        names=text.entropy_names(estimates["real"].given),
+        methods=methods(estimates["real"], contents.model_name, contents.training),
+        learning_curve=contents.checked
+        and contents.checked.curve
+        and charts.learning_curve(contents.checked.curve),
         text=text,
         shade=_shade,
         shown_words=SHOWN_WORDS,
@@ -35,7 +40,8 @@ def render(contents: Contents) -> str:
         distribution=charts.distribution(scores.without_skips().pmi_bits, contents.mismatched_bits),
         by_length=charts.by_length(scores),
         by_position=charts.by_position(scores),
-        training_curves=contents.history and charts.training_curves(contents.history),
+        training_curves=contents.history
+        and charts.training_curves(contents.history, text.entropy_names(estimates["real"].given)),
     )
 
 

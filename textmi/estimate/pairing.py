@@ -1,0 +1,76 @@
+"""Which rows of two corpora answer the same question, and what else sets their pairs apart."""
+
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.corpus.links import Keys
+from textmi.corpus.rows import Corpus, text_hash
+
+MATCHED_SHARE = 0.9
+"""Of each corpus. With less, a paired test would leave out much of what was asked about."""
+SAMPLED_PAIRS = 2000
+COPIED_RUN_CHARACTERS = 12
+
+
+class Pairing(NamedTuple):
+    shared: str
+    """"pairs", "targets" or "sources"."""
+    first: NDArray[np.intp]
+    second: NDArray[np.intp]
+
+
+def pair_up(one: Corpus, other: Corpus) -> Pairing | None:
+    """By place where the rows are in one order, and else by texts that occur once."""
+    hashes = _hashes(one), _hashes(other)
+    found = []
+    for column, shared in enumerate(("pairs", "targets", "sources")):
+        rows = _matched(hashes[0][:, column], hashes[1][:, column])
+        if len(rows[0]) >= MATCHED_SHARE * max(map(len, hashes)):
+            found.append(Pairing(shared, *rows))
+    # Where one side differs on a few rows only, those rows are the very ones to compare.
+    return max(found, key=lambda pairing: len(pairing.first), default=None)
+
+
+def _hashes(corpus: Corpus) -> Keys:
+    """(rows, 3). Targets count as shared only with the same Z, so that q(X|Z) is the same."""
+    keys = (
+        (text_hash(y, x, z or ""), text_hash(x, z or ""), text_hash(y))
+        for y, x, z in (row.example for row in corpus)
+    )
+    return np.fromiter(keys, np.dtype((np.uint64, 3)))
+
+
+def _matched(one: Keys, other: Keys) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    if len(one) == len(other) and (same := one == other).mean() >= MATCHED_SHARE:
+        return np.flatnonzero(same), np.flatnonzero(same)
+    first, second = _occurring_once(one), _occurring_once(other)
+    _, in_first, in_second = np.intersect1d(one[first], other[second], return_indices=True)
+    return first[in_first], second[in_second]
+
+
+def _occurring_once(keys: Keys) -> NDArray[np.intp]:
+    _, places, counts = np.unique(keys, return_index=True, return_counts=True)
+    return places[counts == 1]
+
+
+class Shape(NamedTuple):
+    source_characters: float
+    copied_share: float
+    """Of the targets' stretches of COPIED_RUN_CHARACTERS, those that their sources hold too."""
+
+
+def shape_of(corpus: Corpus) -> Shape:
+    lengths, copied, runs = [], 0, 0
+    for row in islice((row for row in corpus if not row.skipped), SAMPLED_PAIRS):
+        lengths.append(len(row.source))
+        source, own = set(_runs(row.source)), _runs(row.target)
+        copied, runs = copied + sum(run in source for run in own), runs + len(own)
+    return Shape(float(np.mean(lengths)), copied / max(1, runs))
+
+
+def _runs(text: str) -> list[str]:
+    folded, size = text.casefold(), COPIED_RUN_CHARACTERS
+    return [folded[start : start + size] for start in range(len(folded) - size + 1)]

@@ -1,0 +1,38 @@
+"""A paragraph from which a reviewer can redo a figure."""
+
+from textmi.estimate.result import Estimate
+from textmi.presentation.results import interval
+from textmi.runs.manifest import Provenance
+from textmi.version import __version__
+
+
+def methods(estimate: Estimate, model_name: str, training: Provenance | None) -> str:
+    roles = "q(X|Z) and q(X|Y,Z)" if estimate.given else "q(X) and q(X|Y)"
+    sentences = [
+        f"We estimated {'I(X;Y|Z)' if estimate.given else 'I(X;Y)'} as the difference between the "
+        f"held-out cross-entropies of {roles} (McAllester and Stratos, 2020), with textmi "
+        f"{__version__}."
+    ]
+    if estimate.context:
+        sentences.append(f"Y is the targets of up to {estimate.context} preceding rows.")
+    if estimate.given:
+        sentences.append(f"Z is each row's {estimate.given!r}.")
+    if training:
+        versions = ", ".join(f"{name} {version}" for name, version in training.versions.items())
+        sentences += [
+            f"Each role was {training.description or 'a model of the family in its config'}, "
+            f"trained on {training.pairs['train']:,} pairs and chosen by its own loss on "
+            f"{training.pairs['valid']:,} validation pairs.",
+            f"Training ran on {training.device} in {training.processes} process(es) of "
+            f"{training.threads} thread(s), with {versions}.",
+        ]
+        sentences += [f"The command was: {training.command}."] * bool(training.command)
+    else:
+        sentences.append(f"The model was {model_name}.")
+    sentences.append(
+        f"On {estimate.pairs:,} pairs ({estimate.tokens:,} target tokens), the cross-entropies are "
+        f"{estimate.h_x_bits:.2f} and {estimate.h_x_given_y_bits:.2f} bits a pair, and their "
+        f"difference is {estimate.mi_bits:.2f} (95% interval {interval(estimate.ci95_bits)}, by "
+        f"the jackknife over {estimate.groups:,} independent pairs or groups)."
+    )
+    return " ".join(sentences)
