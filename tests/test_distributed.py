@@ -32,7 +32,7 @@ def test_training(cli, shared):
         "--test",
         heldout,
     ]
-    settings = ["optimiser=sgd", "learning_rate=2", "batch_pairs=3", "dropout=0.2"]
+    settings = ["optimiser=sgd", "learning_rate=2", "batch_pairs=3", "dropout=0.2", "batch_parts=2"]
     train += ["--config=tiny", "--device=cpu", "--json"]
     train += [f"--set={setting}" for setting in (*settings, f"shared={shared}")]
     one, two = cli(*train, "--out=one").json, torchrun(*train, "--out=two")
@@ -42,7 +42,8 @@ def test_training(cli, shared):
 
 
 def test_scoring(cli, trained):
-    score = ("score", trained.path, write_tsv("p.tsv", generated_pairs(11)), "--json", "--pairs")
+    score = ("score", trained.path, write_tsv("p.tsv", generated_pairs(11)), "--json")
+    score += ("--device=cpu", "--pairs")
     assert torchrun(*score, "two.jsonl")["pairs"] == cli(*score, "one.jsonl").json["pairs"] == 11
     one, two = ([row["pmi_bits"] for row in read_jsonl(f"{n}.jsonl")] for n in ("one", "two"))
     assert two == pytest.approx(one, abs=1e-3)

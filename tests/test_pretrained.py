@@ -6,6 +6,7 @@ import pytest
 import tokenizers
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from support import corpus_of, generated_pairs, read_jsonl, write_tsv
 
 import textmi
@@ -43,7 +44,13 @@ def direct_bits(model, prompt, continuation):
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings"), [("gpt2", ATTENTION), ("llama", ATTENTION), ("mamba", {})]
+    ("kind", "settings"),
+    [
+        ("gpt2", ATTENTION),
+        ("llama", ATTENTION),
+        ("mamba", {}),
+        ("mpt", {"n_heads": 2, "max_seq_len": 600}),
+    ],
 )
 @pytest.mark.parametrize("examples", [0, 2])
 def test_bits_match_a_direct_call(kind, settings, examples):
@@ -100,3 +107,13 @@ def test_the_prefix_is_read_once():
 def test_a_model_that_sees_ahead_is_refused(cli):
     name = saved_model("bert", **ATTENTION)
     assert cli("score", name, write_tsv("p.tsv", PAIRS)).refused("sees the tokens")
+
+
+def test_a_model_that_would_have_random_weights_is_refused(cli):
+    corpus, name = write_tsv("p.tsv", PAIRS), saved_model("llama", **ATTENTION)
+    weights = load_file("llama/model.safetensors")
+    del weights["lm_head.weight"]
+    save_file(weights, "llama/model.safetensors")
+    assert cli("score", name, corpus).refused("lm_head.weight", "random")
+    transformers.BartConfig().save_pretrained("bart")
+    assert cli("score", "hf:bart", corpus).refused("encoder-decoder")

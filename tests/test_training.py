@@ -10,7 +10,8 @@ from support import SMALL, codes, corpus_of, generated_pairs, write_jsonl, write
 import textmi
 from textmi.config import Config
 from textmi.corpus.splitting import complete_splits
-from textmi.training.loop import about_history
+from textmi.training.config import TrainingConfig
+from textmi.training.loop import about_training
 
 QUICK = {"config": "tiny", "epochs": 1}
 
@@ -104,7 +105,9 @@ def test_still_improving_means_a_fall_of_two_percent_of_h_x(last_bits, warned):
         {"valid_marginal_bits": alone, "valid_conditional_bits": given}
         for alone, given in [(50, 8.5), last_bits]
     ]
-    assert [n.code for n in about_history(history)] == ["still_improving"] * warned
+    assert [n.code for n in about_training(history, TrainingConfig(family="any"))] == [
+        "still_improving"
+    ] * warned
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(cli):
@@ -120,7 +123,7 @@ def test_running_out_of_memory_names_the_setting(monkeypatch):
         raise MemoryError
 
     monkeypatch.setattr("textmi.training.learner.Learner.step", exhausted)
-    with pytest.raises(textmi.TextmiError, match="Lower batch_tokens"):
+    with pytest.raises(textmi.TextmiError, match="Raise batch_parts"):
         textmi.train(generated_pairs(50), **QUICK)
 
 

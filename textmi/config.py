@@ -2,6 +2,7 @@
 
 import json
 from hashlib import blake2b
+from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,6 +17,9 @@ class Config(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
+    HOW_IT_RUNS: ClassVar[frozenset[str]] = frozenset({"checkpoint_seconds"})
+    """Keys that leave the model as it is, and so may change on resuming."""
+
     recipe: str = "custom"
     family: str
     split_seed: int = Field(0, ge=0, lt=2**32)
@@ -26,11 +30,11 @@ class Config(BaseModel):
 
     def modelling_choices(self) -> dict[str, object]:
         """The settings that the weights depend on."""
-        return self.model_dump(exclude={"recipe", "checkpoint_seconds"})
+        return self.model_dump(exclude={"recipe", *self.HOW_IT_RUNS})
 
     def settings_hash(self) -> str:
         """Keys at their defaults are left out, so that a new key changes no stored run's hash."""
         chosen = self.model_dump(
-            exclude={"recipe", "checkpoint_seconds", "seed"}, exclude_defaults=True
+            exclude={"recipe", "checkpoint_seconds", "batch_parts", "seed"}, exclude_defaults=True
         )
         return blake2b(json.dumps(chosen, sort_keys=True).encode(), digest_size=3).hexdigest()

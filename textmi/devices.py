@@ -3,12 +3,16 @@
 import atexit
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
 
 from textmi.errors import TextmiError, option
+
+LONGEST_WAIT = timedelta(days=1)
+"""For another rank: the first tokenises alone. If one dies, torchrun ends the rest at once."""
 
 
 def working_device(name: "str | torch.device | None") -> torch.device:
@@ -27,10 +31,11 @@ def choose_device(name: str | None) -> torch.device:
     try:
         device = torch.device(name or "")
         torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError):
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
         raise TextmiError(
-            f"The device {name!r} is not available to this build of torch. "
-            f"Pass {option('device', 'cpu')}."
+            f"Cannot use the device {name!r} ({cause}). Choose another, or pass "
+            f"{option('device', 'cpu')}."
         ) from None
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -38,12 +43,43 @@ def choose_device(name: str | None) -> torch.device:
 
 
 @contextmanager
+def matmul_precision(level: str) -> Iterator[None]:
+    """By torch's older setting, which also sets its newer ones, so that they never disagree."""
+    backends = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)  # type: ignore[attr-defined]
+    newer, older = [backend.fp32_precision for backend in backends], "highest"
+    with suppress(RuntimeError):  # unreadable once a caller has used the newer ones
+        older = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(level)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(older)
+        for backend, value in zip(backends, newer, strict=True):
+            backend.fp32_precision = value
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """For reported bits, whatever the caller has switched on: no TF32, and no autocast."""
+    with (
+        matmul_precision("highest"),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+    ):
+        yield
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    known = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    return known or any(words in str(error) for words in ("can't allocate memory", "out of memory"))
+
+
+@contextmanager
 def out_of_memory_means(remedy: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        known = isinstance(error, torch.OutOfMemoryError | MemoryError)
-        if known or "can't allocate memory" in str(error):
+        if is_out_of_memory(error):
             raise TextmiError(f"Out of memory. {remedy}") from None
         raise
 
@@ -51,7 +87,8 @@ def out_of_memory_means(remedy: str) -> Iterator[None]:
 def join_processes(device: torch.device) -> None:
     """Under torchrun, meet the other ranks. Flags and small results always go over gloo."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
-        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, timeout=LONGEST_WAIT)
         atexit.register(dist.destroy_process_group)
 
 

@@ -29,7 +29,8 @@ def locked(out: Path) -> Iterator[None]:
         lock.acquire(blocking=False)
     except Timeout:
         raise TextmiError(
-            f"Another process is writing {out}. Wait for it to end, or choose another folder."
+            f"Another process is writing {out}. Wait for it to end, or choose another folder. "
+            f"If none is, the file system keeps a dead job's lock: delete {lock.lock_file}."
         ) from None
     try:
         yield

@@ -54,7 +54,8 @@ class Batch:
         return torch.cat([torch.full_like(self.target[:1], END_ID), self.target[:-1]])
 
     def to(self, device: torch.device) -> "Batch":
-        return self._with_each(lambda part: part.to(device, non_blocking=True))
+        """Only CUDA keeps the host's memory alive until a copy that does not block has ended."""
+        return self._with_each(lambda part: part.to(device, non_blocking=device.type == "cuda"))
 
     def pin_memory(self) -> "Batch":
         return self._with_each(Tensor.pin_memory)

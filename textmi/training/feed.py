@@ -12,7 +12,7 @@ from textmi.tokens.batch import Batch, batches_by_length
 from textmi.tokens.store import TokenisedSplit
 from textmi.training.config import TrainingConfig
 from textmi.training.graphs import LENGTH_MULTIPLE
-from textmi.training.network import Noise, StepInputs
+from textmi.training.network import Noise, StepInputs, share_of
 
 
 class Feed:
@@ -55,8 +55,9 @@ class Feed:
             batch = on_host.to(self._device)
             seed = np.random.SeedSequence([config.seed, step, 1]).generate_state(1)[0]
             noise = draw_noise(batch, generator.manual_seed(int(seed)))
+            ranks = process_count()  # their gradients are averaged, so each weighs that much more
             inputs = StepInputs(batch, noise, batch.scored / self.divisor(rows))
-            yield rank_share(inputs, process_rank(), process_count())
+            yield inputs if ranks == 1 else share_of(inputs, process_rank(), ranks, ranks)
 
     def _load(self, rows: NDArray[np.intp]) -> Batch:
         return self._split.batch(rows, LENGTH_MULTIPLE if self._config.gpu_graphs else 1)
@@ -73,19 +74,3 @@ class Feed:
                     yield ready.result()
             if waiting:
                 yield waiting.result()
-
-
-def rank_share(inputs: StepInputs, rank: int, ranks: int) -> StepInputs:
-    """This rank's pairs, weighted so that the ranks' mean gradient is the whole batch's."""
-    if ranks == 1:
-        return inputs
-    has_pairs = rank < inputs.shares.shape[1]
-    # A rank with none must still take part, so it works on the first pair with no weight.
-    columns = slice(rank, None, ranks) if has_pairs else slice(1)
-    weighted = inputs._replace(shares=inputs.shares * (ranks if has_pairs else 0))
-    return StepInputs.of(
-        [
-            None if part is None else part[columns] if part.dim() == 1 else part[:, columns]
-            for part in weighted.tensors()
-        ]
-    )

@@ -20,6 +20,20 @@ class _Captured:
     losses: Tensor
 
 
+class SharedBuffers:
+    """Fixed addresses for every graph's inputs, in under four times the largest one's memory."""
+
+    def __init__(self) -> None:
+        self._memory: dict[tuple[int, int], Tensor] = {}
+
+    def like(self, place: int, given: Tensor) -> Tensor:
+        """For the input at `place`. Graphs never run at once, so those of like size overlap."""
+        size = 1 << (given.numel() - 1).bit_length()
+        if (place, size) not in self._memory:
+            self._memory[place, size] = given.new_zeros(size)
+        return self._memory[place, size][: given.numel()].view(given.shape).copy_(given)
+
+
 class GraphedGradients:
     """`find_gradients` must write into gradient tensors that stay where they are."""
 
@@ -31,7 +45,7 @@ class GraphedGradients:
         self._pool = torch.cuda.graph_pool_handle()
         self._stream = torch.cuda.Stream()
         self._graphs: dict[tuple[int, ...], _Captured] = {}
-        self._buffers: dict[tuple[int, torch.Size], Tensor] = {}
+        self._buffers = SharedBuffers()
 
     def __call__(self, step: StepInputs) -> Tensor:
         shape = (*step.batch.source.shape, *step.batch.target.shape)
@@ -49,7 +63,7 @@ class GraphedGradients:
 
     def _capture(self, inputs: list[Tensor | None]) -> _Captured:
         kept = [
-            None if given is None else self._buffers.setdefault((place, given.shape), given.clone())
+            None if given is None else self._buffers.like(place, given)
             for place, given in enumerate(inputs)
         ]
         self._stream.wait_stream(torch.cuda.current_stream())

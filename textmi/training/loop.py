@@ -52,8 +52,12 @@ class Trainer:
     def fit(self, checkpoint: Path, label: str = "training") -> Descent:
         """Continues from `checkpoint` if it exists, and saves there as it goes."""
         state, config, feed = self.state, self._config, self._feed
+        remedy = (
+            f"Raise batch_parts with {option('settings')}, and resume: the model stays the same."
+        )
         if checkpoint.exists():
-            state.restore(checkpoint)
+            with out_of_memory_means("The checkpoint is whole. Free some memory, and resume."):
+                state.restore(checkpoint)
             state.epoch_nats.mul_(process_rank() == 0)
         resumed_from_step = state.step
         self._checkpoint, self._saved_at = checkpoint, time.monotonic()
@@ -61,9 +65,7 @@ class Trainer:
         done_tokens = epoch * feed.tokens + sum(map(feed.tokens_in, feed.batches(epoch)[:place]))
         with (
             stop_requests() as stop,
-            out_of_memory_means(
-                f"Lower batch_tokens with {option('settings')}, or else max_tokens or width."
-            ),
+            out_of_memory_means(remedy),
             progress_bar(
                 label, "tokens", total=config.epochs * feed.tokens, initial=done_tokens
             ) as bar,
@@ -78,6 +80,7 @@ class Trainer:
                         bar.set_postfix_str(self._end_epoch(), refresh=False)
                     self._save_if_due(stop)
             self._save()  # so that a kill while scoring the test split loses nothing
+            self._stop_if_asked(stop)
         return Descent(state.best, state.history, resumed_from_step)
 
     def _step(self, inputs: StepInputs, divisor: int) -> None:
@@ -128,7 +131,10 @@ class Trainer:
         stopping, due = sum_over_processes(stop.is_set(), overdue)
         if stopping or due:
             self._save()
-        if stopping:
+            self._stop_if_asked(stop)
+
+    def _stop_if_asked(self, stop: Event) -> None:
+        if sum_over_processes(stop.is_set())[0]:
             raise Interrupted(f"Saved at step {self.state.step}.")
 
     def _save(self) -> None:
@@ -140,7 +146,9 @@ class Trainer:
         self._saved_at = time.monotonic()
 
 
-def about_history(history: History) -> Iterator[Notice]:
+def about_training(history: History, config: TrainingConfig) -> Iterator[Notice]:
+    if config.gpu_graphs and process_count() > 1:
+        yield Notice("graphs_unused", "gpu_graphs has no effect under torchrun.")
     losses = {role: [entry[f"valid_{role}_bits"] for entry in history] for role in ROLES}
     # A single epoch cannot show that it was enough.
     fall_bits = max(min(bits[:-1], default=math.inf) - bits[-1] for bits in losses.values())

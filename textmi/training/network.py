@@ -27,6 +27,19 @@ class StepInputs(NamedTuple):
         return cls(Batch(*tensors[:5]), tuple(tensors[5:-1]), tensors[-1])
 
 
+def share_of(inputs: StepInputs, place: int, count: int, weight: int = 1) -> StepInputs:
+    """Every `count`-th pair from `place`. If there is none, the first pair with no weight."""
+    has_pairs = place < inputs.shares.shape[1]
+    pairs = slice(place, None, count) if has_pairs else slice(1)
+    weighted = inputs._replace(shares=inputs.shares * (weight * has_pairs))
+    return StepInputs.of(
+        [
+            None if part is None else part[pairs] if part.dim() == 1 else part[:, pairs]
+            for part in weighted.tensors()
+        ]
+    )
+
+
 class Trainable(nn.Module, ABC):
     embedding: nn.Parameter
     """It has a learning rate of its own, since a batch holds few of its rows."""

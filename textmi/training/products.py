@@ -8,6 +8,7 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,20 @@ def _suits_onednn(weight: Tensor, rows: int) -> bool:
         weight.device.type == "cpu"
         and weight.dtype == torch.float32
         and weight.numel() * rows >= ONEDNN_FROM_MULTIPLICATIONS
-        and torch.backends.mkldnn.is_available()
+        and has_onednn()
     )
+
+
+@cache
+def has_onednn() -> bool:
+    """Its two operators are private to torch, so they are tried before they are relied on."""
+    ones = torch.ones(2, 2, dtype=torch.float32, device="cpu")
+    try:
+        packed = torch.ops.mkldnn._reorder_linear_weight.default(ones, 2)
+        found = torch.ops.mkldnn._linear_pointwise.default(ones, packed, None, "none", [], "")
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return torch.equal(found, 2 * ones)
 
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

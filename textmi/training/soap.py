@@ -63,8 +63,11 @@ def _follow_basis(state: dict[str, Tensor], gradient: Tensor, step: int) -> None
         state["covariance"].mul_(COVARIANCE_DECAY).add_(weight_gradient(gradient, gradient))
     if (step - 1) % BASIS_EVERY_STEPS == 0:
         # A diverged run must reach the check of its loss, not fail in here.
-        basis = torch.linalg.eigh(state["covariance"].double().nan_to_num(0, 0, 0)).eigenvectors
-        basis = basis.to(gradient.dtype).contiguous()
+        covariance = state["covariance"].nan_to_num(0, 0, 0)
+        if covariance.device.type == "mps":  # which has no double precision
+            covariance = covariance.cpu()
+        basis = torch.linalg.eigh(covariance.double()).eigenvectors
+        basis = basis.to(gradient.dtype).to(gradient.device).contiguous()
         turn = state["basis"].t() @ basis
         state["mean"] = state["mean"] @ turn
         state["square"] = state["square"] @ turn.square()

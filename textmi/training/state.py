@@ -9,6 +9,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from textmi.devices import is_out_of_memory
 from textmi.errors import TextmiError
 from textmi.seam import History
 from textmi.tensors import Weights, prefixed, save_tensors, under
@@ -45,6 +46,8 @@ class TrainingState:
             for number, learner in enumerate(self.learners):
                 self._restore_learner(learner, number, tensors)
         except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
             raise TextmiError(
                 f"The checkpoint {path} is damaged ({error}). Delete it to train from the start."
             ) from None

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from textmi.corpus.survey import count_skips, survey
-from textmi.devices import process_count, process_rank, wait_for_processes
+from textmi.devices import full_precision, process_count, process_rank, wait_for_processes
 from textmi.errors import TextmiError, option
 from textmi.estimate import cautions
 from textmi.estimate.difference import summarise
@@ -73,7 +73,7 @@ def fit(folder: Path, job: Job[Any]) -> Estimate:
         if not started:
             store_job(folder, job)
     wait_for_processes()
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad(), full_precision():
         fitted = find_family(job.config.family).fit(job, folder)
     if lead:
         _record(folder, job, fitted)

@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -13,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from textmi.config import MAX_PAIR_TOKENS
-from textmi.devices import out_of_memory_means
+from textmi.devices import full_precision, out_of_memory_means
 from textmi.errors import TextmiError, option
 
 BATCH_TOKENS = 512
@@ -23,7 +24,7 @@ BATCH_PREFIX_TOKENS = 16_384  # each row of a batch holds a copy of the prefix's
 class Prefix(NamedTuple):
     ids: list[int]
     cache: Any
-    """None for an empty prefix, or a model that keeps no keys and values."""
+    """None for an empty prefix, or a model whose keys and values cannot be reused."""
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,25 @@ class LanguageModel:
                 "hf:NAME needs transformers. Install textmi with its `pretrained` extra."
             ) from None
         transformers.logging.disable_progress_bar()
-        try:
-            tokeniser = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            network: Any = transformers.AutoModelForCausalLM.from_pretrained(
-                name, dtype=torch.float32, trust_remote_code=False
-            )
-        except Exception as error:  # the hub's clients raise many kinds, with no common base
-            cause = str(error).strip().partition("\n")[0]
+        with _loading(name):
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if config.is_encoder_decoder:
+            # Some would load as their decoder alone, and give a figure that means nothing.
             raise TextmiError(
-                f"Cannot load hf:{name} as a causal language model: {cause} Check its name and "
-                "your connection."
-            ) from None
+                f"hf:{name} is an encoder-decoder model, which cannot be prompted. Choose a causal "
+                "language model."
+            )
+        with _loading(name):
+            tokeniser = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
+                name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            )
+        network, missing = loaded[0], sorted(loaded[1]["missing_keys"])
+        if missing:
+            raise TextmiError(
+                f"hf:{name} has no weights for {missing[0]} and {len(missing) - 1} more, which "
+                "would be random. Choose a model that was trained as a causal language model."
+            )
         if not tokeniser.is_fast:
             raise TextmiError(f"hf:{name}'s tokeniser gives no offsets. Choose another model.")
         model = cls(name, network.to(device).eval(), tokeniser)
@@ -60,12 +69,11 @@ class LanguageModel:
 
     @property
     def signature(self) -> str:
-        revision = getattr(self.network.config, "_commit_hash", None)
-        if revision:
+        if not Path(self.name).is_dir() and (revision := _revision(self.name)):
             return f"hf:{self.name}@{revision[:8]}"
         # A local folder has no revision, so its weights stand in for one.
-        total = sum(float(w.detach().double().abs().sum()) for w in self.network.parameters())
-        return f"hf:{Path(self.name).name}@{total:.8g}"
+        total = sum(float(w.detach().cpu().double().abs().sum()) for w in self.network.parameters())
+        return f"hf:{Path(self.name).name}@weights-{total:.8g}"
 
     @property
     def max_tokens(self) -> int:
@@ -88,16 +96,20 @@ class LanguageModel:
         return encoded["input_ids"], [end for _, end in encoded["offset_mapping"]]
 
     @torch.no_grad()
+    @full_precision()
     def read(self, ids: list[int]) -> Prefix:
         if not ids:
             return Prefix(ids, None)
-        output = self.network(torch.tensor([ids], device=self.network.device), use_cache=True)
+        plain, trial = Prefix(ids, None), [[5, 6, 7], [8, 9, 10]]
         try:
-            cache = getattr(output, self._cache_keyword)
-            cache.batch_repeat_interleave(1)
-        except AttributeError:  # a recurrent model's state cannot be copied for each row
-            return Prefix(ids, None)
-        return Prefix(ids, cache)
+            output = self.network(torch.tensor([ids], device=self.network.device), use_cache=True)
+            cached = Prefix(ids, getattr(output, self._cache_keyword))
+            found = self._batch_bits(cached, trial)
+        except Exception:  # recurrent and hybrid models fail at this in many ways
+            return plain
+        # Some do not fail, and are wrong.
+        agrees = np.allclose(found[0], self._batch_bits(plain, trial[:1])[0], atol=0.01)
+        return cached if agrees else plain
 
     @property
     def _cache_keyword(self) -> str:
@@ -115,6 +127,7 @@ class LanguageModel:
         return [results[row] for row in range(len(texts))]
 
     @torch.no_grad()
+    @full_precision()
     def _batch_bits(self, prefix: Prefix, texts: list[list[int]]) -> list[NDArray[np.float64]]:
         # Padding goes on the right, where a causal model's earlier positions cannot see it.
         width = max(map(len, texts))
@@ -137,6 +150,26 @@ class LanguageModel:
             raise TextmiError(
                 f"hf:{self.name} sees the tokens that it predicts. Choose a causal language model."
             )
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub's clients raise many kinds, with no common base
+        cause = str(error).strip().partition("\n")[0]
+        raise TextmiError(
+            f"Cannot load hf:{name} as a causal language model: {cause} Check its name and your "
+            "connection."
+        ) from None
+
+
+def _revision(name: str) -> str | None:
+    """The commit that was just loaded. The hub's cache keeps each in a folder of that name."""
+    from huggingface_hub import try_to_load_from_cache
+
+    path = try_to_load_from_cache(name, "config.json")
+    return Path(path).parent.name if isinstance(path, str) else None
 
 
 def _batches(lengths: list[int], prefix_tokens: int) -> Iterator[list[int]]:

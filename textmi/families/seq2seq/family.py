@@ -9,7 +9,13 @@ from typing import Generic, TypeVar
 import torch
 from safetensors.torch import load_file
 
-from textmi.devices import process_count, process_rank, sum_over_processes, wait_for_processes
+from textmi.devices import (
+    full_precision,
+    process_count,
+    process_rank,
+    sum_over_processes,
+    wait_for_processes,
+)
 from textmi.errors import TextmiError, option
 from textmi.families.seam import CHECKPOINT, SCRATCH, Fitted, Job
 from textmi.families.seq2seq.config import Seq2SeqConfig
@@ -23,7 +29,7 @@ from textmi.tokens.store import TokenisedSplit, write_tokens
 from textmi.tokens.tokeniser import Tokeniser
 from textmi.training.feed import Feed
 from textmi.training.learner import Learner
-from textmi.training.loop import Trainer, about_history
+from textmi.training.loop import Trainer, about_training
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
 _HEAD, _GIVEN = "copying/", "reads_given"
@@ -57,7 +63,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             descent.history,
             descent.resumed_from_step,
             job.usable_pairs("train") - len(splits["train"]),
-            list(about_history(descent.history)),
+            list(about_training(descent.history, config)),
             self._describe(config, descent.weights, tokeniser),
         )
 
@@ -139,6 +145,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
 
 
 @torch.no_grad()
+@full_precision()
 def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
     """SQXENT of the network alone: the split's negative log-likelihood over its sequences."""
     nats, batches = 0.0, scoring_batches(split.source_lengths, split.target_lengths)

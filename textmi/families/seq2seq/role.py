@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from textmi.devices import out_of_memory_means
+from textmi.devices import full_precision, out_of_memory_means
 from textmi.errors import option
 from textmi.families.seq2seq.copying.evidence import Texts
 from textmi.families.seq2seq.copying.head import CopyHead, Lessons
@@ -60,7 +60,7 @@ class Role:
         """Each target's bits by token, its end included. In full precision on any device."""
         bits = {}
         remedy = f"Score with {option('device', 'cpu')}, or train with a lower max_tokens or width."
-        with out_of_memory_means(remedy):
+        with out_of_memory_means(remedy), full_precision():
             for rows in self._batches(items):
                 nats = self._nats([items[row] for row in rows]).cpu().double().numpy()
                 for row, costs in zip(rows, nats / math.log(2), strict=True):
