@@ -7,6 +7,7 @@ import hashlib
 import html
 import re
 from argparse import ArgumentParser
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
@@ -25,7 +26,9 @@ ARCHIVE = Archive(
     lambda content: hashlib.sha256(content).hexdigest(),
     ("reut2-*.sgm",),
 )
-SPLIT_MONTHS = {"train": range(1, 6), "valid": range(6, 10), "test": range(10, 13)}
+FIRST_DAYS = (date(1987, 6, 1), date(1987, 10, 1))
+"""Of the validation and the test split."""
+LARGER_TEST_FIRST_DAYS = (date(1987, 4, 8), date(1987, 4, 14))
 MAX_WORDS = 400
 TABLE_NUMBER_SHARE = 0.2
 MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
@@ -72,13 +75,15 @@ def as_records(pairs: Sequence[tuple[Article, Article]]) -> list[Record]:
     ]
 
 
-def prepare(files: Mapping[str, bytes]) -> dict[str, list[Record]]:
+def prepare(
+    files: Mapping[str, bytes], first_days: Sequence[date] = FIRST_DAYS
+) -> dict[str, list[Record]]:
     articles = list(read_articles(files))
     collection = Collection(articles)
     splits = {}
-    for split, months in SPLIT_MONTHS.items():
+    for place, split in enumerate(("train", "valid", "test")):
         # Articles are split before they are paired, so none can be in two splits.
-        inside = [article for article in articles if article.day.month in months]
+        inside = [article for article in articles if bisect_right(first_days, article.day) == place]
         if not inside:
             raise TextmiError(
                 f"The archive has no {split} articles. The right one is {ARCHIVE.url}."
@@ -91,8 +96,14 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     ARCHIVE.add_arguments(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--larger-test",
+        action="store_true",
+        help="validate on 8 to 13 April, and test on all later",
+    )
     arguments = parser.parse_args()
-    write_splits(arguments.out, prepare(ARCHIVE.files(arguments)), TABLE_3)
+    first_days = LARGER_TEST_FIRST_DAYS if arguments.larger_test else FIRST_DAYS
+    write_splits(arguments.out, prepare(ARCHIVE.files(arguments), first_days), TABLE_3)
 
 
 if __name__ == "__main__":

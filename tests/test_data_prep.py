@@ -230,8 +230,8 @@ def test_reuters_records():
 
 
 def test_reuters_gives_enough_pairs_with_no_article_in_two_splits(script, shared_data):
-    script(reuters, "--archive", shared_data / "reuters21578/reuters21578.tar.gz")
+    script(reuters, "--archive", shared_data / "reuters21578/reuters21578.tar.gz", "--larger-test")
     splits = [read_jsonl(f"out/{name}.jsonl") for name in ("train", "valid", "test")]
     texts = [{row[side] for row in rows for side in ("source", "target")} for rows in splits]
-    assert sum(map(len, splits)) >= 3000
+    assert sum(map(len, splits)) >= 3000 and len(splits[2]) >= 400
     assert sum(map(len, texts)) == len(set.union(*texts))

@@ -1,10 +1,11 @@
 """A new family is one module, and one line that names it."""
 
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import write
+from support import read_jsonl, write, write_jsonl
 
 import textmi
 from textmi.families import FAMILIES
@@ -58,3 +59,28 @@ def test_families_on_one_corpus_are_listed_best_first():
     assert "Family" in table and "brief" in Path("runs.svg").read_text()
     page = brief.report(beside=[counts]).path.read_text(encoding="utf-8")
     assert 0 < page.index("<th>counts</th>") < page.index("<th>brief</th>")
+
+
+def test_folds_score_every_pair_by_models_that_never_saw_it(cli):
+    rows = [{"source": y, "target": x, "talk": n // 10} for n, (y, x) in enumerate(PAIRS[:600])]
+    rows[3]["source"] = ""
+    train = ("train", write_jsonl("p.jsonl", rows), "--set=family=bigram", "--group=talk", "--json")
+    found = cli(*train, "--folds=3", "--out=run").json
+    assert (found["folds"], found["pairs"], found["groups"]) == (3, 599, 60)
+    stored = read_jsonl("run/pairs.jsonl")
+    assert [row["skipped"] for row in stored[2:5]] == [None, "empty", None]
+    bits = np.array([row["pmi_bits"] for row in stored], float)
+    assert found["mi_bits"] == pytest.approx(np.nanmean(bits))
+    assert textmi.load("run").score(rows[::-1]).pmi_bits[::-1] == pytest.approx(bits, nan_ok=True)
+    parts = [textmi.load(f"run/folds/{fold}") for fold in (1, 2, 3)]
+    own = np.isclose([part.score(rows).pmi_bits for part in parts], bits)
+    assert (own.sum(0) == ~np.isnan(bits)).all()
+    assert (own[:, 10:].reshape(3, -1, 10) == own[:, 10::10, None]).all()
+    for part, its_rows in zip(parts, own, strict=True):
+        assert part.score(list(compress(rows, its_rows))).estimate.seen_pairs == 0
+    assert textmi.sanity("run").shuffled.pairs == 599
+    assert "on the other folds" in textmi.load("run").report().path.read_text(encoding="utf-8")
+    assert cli(*train, "--folds=4", "--out=run", "--resume").refused("--folds was 3")
+    assert cli(*train, "--folds=2", "--out=run", "--overwrite").json["folds"] == 2
+    assert not Path("run/folds/3").exists()
+    assert "try_folds" in cli(*train).codes

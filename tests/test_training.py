@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SMALL, codes, corpus_of, generated_pairs, write_jsonl, write_tsv
+from support import SMALL, codes, corpus_of, generated_pairs, write, write_jsonl, write_tsv
 
 import textmi
 from textmi.config import Config
@@ -146,3 +146,20 @@ def test_other_seeds_and_the_other_direction(cli):
     assert result["seeds"]["sd_bits"] == pytest.approx(np.std(alone, ddof=1))
     swapped = cli(*train, "--source-column", 2, "--target-column", 1).json["mi_bits"]
     assert result["direction_gap_bits"] == pytest.approx(alone[0] - swapped)
+
+
+def test_both_roles_learn_from_extra_targets_and_none_that_is_held_out():
+    splits = {"valid": generated_pairs(30, 1), "test": generated_pairs(100, 2), "config": "tiny"}
+    texts = [target for _, target in generated_pairs(700, 3)]
+    leaked = [text.upper() for pair in splits["test"] for text in pair]
+    extra = write("extra.txt", "\n".join(texts + leaked))
+    plain, helped = (
+        textmi.train(generated_pairs(60), extra_targets=e, **splits) for e in (None, extra)
+    )
+    assert helped.estimate.h_x_bits < plain.estimate.h_x_bits - 2
+    assert helped.estimate.h_x_given_y_bits < plain.estimate.h_x_given_y_bits - 2
+    assert "|extra:" in helped.estimate.signature
+    assert json.loads((helped.path / "run.json").read_text())["provenance"]["pairs"]["extra"] == 700
+    assert textmi.sanity(helped).shuffled.h_x_bits == pytest.approx(
+        helped.estimate.h_x_bits, abs=0.5
+    )

@@ -16,9 +16,9 @@ _RUN_NAMES: tuple[str, ...] = (
     "history.json",
     "sanity.json",
 )
-_RUN_NAMES += ("seen.safetensors", "checkpoint.safetensors", "controls", "repeats")
+_RUN_NAMES += ("seen.safetensors", "checkpoint.safetensors", "controls", "repeats", "folds")
 _RUN_PATTERNS: tuple[str, ...] = ("source-tokens.*", "target-tokens.*", "splits/*.arrow")
-_RUN_PATTERNS += ("controls/**/*", "repeats/**/*")
+_RUN_PATTERNS += ("controls/**/*", "repeats/**/*", "folds/**/*")
 
 
 @contextmanager
@@ -82,6 +82,7 @@ def own_files_of_run(folder: Path) -> set[Path]:
         if not os.path.lexists(folder / "seen.safetensors"):  # else a run that is damaged
             return set()
         hashed = []
+    hashed += ["pairs.jsonl"] * ("folds.safetensors" in hashed)
     named = {folder / name for name in (*_RUN_NAMES, *hashed)}
     return named | {path for pattern in _RUN_PATTERNS for path in folder.glob(pattern)}
 

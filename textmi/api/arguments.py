@@ -10,6 +10,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, SupportsFloat, SupportsIndex
 
+from textmi.corpus.lines import STANDARD_INPUT
 from textmi.corpus.opening import (
     HUB_PREFIX,
     PairsLike,
@@ -103,7 +104,9 @@ def train_command(corpora: Mapping[str, PairsLike], settings: Settings, **flags:
     words = ["textmi", "train"]
     for name, corpus in corpora.items():
         if corpus is not None:
-            names = [_file_name(path) for path in path_names(corpus)] or [name.upper()]
+            names = [_file_name(path) for path in path_names(corpus) if _is_named(path)] or [
+                name.upper()
+            ]
             words += [f"--{name}"] * (name != "corpus") + names
     for key, value in flags.items():
         flag = f"--{key.replace('_', '-')}"
@@ -121,3 +124,8 @@ def train_command(corpora: Mapping[str, PairsLike], settings: Settings, **flags:
 
 def _file_name(path: PathLike) -> str:
     return str(path) if str(path).startswith(HUB_PREFIX) else Path(path).name or str(path)
+
+
+def _is_named(path: str) -> bool:
+    """Strings that are texts, and not paths, must not end up in a run's manifest."""
+    return path == STANDARD_INPUT or path.startswith(HUB_PREFIX) or os.path.exists(path)  # noqa: PTH110

@@ -14,13 +14,14 @@ from textmi.api.arguments import (
     read_options,
     real_number,
     recipe_from,
+    sources_from,
     train_command,
     training_splits,
     whole_number,
 )
 from textmi.api.models import Model, Run, load
 from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus, path_names
-from textmi.corpus.rows import ReadKeywords
+from textmi.corpus.rows import ReadKeywords, ReadOptions
 from textmi.devices import working_device
 from textmi.errors import TextmiError, option
 from textmi.estimate.comparison import Comparison
@@ -59,6 +60,8 @@ def train(
     overwrite: bool = False,
     seeds: SupportsIndex = 1,
     both_directions: bool = False,
+    folds: SupportsIndex | None = None,
+    extra_targets: PairsLike = None,
     **reading: Unpack[ReadKeywords],
 ) -> Run:
     """Fit q(X) and q(X|Y), and estimate on the test split.
@@ -68,12 +71,21 @@ def train(
     """
     recipe = recipe_from(config, settings, epochs=epochs, seed=seed)
     seeds = whole_number("seeds", seeds, 1, 100)
+    folds = None if folds is None else whole_number("folds", folds, 2, 20)
+    if folds and not (valid is None and test is None):
+        raise TextmiError(
+            f"{option('folds')} scores every pair of the corpus, so drop {option('valid')} and "
+            f"{option('test')}."
+        )
+    extra = None if extra_targets is None else sources_from(extra_targets, ReadOptions(), None)
     splits = training_splits(pairs, valid, test, read_options(reading))
     job = training.plan_job(
-        splits, recipe, working_device(device), path_or_none(out) if resume else None
+        splits, recipe, working_device(device), path_or_none(out) if resume else None, folds, extra
     )
-    corpora = {"corpus": pairs, "valid": valid, "test": test}
-    command = train_command(corpora, settings, **reading, config=config, epochs=epochs, seed=seed)
+    corpora = {"corpus": pairs, "valid": valid, "test": test, "extra-targets": extra_targets}
+    command = train_command(
+        corpora, settings, **reading, config=config, epochs=epochs, seed=seed, folds=folds
+    )
     folder = training.train(
         replace(job, command=command),
         path_or_none(out),

@@ -176,6 +176,10 @@ class Run(Model):
         return self._result.direction_gap_bits
 
     @property
+    def folds(self) -> int | None:
+        return self._result.folds
+
+    @property
     def resumed_from_step(self) -> int:
         return self._result.resumed_from_step
 

@@ -27,6 +27,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="also train with the sides swapped, and report the gap",
     )
+    add("--folds", type=int, metavar="K", help="cross-validate, so that every pair is scored")
+    add(
+        "--extra-targets",
+        metavar="FILE",
+        help="unpaired text, one a line, that both roles also learn from",
+    )
     common.add_recipe(parser)
     common.add_device(parser)
 

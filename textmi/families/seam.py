@@ -21,7 +21,7 @@ CHECKPOINT, SCRATCH = "checkpoint.safetensors", "scratch"
 @dataclass(frozen=True)
 class Job(Generic[ItsConfig]):
     splits: Mapping[str, Corpus]
-    """`train`, `valid` and `test`."""
+    """`train`, `valid` and `test`; and perhaps `extra`, of targets whose sources are empty."""
     config: ItsConfig
     device: torch.device
     label: str = "training"
@@ -29,13 +29,16 @@ class Job(Generic[ItsConfig]):
     """The run that this one is a control for, whose vocabularies it should keep."""
     command: str = ""
     """What would make this run again, with no folders in it."""
+    folds: int | None = None
+    """With folds, `test` is the whole corpus, and a family is given one fold's job at a time."""
+    notices: tuple[Notice, ...] = ()
 
     @property
     def fingerprints(self) -> dict[str, str]:
         return {name: survey(corpus).fingerprint for name, corpus in self.splits.items()}
 
     def usable_pairs(self, split: str) -> int:
-        return int(survey(self.splits[split]).usable.sum())
+        return int(survey(self.splits[split]).usable.sum()) if split in self.splits else 0
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,7 @@ def methods(estimate: Estimate, model_name: str, training: Provenance | None) ->
         versions = ", ".join(f"{name} {version}" for name, version in training.versions.items())
         sentences += [
             f"Each role was {training.description or 'a model of the family in its config'}, "
-            f"trained on {training.pairs['train']:,} pairs and chosen by its own loss on "
-            f"{training.pairs['valid']:,} validation pairs.",
+            f"{_data(training)}.",
             f"Training ran on {training.device} in {training.processes} process(es) of "
             f"{training.threads} thread(s), with {versions}.",
         ]
@@ -36,3 +35,14 @@ def methods(estimate: Estimate, model_name: str, training: Provenance | None) ->
         f"the jackknife over {estimate.groups:,} independent pairs or groups)."
     )
     return " ".join(sentences)
+
+
+def _data(training: Provenance) -> str:
+    pairs = training.pairs
+    extra = f" and {pairs['extra']:,} unpaired targets" if "extra" in pairs else ""
+    if not {"train", "valid"} <= pairs.keys():
+        return f"trained for each fold on the other folds{extra}"
+    return (
+        f"trained on {pairs['train']:,} pairs{extra}, and chosen by its own loss on "
+        f"{pairs['valid']:,} validation pairs"
+    )

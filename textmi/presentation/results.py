@@ -89,6 +89,8 @@ def _trained(result: Trained) -> list[Block]:
     if seeds := result.seeds:
         spread = f"mean {seeds.mean_bits:.2f} bits, standard deviation {seeds.sd_bits:.2f}"
         lines.append((f"Over {len(seeds.seeds)} seeds", spread))
+    if result.folds:
+        lines.append(("Folds", f"{result.folds}; every pair's scores are in the run's pairs.jsonl"))
     if result.reverse:
         gap = f"the gap of {result.direction_gap_bits:.2f} is model error"
         lines.append(("Sides swapped", f"{result.reverse.mi_bits:.2f} bits; {gap}"))

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from textmi.errors import TextmiError
 
 MANIFEST, CONFIG, RESULT, HISTORY = "run.json", "config.toml", "result.json", "history.json"
-SANITY, SEEN = "sanity.json", "seen.safetensors"
+SANITY, SEEN, PAIRS = "sanity.json", "seen.safetensors", "pairs.jsonl"
 SPLITS, CONTROLS, REPEATS = "splits", "controls", "repeats"
 Stored = TypeVar("Stored")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)

@@ -4,10 +4,10 @@ import tomllib
 from collections.abc import Iterable
 from hashlib import file_digest
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from textmi.config import Config
 from textmi.corpus.rows import NO_GROUPS
@@ -19,7 +19,7 @@ from textmi.runs.layout import CONFIG, MANIFEST, read_as, reading
 from textmi.version import __version__
 
 FORMAT_VERSION = 2
-Split = Literal["train", "valid", "test"]
+Split = Literal["train", "valid", "test", "extra"]
 
 
 class _Versioned(BaseModel):
@@ -31,7 +31,7 @@ class Provenance(BaseModel):
 
     command: str = ""
     description: str = ""
-    pairs: dict[Split, int] = Field(min_length=3)
+    pairs: dict[Split, int]
     versions: dict[str, str]
     device: str
     processes: int
@@ -49,9 +49,10 @@ class Question(BaseModel):
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     textmi_version: str = __version__
-    data: dict[Split, str] = Field(min_length=3)
+    data: dict[Split, str]
     """Each split's fingerprint."""
     settings_hash: str
+    folds: int | None = Field(None, ge=2)
     given: str | None = None
     """The name of Z, without which the run cannot score."""
     question: Question = Question(group=NO_GROUPS)
@@ -62,6 +63,12 @@ class Manifest(BaseModel):
     familiar_bits_per_character: float | None = None
     sha256: dict[str, str] = {}
     """Of each file that scores depend on. Empty until the training has ended."""
+
+    @model_validator(mode="after")
+    def _check_splits(self) -> Self:
+        if missing := ({"test"} if self.folds else {"train", "valid", "test"}) - self.data.keys():
+            raise ValueError(f"data has no {min(missing)} split")
+        return self
 
     def write(self, folder: Path) -> None:
         write_json(folder / MANIFEST, self.model_dump(mode="json"))

@@ -26,6 +26,7 @@ class Trained(Shown):
     resumed_from_step: int = 0
     seeds: Seeds | None = None
     reverse: Estimate | None = None
+    folds: int | None = None
     run: str | None = None
     """The folder, as the user named it. It is not stored, so that a run can be moved."""
 
@@ -43,6 +44,7 @@ class Trained(Shown):
             "seeds": self.seeds and asdict(self.seeds),
             "reverse": self.reverse and self.reverse.to_dict(),
             "direction_gap_bits": self.direction_gap_bits,
+            "folds": self.folds,
             "run": self.run,
         }
         return self.estimate.to_dict() | {k: v for k, v in optional.items() if v is not None}
@@ -56,6 +58,7 @@ class _BesideTheEstimate:
     resumed_from_step: int = 0
     seeds: Seeds | None = None
     reverse: Estimate | None = None
+    folds: int | None = None
 
 
 def read_result(folder: Path) -> Trained:

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from safetensors.numpy import load_file
 
+from textmi.combine.folds import CrossFitted
 from textmi.combine.ranks import across_ranks
 from textmi.config import Config
 from textmi.corpus.rows import Corpus, ReadOptions
@@ -18,12 +19,14 @@ from textmi.estimate.sanity import Sanity
 from textmi.families import find_family
 from textmi.files import own_files_of_run
 from textmi.runs import layout
-from textmi.runs.manifest import read_config, read_manifest
+from textmi.runs.folds import fold_folder, read_folds
+from textmi.runs.manifest import Split, read_config, read_manifest
 from textmi.runs.result import read_result
 from textmi.runs.splits import StoredSplit
 from textmi.runs.staging import partial_folder
 from textmi.seam import ROLES, Background, Example, History, Scorer, TokenBits
 
+_LEARNED_FROM: tuple[Split, ...] = ("train", "valid", "extra")
 _EPOCH_KEYS = {"epoch", *(f"{part}_{role}_bits" for part in ("train", "valid") for role in ROLES)}
 
 
@@ -85,20 +88,24 @@ class StoredRun:
         """As its family loads them, with whatever else that family's scorers can do."""
         family = find_family(self.config.family)
         self.manifest.verify_files(self.folder)
+        if count := self.manifest.folds:
+            parts = (StoredRun(fold_folder(self.folder, n), self.device) for n in range(count))
+            return CrossFitted(read_folds(self.folder, count), [part.scorer for part in parts])
         with layout.reading(self.folder / layout.MANIFEST):
             return family.load(self.folder, self.config, self.device)
 
     @cached_property
     def scorer(self) -> Scorer:
         own, config, manifest = self.models.background, self.config, self.manifest
+        if manifest.folds:  # each fold's run has its own background
+            return self.models
         with layout.reading(self.folder / layout.SEEN) as path:
             memory = load_file(path)
+        data = (f"{name}:{manifest.data[name]}" for name in _LEARNED_FROM if name in manifest.data)
+        recipe = f"recipe:{config.recipe}-{manifest.settings_hash}"
         background = replace(
             own,
-            signature=(
-                f"recipe:{config.recipe}-{manifest.settings_hash}|{own.signature}"
-                f"|train:{manifest.data['train']}|valid:{manifest.data['valid']}|seed:{config.seed}"
-            ),
+            signature="|".join([recipe, own.signature, *data, f"seed:{config.seed}"]),
             memory=memory,
             familiar_bits_per_character=manifest.familiar_bits_per_character,
             notices=(*own.notices, *manifest.notices),

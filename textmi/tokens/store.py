@@ -1,5 +1,6 @@
 """The token ids of a split's usable pairs, as memory-mapped Arrow."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from textmi.corpus.rows import Corpus, in_chunks
+from textmi.corpus.rows import Row, in_chunks
 from textmi.errors import TextmiError
 from textmi.progress import progress_bar
 from textmi.streams import write_stream
@@ -28,7 +29,7 @@ _SCHEMA = pa.schema(
 )
 
 
-def write_tokens(path: Path, corpus: Corpus, tokeniser: Tokeniser, max_tokens: int) -> None:
+def write_tokens(path: Path, corpus: Iterable[Row], tokeniser: Tokeniser, max_tokens: int) -> None:
     """Pairs over `max_tokens` are left out."""
     usable = (row for row in progress_bar("tokenising", "rows", corpus) if not row.skipped)
     chunks = (

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from textmi.corpus.survey import count_skips, survey
+from textmi.corpus.writing import write_table
 from textmi.devices import full_precision, process_count, process_rank, wait_for_processes
 from textmi.errors import TextmiError, option
 from textmi.estimate import cautions
@@ -17,7 +18,7 @@ from textmi.estimate.difference import summarise
 from textmi.estimate.familiarity import about_splits, remember
 from textmi.estimate.mismatch import median_when_needed
 from textmi.estimate.result import Estimate
-from textmi.estimate.scores import score_corpus
+from textmi.estimate.scores import PAIR_COLUMNS, score_corpus
 from textmi.families import find_family
 from textmi.families.seam import CHECKPOINT, SCRATCH, Fitted, Job
 from textmi.files import write_json
@@ -37,19 +38,23 @@ from textmi.runs.splits import write_split
 from textmi.runs.stored import StoredRun
 from textmi.tensors import save_tensors
 from textmi.version import __version__
+from textmi.workflows.folds import fit_folds
+from textmi.workflows.score import scored
 
 SMALL_TRAINING_PAIRS = 1000
 
 
 def check_same_job(folder: Path, job: Job[Any]) -> None:
-    stored_data: dict[Any, str] = read_manifest(folder).data
+    manifest = read_manifest(folder)
     stored, wanted = read_config(folder).modelling_choices(), job.config.modelling_choices()
     changes = [
         f"{key} was {stored[key]!r} and is now {wanted[key]!r}"
         for key in wanted
         if stored.get(key, wanted[key]) != wanted[key]
     ]
-    if data := [name for name, mark in job.fingerprints.items() if stored_data[name] != mark]:
+    if manifest.folds != job.folds:
+        changes.append(f"{option('folds')} was {manifest.folds} and is now {job.folds}")
+    elif data := sorted({name for name, _ in manifest.data.items() ^ job.fingerprints.items()}):
         changes.append(f"the data has changed ({', '.join(data)})")
     if changes:
         raise TextmiError(
@@ -74,13 +79,14 @@ def fit(folder: Path, job: Job[Any]) -> Estimate:
             store_job(folder, job)
     wait_for_processes()
     with torch.inference_mode(False), torch.enable_grad(), full_precision():
-        fitted = find_family(job.config.family).fit(job, folder)
+        family = find_family(job.config.family)
+        fitted = fit_folds(job, folder, fit) if job.folds else family.fit(job, folder)
     if lead:
         _record(folder, job, fitted)
     wait_for_processes()
-    estimate = _test_estimate(folder, job, fitted)
+    estimate = _pooled_estimate(folder, job) if job.folds else _test_estimate(folder, job, fitted)
     if lead:
-        Trained(estimate, fitted.resumed_from_step).write(folder)
+        Trained(estimate, fitted.resumed_from_step, folds=job.folds).write(folder)
         (folder / CHECKPOINT).unlink(missing_ok=True)
         shutil.rmtree(folder / SCRATCH, ignore_errors=True)
     return estimate
@@ -90,13 +96,14 @@ def store_job(folder: Path, job: Job[Any]) -> None:
     """The manifest is written last, and marks this as done."""
     for name, corpus in job.splits.items():
         write_split(folder, name, corpus)
-    memory = remember(job.splits["train"], job.splits["valid"])
+    memory = {} if job.folds else remember(job.splits["train"], job.splits["valid"])
     save_tensors(folder / layout.SEEN, {key: torch.from_numpy(memory[key]) for key in memory})
     write_config(folder, job.config)
-    facts = survey(job.splits["train"])
+    facts = survey(job.splits["test"])
     Manifest(
         data=job.fingerprints,
         settings_hash=job.config.settings_hash(),
+        folds=job.folds,
         given=facts.given,
         question=Question.model_validate(facts.options, from_attributes=True),
     ).write(folder)
@@ -105,7 +112,7 @@ def store_job(folder: Path, job: Job[Any]) -> None:
 def _record(folder: Path, job: Job[Any], fitted: Fitted) -> None:
     write_json(folder / layout.HISTORY, fitted.history)
     manifest = read_manifest(folder)
-    manifest.notices = [*_about_size(job.usable_pairs("train")), *fitted.notices]
+    manifest.notices = [*_about_size(job), *fitted.notices]
     manifest.sha256 = checksums(folder, [*fitted.files, folder / layout.SEEN])
     manifest.provenance = Provenance(
         command=job.command,
@@ -135,7 +142,7 @@ def _test_estimate(folder: Path, job: Job[Any], fitted: Fitted) -> Estimate:
     if process_rank() == 0:
         run.manifest.write(folder)
     notices = [notice for corpus in job.splits.values() for notice in corpus.notices]
-    notices += about_splits(job.splits)
+    notices += [*job.notices, *about_splits(job.splits)]
     too_long = Counter(too_long=fitted.too_long_training_pairs)
     in_train = Counter(count_skips(train.skip_codes)) + too_long
     in_valid = Counter(count_skips(valid.records["skip_code"]))
@@ -146,8 +153,15 @@ def _test_estimate(folder: Path, job: Job[Any], fitted: Fitted) -> Estimate:
     return summarise(scores, run.scorer.background, notices, in_train + in_valid, median)
 
 
-def _about_size(pairs: int) -> Iterator[Notice]:
-    if pairs < SMALL_TRAINING_PAIRS:
+def _pooled_estimate(folder: Path, job: Job[Any]) -> Estimate:
+    _, _, scores, estimate = scored(StoredRun(folder, job.device), job.splits["test"])
+    if process_rank() == 0:
+        write_table(folder / layout.PAIRS, PAIR_COLUMNS, scores.rows())
+    return estimate
+
+
+def _about_size(job: Job[Any]) -> Iterator[Notice]:
+    if 0 < (pairs := job.usable_pairs("train")) < SMALL_TRAINING_PAIRS:
         yield Notice(
             "small_sample",
             f"The training sample is small ({pairs} pairs), so the models will miss most of the "

@@ -12,7 +12,7 @@ from textmi.corpus.splitting import shuffle_keys
 from textmi.corpus.survey import survey
 from textmi.corpus.views import subset
 from textmi.devices import process_rank
-from textmi.errors import Interrupted
+from textmi.errors import Interrupted, TextmiError, option
 from textmi.estimate.difference import summarise
 from textmi.estimate.mismatch import mismatched_scores
 from textmi.estimate.result import Estimate
@@ -26,6 +26,7 @@ from textmi.workflows.fitting import fit
 from textmi.workflows.score import scored
 
 CURVE_PERCENTS = (25, 50)
+_IN_ORDER = (*SPLITS, "extra")
 
 
 def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
@@ -38,6 +39,8 @@ def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
 
 def check_by_retraining(run: StoredRun, *, dose: bool, curve: bool = False) -> Sanity:
     """Stores the result in the run."""
+    if curve and run.manifest.folds:
+        raise TextmiError(f"{option('curve')} needs a run with one training split, not folds.")
     with staging.locked(run.folder):
         job, real = stored_job(run), run.estimate
         try:
@@ -63,8 +66,10 @@ def check_by_retraining(run: StoredRun, *, dose: bool, curve: bool = False) -> S
 
 
 def stored_job(run: StoredRun) -> Job[Any]:
-    splits = {name: run.split(name) for name in SPLITS}
-    job = Job(splits, run.config, run.device, control_of=run.folder)
+    splits: dict[str, Corpus] = {
+        name: run.split(name) for name in _IN_ORDER if name in run.manifest.data
+    }
+    job = Job(splits, run.config, run.device, control_of=run.folder, folds=run.manifest.folds)
     with layout.reading(run.folder / layout.SPLITS):
         if job.fingerprints != run.manifest.data:
             raise ValueError("its pairs are not those that the run was trained on")
@@ -79,7 +84,9 @@ def _control(run: StoredRun, real: Job[Any], intact_percent: int) -> Estimate:
     splits = {
         name: shuffled(corpus, real.config.split_seed + number, intact_percent / 100)
         for number, (name, corpus) in enumerate(real.splits.items())
+        if name != "extra"
     }
+    splits = {**real.splits, **splits}
     label = f"{intact_percent}% intact" if intact_percent else "shuffled control"
     return _retrained(run, f"intact-{intact_percent}", replace(real, splits=splits, label=label))
 

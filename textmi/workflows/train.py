@@ -13,20 +13,34 @@ import torch
 from textmi.corpus.rows import NO_GROUPS, Corpus
 from textmi.corpus.splitting import complete_splits
 from textmi.corpus.survey import survey
+from textmi.corpus.unpaired import extra_targets
 from textmi.corpus.views import reversed_pairs, with_options
 from textmi.devices import process_count, process_rank, wait_for_processes
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.families.seam import CHECKPOINT, Job
+from textmi.notice import Notice
 from textmi.recipes import Recipe
 from textmi.runs import destination, layout, staging
 from textmi.runs.manifest import read_manifest, stored_keys
 from textmi.runs.result import Seeds, read_result
 from textmi.workflows.fitting import check_same_job, fit
 
+FEW_TEST_PAIRS = 200
+_TRY_FOLDS = Notice(
+    "try_folds",
+    f"The test split has under {FEW_TEST_PAIRS} pairs. --folds 5 would score every pair, for five "
+    "trainings.",
+)
+
 
 def plan_job(
-    given: Mapping[str, Corpus], recipe: Recipe, device: torch.device, resumed: Path | None = None
+    given: Mapping[str, Corpus],
+    recipe: Recipe,
+    device: torch.device,
+    resumed: Path | None = None,
+    folds: int | None = None,
+    extra: Corpus | None = None,
 ) -> Job[Any]:
     """Reads and checks all of the input, and settles the splits and the config.
 
@@ -39,12 +53,27 @@ def plan_job(
             given = {name: with_options(corpus, group=NO_GROUPS) for name, corpus in given.items()}
     if len({survey(corpus).given is None for corpus in given.values()}) > 1:
         raise TextmiError("Only some of the splits have a third text. Give all in the same form.")
-    splits = complete_splits(given, recipe.config_for(0))
-    facts = survey(splits["train"])
+    notices = []
+    if folds:
+        splits = {"test": given["train"]}
+    else:
+        splits = complete_splits(given, recipe.config_for(0))
+        if "test" not in given and survey(splits["test"]).usable.sum() < FEW_TEST_PAIRS:
+            notices.append(_TRY_FOLDS)
+    characters = _distinct_characters(splits["test" if folds else "train"])
+    if extra is not None:
+        splits["extra"] = extra_targets(extra, splits)
+        characters += _distinct_characters(splits["extra"])
+    return Job(splits, recipe.config_for(characters), device, folds=folds, notices=tuple(notices))
+
+
+def _distinct_characters(corpus: Corpus) -> int:
+    """Of its targets. Copies teach a model nothing new, so they do not add to its size."""
+    facts = survey(corpus)
     characters = int(facts.target_characters[facts.usable].sum(dtype=np.int64))
-    # Copies teach a model nothing new, so a corpus's size is that of its distinct pairs.
-    distinct_share = len(np.unique(facts.pair_hashes[facts.usable])) / facts.usable.sum()
-    return Job(splits, recipe.config_for(round(characters * distinct_share)), device)
+    return round(
+        characters * (len(np.unique(facts.pair_hashes[facts.usable])) / facts.usable.sum())
+    )
 
 
 def train(
@@ -96,7 +125,7 @@ def _fit_with_repeats(folder: Path, job: Job[Any], seeds: int, both_directions: 
         repeats["seeds"] = _other_seeds(folder / layout.REPEATS, job, estimate, seeds)
     if both_directions:
         # The same config serves both directions, so that the gap between them is fair.
-        splits = {name: reversed_pairs(corpus) for name, corpus in job.splits.items()}
+        splits = {name: reversed_pairs(job.splits[name]) for name in job.splits if name != "extra"}
         reverse = replace(job, splits=splits, label="reverse")
         repeats["reverse"] = fit(folder / layout.REPEATS / "reverse", reverse)
     if repeats and process_rank() == 0:

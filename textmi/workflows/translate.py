@@ -40,7 +40,9 @@ class Translated(Shown):
 
 def translate(model: Model, corpus: Corpus, beam: int, out: Path | None) -> Translated:
     if not (isinstance(model, StoredRun) and isinstance(model.models, Translator)):
-        raise TextmiError(f"{model.name} can score text but not write it. Use another model.")
+        raise TextmiError(
+            f"{model.name} can score text but not write it. Use an LSTM run without folds."
+        )
     if out:
         check_output(out, [*corpus.paths, *model.files])
     rows = list(corpus)

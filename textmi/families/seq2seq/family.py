@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -62,7 +63,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             [*(_weights_path(folder, r) for r in ROLES), *Tokeniser.paths(folder, config.tokens)],
             descent.history,
             descent.resumed_from_step,
-            job.usable_pairs("train") - len(splits["train"]),
+            job.usable_pairs("train") + job.usable_pairs("extra") - len(splits["train"]),
             list(about_training(descent.history, config)),
             self._describe(config, descent.weights, tokeniser),
         )
@@ -160,7 +161,7 @@ def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
 def tokenised(job: Job[ItsConfig], folder: Path) -> tuple[Tokeniser, dict[str, TokenisedSplit]]:
     """Each split's tokens, from the folder if they are already there."""
     config = job.config
-    paths = {name: folder / SCRATCH / f"{name}.arrow" for name in job.splits}
+    paths = {name: folder / SCRATCH / f"{name}.arrow" for name in job.splits if name != "extra"}
     if process_rank() == 0:
         (folder / SCRATCH).mkdir(parents=True, exist_ok=True)
         if not all(path.exists() for path in Tokeniser.paths(folder, config.tokens)):
@@ -169,9 +170,12 @@ def tokenised(job: Job[ItsConfig], folder: Path) -> tuple[Tokeniser, dict[str, T
             else:
                 Tokeniser.learn(job.splits["train"], config).save(folder)
         tokeniser = Tokeniser.load(folder, config.tokens)
-        for name, corpus in job.splits.items():
-            if not paths[name].exists():
-                write_tokens(paths[name], corpus, tokeniser, config.max_tokens)
+        for name, path in paths.items():
+            if not path.exists():
+                corpus = chain(
+                    job.splits[name], job.splits.get("extra", ()) if name == "train" else ()
+                )
+                write_tokens(path, corpus, tokeniser, config.max_tokens)
     wait_for_processes()
     splits = {name: TokenisedSplit(path) for name, path in paths.items()}
     for name, split in splits.items():
