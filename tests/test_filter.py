@@ -115,3 +115,23 @@ def test_copies_formulas_and_rows_that_cannot_be_scored(cli, trained):
 
 def test_text_that_a_tsv_cannot_hold_is_refused_before_training(cli):
     assert cli("filter", write("s", "a\tb\n"), write("t", "c\n"), "--out", "k.tsv").refused("a tab")
+
+
+def test_aligned_files_come_out_aligned_with_grouping_off_too(cli, trained):
+    pairs = noisy_pairs(40)
+    files = [
+        write(name, "".join(f"{pair[side]}\n" for pair in pairs)) for side, name in enumerate("ab")
+    ]
+    cli(
+        "filter",
+        *files,
+        "--model",
+        trained.path,
+        "--min-bits=5",
+        "--group=none",
+        "--out",
+        "ka",
+        "kb",
+    )
+    kept = zip(*(Path(name).read_text().splitlines() for name in ("ka", "kb")), strict=True)
+    assert list(kept) == [pair for n, pair in enumerate(pairs) if n % 5]

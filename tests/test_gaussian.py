@@ -43,12 +43,13 @@ def test_cpc_cannot_pass_ln_n():
     assert bound.pooled(bound.terms(1000 * torch.eye(128))[None]) == pytest.approx(4.852, abs=1e-3)
 
 
-def test_every_estimator_learns_and_is_plotted(cli, short_evaluation):
-    result = cli("gaussian", "--rho", 0.9, "--steps", 100, "--plot", "figure.png", "--json").json
-    nats = result["rows"][0]["nats"]
+def test_every_estimator_learns_most_of_a_small_truth_and_is_plotted(cli, monkeypatch):
+    for name, value in {"DIMENSIONS": 2, "BATCH_SAMPLES": 32, "EVALUATION_SAMPLES": 8000}.items():
+        monkeypatch.setattr(experiment, name, value)
+    result = cli("gaussian", "--rho", 0.8, "--steps", 700, "--plot", "figure.png", "--json").json
+    nats, truth = result["rows"][0]["nats"], -math.log(1 - 0.64)
     assert tuple(nats) == ESTIMATORS
-    assert min(nats.values()) > -0.5
-    assert nats["doe-logistic"] > 10 > nats["cpc"]
+    assert [name for name in nats if not 0.7 * truth < nats[name] < 1.1 * truth] == [], nats
     assert Path("figure.png").read_bytes().startswith(b"\x89PNG")
 
 

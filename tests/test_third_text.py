@@ -111,6 +111,11 @@ def test_context_stops_at_a_groups_edge_and_at_a_blank_line():
         "no_context",
         ("x4", "x5", "y5"),
     ]
+    table = [("talk", "text"), *((str(row["talk"]), row["target"]) for row in rows)]
+    alone = [{"talk": talk, "text": text} for talk, text in table[1:]]
+    for one_text in (alone, write_tsv("p.tsv", table)):
+        found = examples(one_text, group="talk", context=1)
+        assert found[3:] == [("x2", "x3", None), "no_context", ("x4", "x5", None)]
     assert examples(write("one.txt", "a\nb\n\nc\nd\n"), context=1) == [
         "no_context",
         ("a", "b", None),

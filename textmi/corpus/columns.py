@@ -18,7 +18,7 @@ _NOT_TEXT_NAMES = {"id", "idx", "index", "group", "url", "label", "score"}
 class Columns(NamedTuple):
     sources: tuple[str, ...]
     target: str
-    """The same as the source where one column holds a whole conversation."""
+    """The same as the source where one column holds a whole conversation, or the only text."""
     group: str | None
     assumed: bool
     """The texts were chosen by their order alone."""
@@ -62,6 +62,8 @@ def choose_columns(
     if not options.group and group in (*sources, target):
         group = None
     free = [name for name in text_names if name not in (*sources, target, group, given)]
+    if options.context and not sources and (target or len(free) == 1):
+        return Columns((target or free[0],), target or free[0], group, False)
     lacking = (not sources) + (target is None)
     if len(free) == lacking:
         sources, target = sources or [free.pop(0)], target or free.pop(0)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from textmi.corpus.aligned import SourcesOnly
+from textmi.corpus.chats import CHAT_COLUMNS
 from textmi.corpus.formats import TABLE_FORMATS, in_natural_order, is_data, open_files, open_tables
 from textmi.corpus.in_memory import ArrowTable, DatasetCorpus, PairsInMemory, PandasFrame
 from textmi.corpus.lines import STANDARD_INPUT
@@ -55,9 +56,9 @@ def _as_asked(base: Corpus, options: ReadOptions) -> Corpus:
     if options.given_column and not isinstance(base, View):
         corpus = given_in_column(corpus, options.given_column)
     if options.context:
-        corpus = with_context(
-            corpus, options.context, has_targets=not isinstance(base, SourcesOnly)
-        )
+        one_column = len({*base.text_names}) == 1 and base.text_names[0] not in CHAT_COLUMNS
+        has_targets = not (one_column or isinstance(base, SourcesOnly))
+        corpus = with_context(corpus, options.context, has_targets=has_targets)
     if not options.links_texts:
         corpus = regrouped(corpus, NO_GROUPS)
     if corpus is not base:

@@ -108,7 +108,7 @@ class RecordCorpus(Corpus):
         if columns is None or isinstance(record.value, BadRow):
             raise BadRow("the record has no fields")
         first, *others = columns.sources
-        if first == columns.target:
+        if first == columns.target and first in CHAT_COLUMNS:
             source, target = (_checked(text, first) for text in chat_pair(flat.get(first)))
         else:
             source, target = self._text(flat, first), self._text(flat, columns.target)

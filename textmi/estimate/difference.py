@@ -41,7 +41,9 @@ def summarise(
         )
     mean, mixture = mean_pmi(scores), fit_mixture(scores.pmi_bits)
     unrelated_share = mixture.unrelated_share
-    is_sure = not unrelated_share or mixture.tells_apart(scores.pmi_bits)
+    # A model that had few pairs to learn from is often sure, and wrong.
+    well_trained = all(notice.code != "small_sample" for notice in background.notices)
+    is_sure = not unrelated_share or (well_trained and mixture.tells_apart(scores.pmi_bits))
     if mismatched_median_bits and not is_sure:
         ceiling = unrelated_ceiling(scores.pmi_bits, mismatched_median_bits())
         unrelated_share = min(unrelated_share, ceiling)
