@@ -35,8 +35,8 @@ def add_recipe(parser: ArgumentParser, default: str = "default") -> None:
         "--config",
         default=default,
         metavar="NAME|FILE",
-        help="a recipe (default, plain, shared, large, paper, paper-articles, tiny) or a "
-        "TOML file (default: %(default)s)",
+        help="a recipe (default, plain, transformer, shared, large, paper, paper-articles, tiny) "
+        "or a TOML file (default: %(default)s)",
     )
     add(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="any config key; repeatable"

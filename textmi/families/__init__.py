@@ -10,6 +10,7 @@ from textmi.families.seam import Family, Model
 
 FAMILIES = {
     "lstm": "textmi.families.lstm.family:LSTM",
+    "transformer": "textmi.families.transformer.network:TRANSFORMER",
 }
 """By name, and imported only when used."""
 FIRST_FAMILY = "lstm"

@@ -41,7 +41,7 @@ class Translated(Shown):
 def translate(model: Model, corpus: Corpus, beam: int, out: Path | None) -> Translated:
     if not (isinstance(model, StoredRun) and isinstance(model.models, Translator)):
         raise TextmiError(
-            f"{model.name} can score text but not write it. Use an LSTM run without folds."
+            f"{model.name} can score text but not write it. Use a trained run without folds."
         )
     if out:
         check_output(out, [*corpus.paths, *model.files])

@@ -1,0 +1,1 @@
+"""A pre-norm Transformer with rotary positions and one tied embedding."""
