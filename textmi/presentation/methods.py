@@ -1,7 +1,7 @@
 """A paragraph from which a reviewer can redo a figure."""
 
 from textmi.estimate.result import Estimate
-from textmi.presentation.results import interval
+from textmi.presentation.results import context_phrase, interval
 from textmi.runs.manifest import Provenance
 from textmi.version import __version__
 
@@ -14,7 +14,7 @@ def methods(estimate: Estimate, model_name: str, training: Provenance | None) ->
         f"{__version__}."
     ]
     if estimate.context:
-        sentences.append(f"Y is the targets of up to {estimate.context} preceding rows.")
+        sentences.append(f"Y is {context_phrase(estimate.context)}.")
     if estimate.given:
         sentences.append(f"Z is each row's {estimate.given!r}.")
     if training:

@@ -41,6 +41,12 @@ def entropy_names(given: str | None) -> tuple[str, str]:
     return ("H(X|Z)", "H(X|Y,Z)") if given else ("H(X)", "H(X|Y)")
 
 
+def context_phrase(rows: int) -> str:
+    return (
+        "the target of the row before" if rows == 1 else f"the targets of up to {rows} rows before"
+    )
+
+
 def unrelated(result: Estimate) -> tuple[str, str]:
     """The share, and what to make of it."""
     if result.unrelated_share_is_ceiling:
@@ -65,7 +71,7 @@ def estimate_lines(result: Estimate, extra: Lines = ()) -> Lines:
         (informed, f"{result.h_x_given_y_bits:.2f} bits with it"),
     ]
     if result.context:
-        lines.append(("Y", f"the targets of up to {result.context} rows before"))
+        lines.append(("Y", context_phrase(result.context)))
     if result.given:
         lines.append(("Z", f"each row's {printable(result.given)}"))
     lines += [("Unrelated pairs", "; ".join(unrelated(result))), ("Scored", scored)]
