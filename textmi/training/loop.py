@@ -33,6 +33,21 @@ class Descent(NamedTuple):
     history: History
     resumed_from_step: int
 
+    def best(self, role: str) -> tuple[float, int]:
+        """The role's lowest validation loss, and its epoch."""
+        return min((entry[f"valid_{role}_bits"], int(entry["epoch"])) for entry in self.history)
+
+    def followed_by(self, other: "Descent") -> "Descent":
+        """Each role from the one in which its own loss was lower, with both histories in turn."""
+        weights = {
+            role: other.weights[role] if other.best(role)[0] < self.best(role)[0] else own
+            for role, own in self.weights.items()
+        }
+        later = [entry | {"epoch": entry["epoch"] + len(self.history)} for entry in other.history]
+        return Descent(
+            weights, self.history + later, self.resumed_from_step + other.resumed_from_step
+        )
+
 
 class Trainer:
     def __init__(

@@ -1,10 +1,13 @@
 """The LSTM's own settings. At their defaults it is the paper's model."""
 
 import math
+from typing import Self
 
 from pydantic import Field
 
 from textmi.families.seq2seq.config import Seq2SeqConfig
+
+SECOND_PENALTY_RATIO = 3
 
 
 class LSTMConfig(Seq2SeqConfig):
@@ -21,3 +24,7 @@ class LSTMConfig(Seq2SeqConfig):
     @property
     def score_scale(self) -> float:
         return 1 / math.sqrt(self.width) if self.scaled_scores else 1.0
+
+    def against_overfitting(self, epochs: int) -> Self:
+        penalty = SECOND_PENALTY_RATIO * self.context_penalty
+        return super().against_overfitting(epochs).model_copy(update={"context_penalty": penalty})

@@ -1,5 +1,7 @@
 """The settings that every sequence-to-sequence family has."""
 
+from typing import Self
+
 from pydantic import Field
 
 from textmi.tokens.config import TokenConfig
@@ -12,3 +14,8 @@ class Seq2SeqConfig(TrainingConfig, TokenConfig):
     shared: bool = False
     unigram_start: bool = False
     copying: bool = False
+    second_try: bool = False
+
+    def against_overfitting(self, epochs: int) -> Self:
+        """For a second try, after a first that was at its best in that epoch."""
+        return self.model_copy(update={"epochs": epochs})

@@ -30,9 +30,10 @@ from textmi.tokens.store import TokenisedSplit, write_tokens
 from textmi.tokens.tokeniser import Tokeniser
 from textmi.training.feed import Feed
 from textmi.training.learner import Learner
-from textmi.training.loop import Trainer, about_training
+from textmi.training.loop import Descent, Trainer, about_training
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
+EARLY_PEAK_SHARE, MIN_SECOND_EPOCHS = 0.6, 2
 _HEAD, _GIVEN = "copying/", "reads_given"
 """Beside a network's weights: those of its copying head, and a mark that it was trained with Z."""
 
@@ -47,9 +48,21 @@ class Seq2SeqFamily(Generic[ItsConfig]):
     def fit(self, job: Job[ItsConfig], folder: Path) -> Fitted:
         config = job.config
         tokeniser, splits = tokenised(job, folder)
-        trainer = self.trainer(splits["train"], splits["valid"], tokeniser, config, job.device)
-        descent = trainer.fit(folder / CHECKPOINT, job.label)
-        del trainer  # its optimisers hold several times the networks' memory
+
+        def descend(settings: ItsConfig, checkpoint: Path, label: str) -> Descent:
+            train, valid = splits["train"], splits["valid"]
+            return self.trainer(train, valid, tokeniser, settings, job.device).fit(
+                checkpoint, label
+            )
+
+        descent = descend(config, folder / CHECKPOINT, job.label)
+        notices = list(about_training(descent.history, config))
+        # A role that peaked early was kept before its learning rate fell, far from its best.
+        epochs = max(MIN_SECOND_EPOCHS, min(descent.best(role)[1] for role in ROLES))
+        if config.second_try and epochs <= EARLY_PEAK_SHARE * config.epochs:
+            again = config.against_overfitting(epochs)
+            second = descend(again, folder / SCRATCH / CHECKPOINT, f"{job.label}, second try")
+            descent = descent.followed_by(second)
         if process_rank() == 0:
             marks = {_GIVEN: torch.ones(1)} if splits["train"].given_lengths is not None else {}
             weights = {role: descent.weights[role] | marks for role in ROLES}
@@ -64,7 +77,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             descent.history,
             descent.resumed_from_step,
             job.usable_pairs("train") + job.usable_pairs("extra") - len(splits["train"]),
-            list(about_training(descent.history, config)),
+            notices,
             self._describe(config, descent.weights, tokeniser),
         )
 
