@@ -1,6 +1,7 @@
 """The Python API: arguments in, one workflow called, its result returned."""
 
-from textmi.api.functions import compare, demo, filter_pairs, gaussian, sanity, table, train
+from textmi.api.filtering import filter_pairs
+from textmi.api.functions import compare, demo, gaussian, sanity, table, train
 from textmi.api.models import Model, Pretrained, Run, load
 from textmi.estimate.comparison import Comparison
 from textmi.estimate.result import Estimate

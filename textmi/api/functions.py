@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import SupportsFloat, SupportsIndex, Unpack
+from typing import SupportsIndex, Unpack
 
 from textmi.api.arguments import (
     PathLike,
@@ -19,30 +19,24 @@ from textmi.api.arguments import (
     training_splits,
     whole_number,
 )
-from textmi.api.models import Model, Run, load
+from textmi.api.models import Model, ModelLike, Run, as_model
 from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus, path_names
 from textmi.corpus.rows import ReadKeywords, ReadOptions
 from textmi.devices import working_device
 from textmi.errors import TextmiError, option
 from textmi.estimate.comparison import Comparison
 from textmi.estimate.sanity import Sanity
-from textmi.families import seam
-from textmi.filtering.outcome import Filtered
 from textmi.gaussians import ESTIMATORS, PAPER_RHOS
 from textmi.presentation.gaussian import save_plot
 from textmi.presentation.plots import check_plot_output, runs_figure, save_figure
 from textmi.presentation.table import FORMATS, Table
 from textmi.runs.layout import is_run
 from textmi.workflows import compare as comparing
-from textmi.workflows import crossfit
 from textmi.workflows import demo as demonstrating
 from textmi.workflows import gaussian as sampling
 from textmi.workflows import table as tabling
 from textmi.workflows import train as training
-from textmi.workflows.filter import Rule, filter_corpus
 from textmi.workflows.sanity import check_by_retraining, check_on_corpus
-
-ModelLike = Model | PathLike
 
 
 def train(
@@ -109,7 +103,7 @@ def sanity(
     **reading: Unpack[ReadKeywords],
 ) -> Sanity:
     """The shuffled-pair checks: by retraining on a run's own splits, or else on `pairs`."""
-    opened = _opened(model, device, examples)
+    opened = as_model(model, device, examples)
     if pairs is None:
         return check_by_retraining(opened._own_run(), dose=dose, curve=curve)
     if dose or curve:
@@ -135,7 +129,7 @@ def compare(
 
     def opened(side: ModelLike) -> Model:
         is_prompted = isinstance(side, str) and side.startswith(HUB_PREFIX)
-        return _opened(side, device, examples if is_prompted else None)
+        return as_model(side, device, examples if is_prompted else None)
 
     if other_model is None and other_corpus is None and _is_run(pairs):
         pairs, other_model = None, pairs[0] if isinstance(pairs, list) else pairs
@@ -155,61 +149,6 @@ def compare(
 def _is_run(given: PairsLike) -> bool:
     names = path_names(given)
     return isinstance(given, Run) or (len(names) == 1 and is_run(Path(names[0])))
-
-
-def filter_pairs(
-    pairs: PairsLike,
-    *,
-    model: ModelLike | None = None,
-    out: PathLike | Sequence[PathLike] | None = None,
-    removed: PathLike | Sequence[PathLike] | None = None,
-    drop_copies: bool = False,
-    keep_share: SupportsFloat | None = None,
-    min_bits: SupportsFloat | None = None,
-    folds: SupportsIndex = crossfit.FOLDS,
-    rounds: SupportsIndex = crossfit.ROUNDS,
-    train_pairs: SupportsIndex = crossfit.TRAIN_PAIRS,
-    config: PathLike = crossfit.RECIPE,
-    settings: Settings = None,
-    epochs: SupportsIndex | None = None,
-    seed: SupportsIndex | None = None,
-    split: str | None = None,
-    device: str | None = None,
-    examples: SupportsIndex | None = None,
-    **reading: Unpack[ReadKeywords],
-) -> Filtered:
-    """Which pairs to keep. With no `model` it trains on the corpus itself, in folds."""
-    if keep_share is not None and min_bits is not None:
-        raise TextmiError(f"Give {option('keep_share')} or {option('min_bits')}, not both.")
-    rule = Rule(
-        drop_copies=drop_copies,
-        keep_share=None if keep_share is None else real_number("keep_share", keep_share, 0, 1),
-        min_bits=None if min_bits is None else real_number("min_bits", min_bits, -1e9, 1e9),
-    )
-    if reading.get("given_column") or reading.get("context"):
-        raise TextmiError("A filter takes no third text. Choose rows by the scores of `score`.")
-    corpus = open_corpus(pairs, read_options(reading), split, usual_split="train")
-    judge: seam.Model | crossfit.CrossFitting
-    if model is None:
-        settings = {"heldout_max_pairs": crossfit.HELDOUT_PAIRS, **(settings or {})}
-        judge = crossfit.CrossFitting(
-            recipe=recipe_from(config, settings, epochs=epochs, seed=seed),
-            device=working_device(device),
-            folds=whole_number("folds", folds, 2, 20),
-            rounds=whole_number("rounds", rounds, 1, 10),
-            max_pairs=whole_number("train_pairs", train_pairs, 100),
-        )
-    elif (
-        settings
-        or config not in ("default", crossfit.RECIPE)
-        or epochs is not None
-        or seed is not None
-    ):
-        named = ", ".join(map(option, ("config", "settings", "epochs", "seed")))
-        raise TextmiError(f"With {option('model')} nothing is trained, so drop {named}.")
-    else:
-        judge = _opened(model, device, examples)._model
-    return filter_corpus(corpus, judge, rule, out, removed)
 
 
 def table(
@@ -267,7 +206,3 @@ def gaussian(
     if plot is not None:
         save_plot(result, Path(plot))
     return result
-
-
-def _opened(model: ModelLike, device: str | None, examples: SupportsIndex | None) -> Model:
-    return model if isinstance(model, Model) else load(model, device=device, examples=examples)

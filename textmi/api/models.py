@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, SupportsIndex, Unpack, overload
 
-import textmi.presentation.results  # noqa: F401 (it tells results how to show themselves)
+import textmi.presentation.filtering
+import textmi.presentation.results  # noqa: F401 (they tell results how to show themselves)
 from textmi.api import arguments
 from textmi.api.arguments import PathLike, path_or_none, read_options, whole_number
 from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus
@@ -235,3 +236,10 @@ def load(
             f"{option('examples')} is for pretrained models, and {name} is a run. Drop it."
         )
     return Run(name, device)
+
+
+ModelLike = Model | PathLike
+
+
+def as_model(model: ModelLike, device: str | None, examples: SupportsIndex | None) -> Model:
+    return model if isinstance(model, Model) else load(model, device=device, examples=examples)

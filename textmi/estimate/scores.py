@@ -30,6 +30,8 @@ PAIR_COLUMNS: dict[str, type | None] = {
     "h_x_given_y_bits": float,
     "tokens": int,
     "skipped": str,
+    "pmi_bits_per_token": float,
+    "ifd": float,
 }
 
 
@@ -59,6 +61,17 @@ class PairScores:
     def pmi_bits(self) -> NDArray[np.float64]:
         return np.subtract(self.records["h_x_bits"], self.records["h_x_given_y_bits"], dtype=float)
 
+    @property
+    def pmi_bits_per_token(self) -> NDArray[np.float64]:
+        return self.pmi_bits / np.maximum(self.records["tokens"], 1)
+
+    @property
+    def ifd(self) -> NDArray[np.float64]:
+        """Instruction-following difficulty (Li et al. 2024): the cost with the source, over the
+        cost without. NaN for a target that costs nothing."""
+        alone = self.records["h_x_bits"].astype(float)
+        return self.records["h_x_given_y_bits"] / np.where(alone > 0, alone, np.nan)
+
     def select(self, rows: NDArray[Any]) -> "PairScores":
         return PairScores(self.records[rows], self.survey.select(rows))
 
@@ -69,8 +82,17 @@ class PairScores:
         """The rows of a per-pair file."""
         for index, record in enumerate(self.records):
             h_x, h_x_given_y, tokens, _, code = record.item()
-            values = (None,) * 4 if code else (h_x - h_x_given_y, h_x, h_x_given_y, tokens)
-            yield dict(zip(PAIR_COLUMNS, (index, *values, skip_reason(code)), strict=True))
+            row = dict.fromkeys(PAIR_COLUMNS) | {"index": index, "skipped": skip_reason(code)}
+            if not code:
+                row |= {
+                    "pmi_bits": h_x - h_x_given_y,
+                    "h_x_bits": h_x,
+                    "h_x_given_y_bits": h_x_given_y,
+                    "tokens": tokens,
+                    "pmi_bits_per_token": (h_x - h_x_given_y) / tokens,
+                    "ifd": h_x_given_y / h_x if h_x > 0 else None,
+                }
+            yield row
 
 
 def row_bits(scorer: Scorer, rows: Sequence[Row]) -> list[TokenBits | None]:

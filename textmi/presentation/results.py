@@ -8,7 +8,6 @@ from textmi.estimate.cautions import list_skips
 from textmi.estimate.comparison import Comparison
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
-from textmi.filtering.outcome import Filtered
 from textmi.runs.result import Trained
 from textmi.workflows.demo import Demo
 from textmi.workflows.report import Report
@@ -196,22 +195,3 @@ def _comparison(result: Comparison) -> list[Block]:
         lines.append(("First is ahead on", f"{result.win_rate:.1%} of the rows"))
     lines.append(("Comparable", "yes" if result.comparable else "no: see the warnings"))
     return [breakdown("Bits a pair", {"first": result.first, "second": result.second}), lines]
-
-
-@blocks_of.register
-def _filtered(result: Filtered) -> list[Block]:
-    errors = (
-        f"about {result.expected_good_removed:,.0f} good pairs removed, and "
-        f"{result.expected_unrelated_kept:,.0f} unrelated ones kept"
-    )
-    return [
-        [
-            ("Kept", f"{result.kept:,} of {result.rows:,} rows"),
-            ("Removed", list_skips(result.removed) or "none"),
-            ("Threshold", f"{result.threshold_bits:.2f} bits of PMI"),
-            ("Unrelated pairs", f"{result.unrelated_share:.1%} of the corpus, by the fit"),
-            ("Expected errors", errors),
-            ("Copies of the source", f"{result.copies:,}"),
-            ("Signature", result.estimate.signature),
-        ]
-    ]

@@ -145,7 +145,13 @@ def score(
         top_words=gains,
         by=estimates_by(labels, scores, scorer.background, median) if labels else None,
         contrastive=contrastive_bound(scorer, corpus, scores) if contrastive else None,
-        _columns={"tokens": records["tokens"], "skipped": records["skip_code"], **by_word},
+        _columns={
+            "tokens": records["tokens"],
+            "skipped": records["skip_code"],
+            "pmi_bits_per_token": scores.pmi_bits_per_token,
+            "ifd": scores.ifd,
+            **by_word,
+        },
         _index=given.index,
         **by_word,
     )
