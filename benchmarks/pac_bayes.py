@@ -9,6 +9,7 @@ import copy
 import math
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ def bounds(run: StoredRun, scratch: Path) -> Iterator[dict[str, Any]]:
         raise SystemExit("This bound is computed for runs with no third text.")
     scorer = LSTM.load(run.folder, config, run.device)
     tokeniser, limit_bits = scorer.tokeniser, scorer.background.max_sequence_bits or math.inf
-    write_tokens(scratch, run.split("train"), tokeniser, config.max_tokens)
+    write_tokens(scratch, run.split("train"), partial(tokeniser.encode_within, config.max_tokens))
     train, rng = TokenisedSplit(scratch), np.random.default_rng(0)
     rows = np.arange(len(train))
     uniform_bits = float(train.target_lengths.mean() + 1) * math.log2(tokeniser.target_size)

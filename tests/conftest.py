@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from typing import NamedTuple
 
 import pytest
@@ -9,6 +10,7 @@ from support import FAMILY, SHARED_DATA, SMALL, generated_pairs
 
 import textmi
 from textmi.cli import main
+from textmi.training import loop
 
 # Two test processes share two cores.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -80,3 +82,21 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the development corpora are not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture
+def signal_at(monkeypatch):
+    """Has the process signal itself, once, after that many steps."""
+
+    def arrange(step, number=signal.SIGINT):
+        plain = loop.Trainer._step
+
+        def signalling(self, *inputs):
+            plain(self, *inputs)
+            if self.state.step == step:
+                monkeypatch.setattr(loop.Trainer, "_step", plain)
+                signal.raise_signal(number)
+
+        monkeypatch.setattr(loop.Trainer, "_step", signalling)
+
+    return arrange

@@ -8,6 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from support import generated_pairs, read_jsonl, write_tsv
+from tiny_models import saved_model
 
 
 def torchrun(*arguments):
@@ -39,6 +40,25 @@ def test_training(cli, shared):
     assert two["mi_bits"] == pytest.approx(one["mi_bits"], abs=1e-3)
     for role in ("marginal", "conditional"):
         torch.testing.assert_close(*(load_file(f"{n}/{role}.safetensors") for n in ("one", "two")))
+
+
+def test_fine_tuning_with_labels(cli):
+    corpus = write_tsv(
+        "p.tsv", [(source, str(len(source) % 2)) for source, _ in generated_pairs(60)]
+    )
+    train = [
+        "train",
+        corpus,
+        "--labels",
+        "--config",
+        saved_model("llama"),
+        "--device=cpu",
+        "--json",
+    ]
+    one, two = cli(*train, "--out=one").json, torchrun(*train, "--out=two")
+    assert two["mi_bits"] == pytest.approx(one["mi_bits"], abs=1e-3)
+    weights = (load_file(f"{name}/conditional.safetensors") for name in ("one", "two"))
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
 
 def test_scoring(cli, trained):

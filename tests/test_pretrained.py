@@ -1,85 +1,141 @@
-"""On small models with random weights, made here, so that no download is needed."""
+"""Prompted models."""
 
-import math
-
+import pandas
 import pytest
-import tokenizers
 import torch
-import transformers
 from safetensors.torch import load_file, save_file
-from support import corpus_of, generated_pairs, read_jsonl, write_tsv
+from support import codes, corpus_of, generated_pairs, read_jsonl, write_tsv
+from tiny_models import CHAT, PAIRS, direct_bits, saved_model
 
 import textmi
-from textmi.families.pretrained.language_model import LanguageModel
+from textmi.families.pretrained.base import Base
 from textmi.families.pretrained.prompts import PromptedScorer
 from textmi.seam import Example
 
-PAIRS = generated_pairs(14)
 EXAMPLES = [Example(*pair) for pair in PAIRS]
-SIZES = {"vocab_size": 320, "hidden_size": 16, "num_hidden_layers": 2, "initializer_range": 0.3}
-ATTENTION = {"num_attention_heads": 2, "max_position_embeddings": 600}
 
 
-def saved_model(kind, **settings):
-    pieces = tokenizers.ByteLevelBPETokenizer()
-    lines = [f"Source: {source}\nTarget: {target}\n" for source, target in PAIRS]
-    pieces.train_from_iterator(lines, 320, special_tokens=["<s>"], show_progress=False)
-    pieces.save("pieces.json")
-    tokeniser = transformers.PreTrainedTokenizerFast(tokenizer_file="pieces.json", bos_token="<s>")
-    tokeniser.save_pretrained(kind)
-    torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(kind, **SIZES, **settings)
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(kind)
-    return f"hf:{kind}"
+def base_of(kind, **more):
+    saved_model(kind, **more)
+    return Base.load(kind, torch.device("cpu"))
 
 
-@torch.no_grad()
-def direct_bits(model, prompt, continuation):
-    before, whole = (
-        model.tokeniser(f"<s>{text}").input_ids for text in (prompt, prompt + continuation)
-    )
-    labels = torch.tensor([[-100] * len(before) + whole[len(before) :]])
-    mean_nats = model.network(torch.tensor([whole]), labels=labels).loss
-    return float(mean_nats) * (len(whole) - len(before)) / math.log(2)
+def expected(base, prompts, continuation):
+    costs = [direct_bits(base.network, base.tokeniser, p, continuation) for p in prompts]
+    return pytest.approx(costs, abs=0.01)
 
 
-@pytest.mark.parametrize(
-    ("kind", "settings"),
-    [
-        ("gpt2", ATTENTION),
-        ("llama", ATTENTION),
-        ("mamba", {}),
-        ("mpt", {"n_heads": 2, "max_seq_len": 600}),
-    ],
-)
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "mamba", "mpt"])
 @pytest.mark.parametrize("examples", [0, 2])
-def test_bits_match_a_direct_call(kind, settings, examples):
-    saved_model(kind, intermediate_size=32, **settings)
-    model, shown = LanguageModel.load(kind, torch.device("cpu")), PAIRS[:examples]
-    found = PromptedScorer(model, EXAMPLES[:examples]).token_bits(EXAMPLES[2:6])
+def test_bits_match_a_direct_call(kind, examples):
+    base, shown = base_of(kind), PAIRS[:examples]
+    found = PromptedScorer(base, EXAMPLES[:examples]).token_bits(EXAMPLES[2:6])
     alone = "".join(f"Target: {target}\n\n" for _, target in shown)
     paired = "".join(f"Source: {source}\nTarget: {target}\n\n" for source, target in shown)
     for (source, target), bits in zip(PAIRS[2:6], found, strict=True):
-        prompts = f"{alone}Target:", f"{paired}Source: {source}\nTarget:"
-        expected = [direct_bits(model, prompt, f" {target}\n") for prompt in prompts]
-        assert bits.total_bits == pytest.approx(expected, abs=0.01)
+        prompts = f"<s>{alone}Target:", f"<s>{paired}Source: {source}\nTarget:"
+        assert bits.total_bits == expected(base, prompts, f" {target}\n")
         assert list(bits.ends[-2:]) == [len(target)] * 2
 
 
+@pytest.mark.parametrize("kind", ["bart", "marian", "t5"])
+def test_an_encoder_decoder_model_matches_a_direct_call(kind):
+    base = base_of(kind)
+    scores = textmi.load(f"hf:{kind}").score(PAIRS)
+    assert "weak_marginal" in codes(scores)
+    for row, (source, target) in enumerate(PAIRS):
+        found = [scores.h_x_bits[row], scores.h_x_given_y_bits[row]]
+        assert found == expected(base, ["", source], target)
+    (bits,) = PromptedScorer(base, [Example("a", "b")]).token_bits([Example("c", "d")])
+    prompts = "Target: b\n\nTarget:", "Source: a\nTarget: b\n\nSource: c\nTarget:"
+    assert bits.total_bits == expected(base, prompts, "d")
+
+
 def test_both_roles_are_prompted_with_the_given_text():
-    saved_model("gpt2", **ATTENTION)
-    model = LanguageModel.load("gpt2", torch.device("cpu"))
+    base = base_of("gpt2")
     shown, one, other = Example("a", "b", "c"), Example("d", "e", "f"), Example("d", "e", "g h")
-    found = PromptedScorer(model, [shown]).token_bits([one, other])
+    found = PromptedScorer(base, [shown]).token_bits([one, other])
     for (_, _, given), bits in zip((one, other), found, strict=True):
-        alone = f"Given: c\nTarget: b\n\nGiven: {given}\nTarget:"
-        informed = f"Source: a\nGiven: c\nTarget: b\n\nSource: d\nGiven: {given}\nTarget:"
-        expected = [direct_bits(model, prompt, " e\n") for prompt in (alone, informed)]
-        assert bits.total_bits == pytest.approx(expected, abs=0.01)
+        alone = f"<s>Given: c\nTarget: b\n\nGiven: {given}\nTarget:"
+        informed = f"<s>Source: a\nGiven: c\nTarget: b\n\nSource: d\nGiven: {given}\nTarget:"
+        assert bits.total_bits == expected(base, (alone, informed), " e\n")
+    with pytest.raises(textmi.TextmiError, match="given"):
+        PromptedScorer(base, [shown], "{source}\n{target}")
+
+
+@pytest.mark.parametrize(
+    ("template", "alone", "informed", "scored"),
+    [
+        ("Q: {source}\nA: {target}\n", "<s>A:", "<s>Q: x¶{target}\nA:", " y¶z\n"),
+        ("{source} = {target}", "<s> =", "<s>x\n{target} =", " y\nz</s>"),
+        ("<s>{source}</s>{target}<pad>", "<s></s>", "<s>x\n{target}</s>", "y\nz<pad>"),
+    ],
+)
+def test_a_users_template(template, alone, informed, scored):
+    base = base_of("llama")
+    (bits,) = PromptedScorer(base, [], template).token_bits([Example("x\n{target}", "y\nz")])
+    assert bits.total_bits == expected(base, (alone, informed), scored)
+
+
+def test_the_chat_template_is_the_models_own():
+    base = base_of("llama", chat_template=CHAT)
+    (bits,) = PromptedScorer(base, EXAMPLES[:2], "chat").token_bits(EXAMPLES[2:3])
+    prompts = []
+    for informed in (False, True):
+        turns = [
+            {"role": role, "content": text}
+            for source, target in PAIRS[:3]
+            for role, text in (("user", source * informed), ("assistant", target))
+        ]
+        whole = base.tokeniser.apply_chat_template(turns, tokenize=False)
+        prompts.append(whole.removesuffix(f"{PAIRS[2][1]}</s>\n"))
+    assert bits.total_bits == expected(base, prompts, f"{PAIRS[2][1]}</s>")
+    # Outside a chat, the token that opens a turn does not open the text.
+    (bits,) = PromptedScorer(base, []).token_bits([Example("a", "b")])
+    assert bits.total_bits == expected(base, ("Target:", "Source: a\nTarget:"), " b\n")
+    (spelled,) = PromptedScorer(base, [], "chat").token_bits([Example("a", "</s>")])
+    assert len(spelled.ends) > 2
+
+
+def test_templates_on_the_command_line(cli):
+    score = ("score", saved_model("gpt2"), write_tsv("p.tsv", PAIRS), "--json", "--template")
+    own = textmi.load("hf:gpt2", template="Q: {source}\nA: {target}\n").score(PAIRS).estimate
+    assert cli(*score, r"Q: {source}\nA: {target}\n").json["signature"] == own.signature
+    assert own.signature != textmi.load("hf:gpt2").score(PAIRS).estimate.signature
+    assert cli(*score, "{target} {source}").refused("--template")
+    assert cli(*score, "chat").refused("no chat template")
+
+
+def test_with_the_users_examples_every_row_is_scored_whatever_the_others(cli):
+    name, shown = saved_model("gpt2"), generated_pairs(4, seed=5)
+    model = textmi.load(name, examples=shown)
+    whole, part = model.score(PAIRS), model.score(PAIRS[5:])
+    assert whole.estimate.pairs == len(PAIRS)
+    assert part.pmi_bits == pytest.approx(whole.pmi_bits[5:], abs=1e-3)
+    files = write_tsv("p.tsv", PAIRS), "--examples", write_tsv("e.tsv", shown)
+    assert cli("score", name, *files, "--json").json["mi_bits"] == whole.estimate.mi_bits
+    assert cli("score", name, *files, "--pairs", "e.tsv").refused("input")
+    frames = [pandas.DataFrame(pairs, columns=["y", "x"])[["x", "y"]] for pairs in (shown, PAIRS)]
+    found = textmi.load(name, examples=frames[0]).score(frames[1], source_column="y")
+    assert found.estimate.signature == whole.estimate.signature
+    assert model.score([*PAIRS, shown[0]]).estimate.skipped == {"example": 1}
+    checked = textmi.sanity(model, PAIRS)
+    assert checked.shuffled.signature.split("|")[2] != checked.real.signature.split("|")[2]
+
+
+def test_both_sides_of_a_comparison_get_the_same_examples():
+    name = saved_model("gpt2")
+    others = [(source.upper(), target) for source, target in PAIRS]
+    found = textmi.compare(name, PAIRS, other_corpus=others, examples=4)
+    assert found.first.signature.split("|")[2] == found.second.signature.split("|")[2]
+    assert found.first.pairs == found.second.pairs < len(PAIRS)
+    assert found.first.h_x_bits == pytest.approx(found.second.h_x_bits)
+    unlike = textmi.compare(name, PAIRS, other_model=textmi.load(name, examples=PAIRS[:4]))
+    assert any("different examples" in warning.message for warning in unlike.warnings)
 
 
 def test_examples_are_fixed_named_and_not_scored(cli):
-    name = saved_model("gpt2", **ATTENTION)
+    name = saved_model("gpt2")
     rows = [*PAIRS, ("bo", "fa " * 400)]
     score = ("score", name, write_tsv("p.tsv", rows), "--json", "--examples")
     result = cli(*score, 4, "--pairs", "s.jsonl", "--words").json
@@ -95,25 +151,23 @@ def test_examples_are_fixed_named_and_not_scored(cli):
 
 
 def test_the_prefix_is_read_once():
-    model = textmi.load(saved_model("gpt2", **ATTENTION), examples=8)
+    model = textmi.load(saved_model("gpt2"), examples=8)
     scorer, _ = model._model.scorer_for(corpus_of(PAIRS))
     widths = []
-    embedding = model._model.model.network.get_input_embeddings()
+    embedding = model._model.base.network.get_input_embeddings()
     embedding.register_forward_hook(lambda _, ids, __: widths.append(ids[0].shape[1]))
     scorer.token_bits(EXAMPLES)
-    assert 0 < max(widths) < len(scorer._marginal.ids)
+    assert 0 < max(widths) < len(scorer._roles[0].__self__._prefix)
 
 
 def test_a_model_that_sees_ahead_is_refused(cli):
-    name = saved_model("bert", **ATTENTION)
+    name = saved_model("bert")
     assert cli("score", name, write_tsv("p.tsv", PAIRS)).refused("sees the tokens")
 
 
 def test_a_model_that_would_have_random_weights_is_refused(cli):
-    corpus, name = write_tsv("p.tsv", PAIRS), saved_model("llama", **ATTENTION)
+    corpus, name = write_tsv("p.tsv", PAIRS), saved_model("llama")
     weights = load_file("llama/model.safetensors")
     del weights["lm_head.weight"]
     save_file(weights, "llama/model.safetensors")
     assert cli("score", name, corpus).refused("lm_head.weight", "random")
-    transformers.BartConfig().save_pretrained("bart")
-    assert cli("score", "hf:bart", corpus).refused("encoder-decoder")

@@ -15,7 +15,6 @@ import textmi
 from textmi import tensors
 from textmi.families.seam import CHECKPOINT
 from textmi.runs import staging
-from textmi.training import loop
 
 
 @pytest.fixture
@@ -26,24 +25,6 @@ def train():
 
 def weights(folder):
     return [path.read_bytes() for path in sorted(Path(folder).glob("*al.safetensors"))]
-
-
-@pytest.fixture
-def signal_at(monkeypatch):
-    """Has the process signal itself, once, after that many steps."""
-
-    def arrange(step, number=signal.SIGINT):
-        plain = loop.Trainer._step
-
-        def signalling(self, *inputs):
-            plain(self, *inputs)
-            if self.state.step == step:
-                monkeypatch.setattr(loop.Trainer, "_step", plain)
-                signal.raise_signal(number)
-
-        monkeypatch.setattr(loop.Trainer, "_step", signalling)
-
-    return arrange
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -2,7 +2,7 @@
 
 import json
 from hashlib import blake2b
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -19,6 +19,9 @@ class Config(BaseModel):
 
     HOW_IT_RUNS: ClassVar[frozenset[str]] = frozenset({"checkpoint_seconds"})
     """Keys that leave the model as it is, and so may change on resuming."""
+    NOT_HASHED: ClassVar[frozenset[str]] = frozenset(
+        {"recipe", "checkpoint_seconds", "batch_parts", "seed"}
+    )
 
     recipe: str = "custom"
     family: str
@@ -28,13 +31,15 @@ class Config(BaseModel):
     seed: int = Field(0, ge=0, lt=2**32)
     checkpoint_seconds: float = Field(300.0, ge=0)
 
+    def pinned(self) -> Self:
+        """With whatever it names outside the run fixed as it is now."""
+        return self
+
     def modelling_choices(self) -> dict[str, object]:
         """The settings that the weights depend on."""
         return self.model_dump(exclude={"recipe", *self.HOW_IT_RUNS})
 
     def settings_hash(self) -> str:
         """Keys at their defaults are left out, so that a new key changes no stored run's hash."""
-        chosen = self.model_dump(
-            exclude={"recipe", "checkpoint_seconds", "batch_parts", "seed"}, exclude_defaults=True
-        )
+        chosen = self.model_dump(exclude={*self.NOT_HASHED}, exclude_defaults=True)
         return blake2b(json.dumps(chosen, sort_keys=True).encode(), digest_size=3).hexdigest()

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from textmi.config import Config
+from textmi.corpus.opening import HUB_PREFIX
 from textmi.errors import TextmiError
 from textmi.families import FIRST_FAMILY, find_family
 
@@ -48,7 +49,7 @@ class Recipe:
     """A built-in recipe or a user's file, with `settings` on top. Checked when it is made."""
 
     def __init__(self, name: str | Path, settings: Mapping[str, Any] | None = None) -> None:
-        self._layers = _read_layers(_find(str(name), Path()), ())
+        self._layers = _layers_of(str(name), Path(), ())
         plain = {
             str(key): value.item() if isinstance(value, np.generic) else value
             for key, value in (settings or {}).items()
@@ -86,6 +87,13 @@ class Recipe:
             raise TextmiError(_explain(failure, origins, list(kind.model_fields))) from None
 
 
+def _layers_of(name: str, beside: Path, extended_by: tuple[Path, ...]) -> list[_Layer]:
+    if name.startswith(HUB_PREFIX):
+        base = _Layer(name, {"base": name.removeprefix(HUB_PREFIX)})
+        return [*_layers_of("pretrained", beside, extended_by), base]
+    return _read_layers(_find(name, beside), extended_by)
+
+
 def _find(name: str, beside: Path) -> Path:
     built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
     if name in built_in:
@@ -118,7 +126,7 @@ def _read_layers(path: Path, extended_by: tuple[Path, ...]) -> list[_Layer]:
         raise TextmiError(f"{path}: each [[by_size]] table needs a whole number `{SIZE_KEY}`.")
     below = []
     if parent:
-        below = _read_layers(_find(str(parent), path.parent), (*extended_by, path.resolve()))
+        below = _layers_of(str(parent), path.parent, (*extended_by, path.resolve()))
     return [*below, _Layer(str(path), {"recipe": path.stem, **settings}, tuple(tiers))]
 
 
@@ -127,6 +135,8 @@ def _explain(failure: ValidationError, origins: Mapping[str, str], keys: list[st
     if not problem["loc"]:
         return f"The config is inconsistent: {problem['msg'].removeprefix('Value error, ')}."
     key = str(problem["loc"][0])
+    if problem["type"] == "missing":
+        return f"The config needs a value for {key}."
     if problem["type"] != "extra_forbidden":
         return f"In {origins[key]}, {key} = {problem['input']!r}: {problem['msg'].lower()}."
     if isinstance(problem["input"], dict):

@@ -33,6 +33,11 @@ class TokenBits:
     ends: NDArray[np.integer]
     """The offset in the target, in characters, at which each token ends."""
     unknown_tokens: int = 0
+    predicted: str | None = None
+    """Of a closed set of targets, the one that q(X|Y) finds most likely."""
+
+    def __bool__(self) -> bool:
+        return len(self.ends) > 0
 
     @property
     def total_bits(self) -> tuple[float, float]:
@@ -43,6 +48,10 @@ class TokenBits:
     def pmi_bits(self) -> float:
         marginal, conditional = self.total_bits
         return marginal - conditional
+
+
+UNSEEN_LABEL = TokenBits(np.empty(0), np.empty(0), np.empty(0, int))
+"""For a target outside a closed set. Like None it is false, since the pair has no score."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,8 @@ class Background:
     familiar_bits_per_character: float | None = None
     """The cost of held-out text of its own kind under q(X)."""
     notices: tuple[Notice, ...] = ()
+    labels: tuple[str, ...] = ()
+    """Every target that it can score, if those are a closed set."""
 
 
 class Scorer(Protocol):

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -22,10 +22,12 @@ from textmi.corpus.opening import (
 )
 from textmi.corpus.rows import Corpus, ReadKeywords, ReadOptions
 from textmi.errors import TextmiError, option
+from textmi.families.seam import MAX_EXAMPLES, ExampleSource
 from textmi.recipes import Recipe
 
 PathLike = str | os.PathLike[str]
 MAX_CONTEXT_ROWS = 100
+Examples = SupportsIndex | PairsLike
 Settings = Mapping[str, Any] | None
 
 
@@ -64,13 +66,27 @@ def recipe_from(config: PathLike, settings: Settings, **short: SupportsIndex | N
     return Recipe(os.fspath(config), {**(settings or {}), **given})
 
 
-def read_options(reading: ReadKeywords) -> ReadOptions:
+def read_options(reading: ReadKeywords, labels: bool = False) -> ReadOptions:
     if unknown := reading.keys() - ReadKeywords.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    options = ReadOptions(**reading)
+    options = ReadOptions(**reading, labels=labels)
     if options.context is None:
         return options
     return replace(options, context=whole_number("context", options.context, 1, MAX_CONTEXT_ROWS))
+
+
+def examples_from(given: Examples) -> int | ExampleSource | None:
+    """A count; or pairs, whose columns are the corpus's own unless they are plain tuples."""
+    if given is None or isinstance(given, Real):
+        return None if given is None else whole_number("examples", given, 0, MAX_EXAMPLES)  # type: ignore[arg-type]
+    pairs: Any = [*given] if isinstance(given, Iterator) else given
+    paths = [Path(name) for name in path_names(pairs)]
+    if not paths and isinstance(pairs, list | tuple):
+        if not pairs:
+            return 0
+        if not isinstance(pairs[0], Mapping):
+            return ExampleSource(lambda _: open_corpus(pairs, ReadOptions(), None))
+    return ExampleSource(lambda own: open_corpus(pairs, replace(own, format=None), None), paths)
 
 
 def training_splits(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import SupportsIndex, Unpack
 
 from textmi.api.arguments import (
+    Examples,
     PathLike,
     Settings,
     path_or_none,
@@ -56,12 +57,14 @@ def train(
     both_directions: bool = False,
     folds: SupportsIndex | None = None,
     extra_targets: PairsLike = None,
+    labels: bool = False,
     **reading: Unpack[ReadKeywords],
 ) -> Run:
     """Fit q(X) and q(X|Y), and estimate on the test split.
 
     `pairs`, `valid` and `test` are each paths, `hf:NAME`, (source, target) strings, a DataFrame
-    or a `datasets.Dataset`. `config` is a recipe's name or file, and `settings` overrides its keys.
+    or a `datasets.Dataset`. `config` is a recipe's name or file, or `hf:NAME` to fine-tune a
+    pretrained model, and `settings` overrides its keys.
     """
     recipe = recipe_from(config, settings, epochs=epochs, seed=seed)
     seeds = whole_number("seeds", seeds, 1, 100)
@@ -71,14 +74,24 @@ def train(
             f"{option('folds')} scores every pair of the corpus, so drop {option('valid')} and "
             f"{option('test')}."
         )
+    if labels and (both_directions or extra_targets is not None):
+        other = "both_directions" if both_directions else "extra_targets"
+        raise TextmiError(f"{option(other)} is for free text. Drop it or {option('labels', True)}.")
     extra = None if extra_targets is None else sources_from(extra_targets, ReadOptions(), None)
-    splits = training_splits(pairs, valid, test, read_options(reading))
+    splits = training_splits(pairs, valid, test, read_options(reading, bool(labels)))
     job = training.plan_job(
         splits, recipe, working_device(device), path_or_none(out) if resume else None, folds, extra
     )
     corpora = {"corpus": pairs, "valid": valid, "test": test, "extra-targets": extra_targets}
     command = train_command(
-        corpora, settings, **reading, config=config, epochs=epochs, seed=seed, folds=folds
+        corpora,
+        settings,
+        **reading,
+        config=config,
+        epochs=epochs,
+        seed=seed,
+        folds=folds,
+        labels=labels,
     )
     folder = training.train(
         replace(job, command=command),
@@ -99,11 +112,12 @@ def sanity(
     curve: bool = False,
     split: str | None = None,
     device: str | None = None,
-    examples: SupportsIndex | None = None,
+    examples: Examples = None,
+    template: str | None = None,
     **reading: Unpack[ReadKeywords],
 ) -> Sanity:
     """The shuffled-pair checks: by retraining on a run's own splits, or else on `pairs`."""
-    opened = as_model(model, device, examples)
+    opened = as_model(model, device, examples, template)
     if pairs is None:
         return check_by_retraining(opened._own_run(), dose=dose, curve=curve)
     if dose or curve:
@@ -111,7 +125,7 @@ def sanity(
             f"{option('dose' if dose else 'curve')} retrains on the run's own splits, so drop "
             f"{option('pairs')}."
         )
-    return check_on_corpus(opened._model, open_corpus(pairs, read_options(reading), split))
+    return check_on_corpus(opened._model, open_corpus(pairs, opened._reading(reading), split))
 
 
 def compare(
@@ -122,23 +136,23 @@ def compare(
     other_corpus: PairsLike = None,
     split: str | None = None,
     device: str | None = None,
-    examples: SupportsIndex | None = None,
+    examples: Examples = None,
+    template: str | None = None,
     **reading: Unpack[ReadKeywords],
 ) -> Comparison:
     """Two models, two corpora, or each model on its own corpus. Two runs alone use their own."""
 
     def opened(side: ModelLike) -> Model:
         is_prompted = isinstance(side, str) and side.startswith(HUB_PREFIX)
-        return as_model(side, device, examples if is_prompted else None)
+        return as_model(side, device, *((examples, template) if is_prompted else (None,)))
 
     if other_model is None and other_corpus is None and _is_run(pairs):
         pairs, other_model = None, pairs[0] if isinstance(pairs, list) else pairs
-    options = read_options(reading)
-    corpus, other = (
-        None if given is None else open_corpus(given, options, split)
-        for given in (pairs, other_corpus)
-    )
     first, second = opened(model), None if other_model is None else opened(other_model)
+    corpus, other = (
+        None if given is None else open_corpus(given, side._reading(reading), split)
+        for given, side in ((pairs, first), (other_corpus, second or first))
+    )
     if corpus is None:
         corpus = first._own_run().split(split or "test")
         if second and other is None:

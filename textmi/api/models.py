@@ -9,9 +9,9 @@ from typing import Any, SupportsIndex, Unpack, overload
 import textmi.presentation.filtering
 import textmi.presentation.results  # noqa: F401 (they tell results how to show themselves)
 from textmi.api import arguments
-from textmi.api.arguments import PathLike, path_or_none, read_options, whole_number
+from textmi.api.arguments import Examples, PathLike, path_or_none, read_options, whole_number
 from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus
-from textmi.corpus.rows import ReadKeywords
+from textmi.corpus.rows import ReadKeywords, ReadOptions
 from textmi.devices import working_device
 from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
@@ -23,8 +23,6 @@ from textmi.seam import History
 from textmi.workflows.report import Report, gather_report
 from textmi.workflows.score import Scores, Shard, score, score_shard
 from textmi.workflows.translate import Translated, translate
-
-DEFAULT_EXAMPLES = 8
 
 
 class Model:
@@ -80,7 +78,7 @@ class Model:
                 f"{option('resume')} and {option('shard')} need a file for the scores. Name it "
                 f"with {option('out', flag='--pairs')}."
             )
-        corpus = open_corpus(pairs, read_options(reading), split)
+        corpus = open_corpus(pairs, self._reading(reading), split)
         if out is not None and shard:
             numbers = arguments.shard_numbers(shard)
             return score_shard(self._model, corpus, Path(out), *numbers, words=words)
@@ -112,7 +110,7 @@ class Model:
         if pairs is None:
             corpus = self._own_run().split(split or "test")
         else:
-            corpus = open_corpus(pairs, read_options(reading), split)
+            corpus = open_corpus(pairs, self._reading(reading), split)
         own = pairs is None and split in (None, "test")
         others = [(m if isinstance(m, Model) else load(m))._model for m in beside]
         contents = gather_report(self._model, corpus, Path(out), others, own_test_split=own)
@@ -132,8 +130,12 @@ class Model:
 
         Strings in a list are the sources themselves, so name two aligned files as `Path`s.
         """
-        corpus = arguments.sources_from(sources, read_options(reading), split)
+        corpus = arguments.sources_from(sources, self._reading(reading), split)
         return translate(self._model, corpus, whole_number("beam", beam, 1, 256), path_or_none(out))
+
+    def _reading(self, reading: ReadKeywords) -> ReadOptions:
+        run = self._model
+        return read_options(reading, isinstance(run, StoredRun) and run.manifest.question.labels)
 
     def _own_run(self) -> StoredRun:
         if not isinstance(self._model, StoredRun):
@@ -207,11 +209,13 @@ class Run(Model):
 
 
 class Pretrained(Model):
-    """A causal language model, prompted with examples that it takes from the corpus."""
+    """A language model, prompted with examples: the user's, or some from the corpus."""
 
-    def __init__(self, name: str, device: str | None, examples: SupportsIndex) -> None:
-        count = whole_number("examples", examples, 0, 1000)
-        self._model = open_pretrained(name, working_device(device), count)
+    def __init__(
+        self, name: str, device: str | None, examples: Examples, template: str | None = None
+    ) -> None:
+        shown = arguments.examples_from(examples)
+        self._model = open_pretrained(name, working_device(device), shown, template)
 
     def __repr__(self) -> str:
         return f"Pretrained({self._model.name!r})"
@@ -221,25 +225,37 @@ class Pretrained(Model):
 def load(model: os.PathLike[str], *, device: str | None = None) -> Run: ...
 @overload
 def load(
-    model: PathLike, *, device: str | None = None, examples: SupportsIndex | None = None
+    model: PathLike,
+    *,
+    device: str | None = None,
+    examples: Examples = None,
+    template: str | None = None,
 ) -> Run | Pretrained: ...
 def load(
-    model: PathLike, *, device: str | None = None, examples: SupportsIndex | None = None
+    model: PathLike,
+    *,
+    device: str | None = None,
+    examples: Examples = None,
+    template: str | None = None,
 ) -> Run | Pretrained:
-    """A run folder; or `hf:NAME`, which takes `examples`."""
+    """A run folder; or `hf:NAME`, which takes a `template`, and `examples`: a count, or pairs."""
     name = os.fspath(model)
     if name.startswith(HUB_PREFIX):
-        count = DEFAULT_EXAMPLES if examples is None else examples
-        return Pretrained(name.removeprefix(HUB_PREFIX), device, count)
-    if examples is not None:
-        raise TextmiError(
-            f"{option('examples')} is for pretrained models, and {name} is a run. Drop it."
-        )
+        return Pretrained(name.removeprefix(HUB_PREFIX), device, examples, template)
+    for keyword, value in (("examples", examples), ("template", template)):
+        if value is not None:
+            raise TextmiError(
+                f"{option(keyword)} is for pretrained models, and {name} is a run. Drop it."
+            )
     return Run(name, device)
 
 
 ModelLike = Model | PathLike
 
 
-def as_model(model: ModelLike, device: str | None, examples: SupportsIndex | None) -> Model:
-    return model if isinstance(model, Model) else load(model, device=device, examples=examples)
+def as_model(
+    model: ModelLike, device: str | None, examples: Examples, template: str | None = None
+) -> Model:
+    if isinstance(model, Model):
+        return model
+    return load(model, device=device, examples=examples, template=template)

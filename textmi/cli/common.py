@@ -22,9 +22,16 @@ def add_model(parser: ArgumentParser, name: str = "model") -> None:
     )
     parser.add_argument(
         "--examples",
-        type=int,
-        metavar="N",
-        help="for hf:NAME, how many of the corpus's pairs to show both roles first (default: 8)",
+        type=lambda word: int(word) if word.lstrip("-").isdecimal() else word,
+        metavar="N|FILE",
+        help="for hf:NAME, the pairs to show both roles first: N of the corpus's own, which get no "
+        "score (default: 8), or those of a file",
+    )
+    parser.add_argument(
+        "--template",
+        type=lambda text: text.replace("\\n", "\n"),
+        metavar="TEXT|chat",
+        help="for hf:NAME, such as 'Q: {source}\\nA: {target}\\n', or `chat` for the model's own",
     )
     add_device(parser)
 
@@ -34,9 +41,9 @@ def add_recipe(parser: ArgumentParser, default: str = "default") -> None:
     add(
         "--config",
         default=default,
-        metavar="NAME|FILE",
-        help="a recipe (default, plain, transformer, shared, large, paper, paper-articles, tiny) "
-        "or a TOML file (default: %(default)s)",
+        metavar="NAME|FILE|hf:NAME",
+        help="a recipe (default, plain, transformer, shared, large, paper, paper-articles, tiny), "
+        "a TOML file, or a pretrained model to fine-tune (default: %(default)s)",
     )
     add(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="any config key; repeatable"
@@ -79,7 +86,11 @@ def keywords(arguments: Namespace, *left_out: str) -> dict[str, Any]:
 def model_and_keywords(arguments: Namespace) -> tuple["textmi.Model", dict[str, Any]]:
     """The model that was named, and the other flags, for one of its methods."""
     given = keywords(arguments)
-    opening = {name: given.pop(name) for name in ("model", "device", "examples") if name in given}
+    opening = {
+        name: given.pop(name)
+        for name in ("model", "device", "examples", "template")
+        if name in given
+    }
     return textmi.load(**opening), given
 
 

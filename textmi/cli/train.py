@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="also train with the sides swapped, and report the gap",
     )
     add("--folds", type=int, metavar="K", help="cross-validate, so that every pair is scored")
+    add("--labels", action="store_true", help="the target is one of a closed set")
     add(
         "--extra-targets",
         metavar="FILE",

@@ -59,7 +59,7 @@ class CrossFitted:
         mark = text_hash(*(scorer.background.signature for scorer in self.scorers)) % 2**32
         signature = f"{first.signature.partition('|')[0]}|folds:{len(self.scorers)}-{mark:08x}"
         small = tuple(notice for notice in first.notices if notice.code == "small_sample")
-        return Background(signature, notices=small)
+        return Background(signature, notices=small, labels=first.labels)
 
     def parts(self, pair_hashes: NDArray[np.uint64]) -> list[tuple[Scorer, NDArray[np.bool_]]]:
         folds = self.folds.of(pair_hashes)

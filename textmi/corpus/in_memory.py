@@ -86,6 +86,13 @@ class DatasetCorpus(_InMemory):
             for values in zip(*batch.values(), strict=True)
         )
 
+    def _label(self, flat: Mapping[str, Any], name: str) -> str:
+        """A `ClassLabel` by its name. Its -1 marks a row that has none."""
+        names = getattr((self._dataset.features or {}).get(name), "names", None)
+        if names and isinstance(number := flat.get(name), int):
+            return names[number] if number >= 0 else ""
+        return super()._label(flat, name)
+
     def arrow_tables(self) -> Iterator[Any]:
         yield from self._dataset.with_format("arrow").iter(ARROW_BATCH_ROWS)
 

@@ -1,10 +1,12 @@
 """What the corpora of named records share: choosing their columns, and taking their texts."""
 
 import json
+import re
 import reprlib
 import sys
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,6 +83,8 @@ class RecordCorpus(Corpus):
             group = pick_column(self.name, names, options.group, "group")
             return Columns((chats[0],), chats[0], group or find_name("group", names), False)
         texts = [name for name in names if any(_is_text(flat.get(name)) for flat in preview)]
+        if options.labels and not (options.target_column or find_name("target", names)):
+            options = replace(options, target_column=find_name("label", names))
         columns = choose_columns(self.name, names, self.text_columns(texts), options)
         if columns.assumed:
             message = (
@@ -111,11 +115,16 @@ class RecordCorpus(Corpus):
         if first == columns.target and first in CHAT_COLUMNS:
             source, target = (_checked(text, first) for text in chat_pair(flat.get(first)))
         else:
-            source, target = self._text(flat, first), self._text(flat, columns.target)
+            read_target = self._label if self.options.labels else self._text
+            source, target = self._text(flat, first), read_target(flat, columns.target)
         if others:
             source = joined([source, *(self._text(flat, name) for name in others if name in flat)])
         group = cell_text(flat, columns.group) if columns.group in flat else None
         return make_row(source, target, record.line, record.value, group, record.json_line)
+
+    def _label(self, flat: Mapping[str, Any], name: str) -> str:
+        # pandas turns whole numbers into floats as soon as one is missing.
+        return re.sub(r"^(-?\d+)\.0$", r"\1", cell_text(flat, name))
 
     def _text(self, flat: Mapping[str, Any], name: str) -> str:
         value = flat.get(name)

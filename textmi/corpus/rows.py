@@ -23,6 +23,7 @@ SKIP_REASONS = (
     "copy_across_splits",
     "example",
     "no_context",
+    "unseen_label",
 )
 """Stored by position, so add new reasons at the end."""
 NO_GROUPS = "none"
@@ -51,6 +52,8 @@ class ReadOptions:
     given_column: str | None = None
     """Of Z. Among three aligned files, its position."""
     context: int | None = None
+    labels: bool = False
+    """The targets are a closed set, which may be numbers."""
 
     def __post_init__(self) -> None:
         for name in ("source_column", "target_column", "group", "given_column"):

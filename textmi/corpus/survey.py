@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.links import Keys, Links, link, text_key
+from textmi.corpus.links import Keys, Links, link, pair_keys, text_key
 from textmi.corpus.rows import SKIP_REASONS, Corpus, ReadOptions, example_hash, text_hash
 from textmi.errors import TextmiError
 from textmi.progress import progress_bar
@@ -57,7 +57,10 @@ class Survey:
     def links(self) -> Links:
         if not self.options.links_texts:
             return Links(self.pair_hashes, {})
-        return link(self.pair_hashes, self.text_keys, self.usable)
+        sides = dict(self.text_keys)
+        if self.options.labels:  # a label joins no rows, however rare it is
+            sides["target"] = pair_keys([*sides.values()])
+        return link(self.pair_hashes, sides, self.usable)
 
     @property
     def independent_hashes(self) -> Keys:

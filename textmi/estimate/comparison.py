@@ -1,5 +1,6 @@
 """The difference between two estimates, with its interval and p-value."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
@@ -165,6 +166,11 @@ def _unlike_shapes(first: Side, second: Side, shared: str | None) -> Iterator[No
 def _unfair_sides(first: Estimate, second: Estimate) -> Iterator[Notice]:
     if (first.given is None) != (second.given is None):
         yield _doubt("only one of them is given a third text")
+    shown = [re.findall(r"\|examples:([^|]+)", side.signature) for side in (first, second)]
+    if all(shown) and shown[0] != shown[1]:
+        yield _doubt("they were prompted with different examples")
+    if (first.accuracy is None) != (second.accuracy is None):
+        yield _doubt("only one of them takes its targets as labels")
     for name, estimate in (("first", first), ("second", second)):
         codes = {warning.code for warning in estimate.warnings}
         if "seen_in_training" in codes:

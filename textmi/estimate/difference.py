@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textmi.corpus.survey import Survey, count_skips
 from textmi.errors import TextmiError
 from textmi.estimate import bounds, cautions, familiarity
 from textmi.estimate.interval import Mean, group_sizes, grouped_mean
 from textmi.estimate.mixture import fit_mixture, unrelated_ceiling
-from textmi.estimate.result import Estimate
+from textmi.estimate.result import Estimate, LabelFigures
 from textmi.estimate.scores import PairScores
 from textmi.notice import Notice
 from textmi.seam import Background
@@ -35,15 +36,16 @@ def summarise(
     scores = all_scores.without_skips()
     records, facts = scores.records, scores.survey
     if not len(records):
-        raise TextmiError(
-            f"No pair could be scored ({cautions.list_skips(skipped)}). For longer pairs, "
-            "train with a higher max_tokens."
-        )
+        remedy = "For longer pairs, train with a higher max_tokens."
+        if "unseen_label" in skipped:
+            remedy = f"The run's labels are {', '.join(map(repr, all_scores.labels[:20]))}."
+        raise TextmiError(f"No pair could be scored ({cautions.list_skips(skipped)}). {remedy}")
     mean, mixture = mean_pmi(scores), fit_mixture(scores.pmi_bits)
     unrelated_share = mixture.unrelated_share
     # A model that had few pairs to learn from is often sure, and wrong.
     well_trained = all(notice.code != "small_sample" for notice in background.notices)
     is_sure = not unrelated_share or (well_trained and mixture.tells_apart(scores.pmi_bits))
+    is_sure = is_sure and not scores.labels  # an unrelated source often has the right label
     if mismatched_median_bits and not is_sure:
         ceiling = unrelated_ceiling(scores.pmi_bits, mismatched_median_bits())
         unrelated_share = min(unrelated_share, ceiling)
@@ -79,6 +81,8 @@ def summarise(
         grouped=facts.links.counts,
         given=facts.given,
         context=facts.options.context,
+        accuracy=_accuracy(records) if scores.labels else None,
+        by_label=_by_label(scores),
         skipped=skipped,
         seen_pairs=int(familiarity.seen_pairs(facts, background.memory).sum()),
         unknown_token_rate=unknown_rate,
@@ -94,6 +98,23 @@ def summarise(
         warnings=tuple(dict.fromkeys(warnings)),
         signature=_signature(background, all_scores.survey),
     )
+
+
+def _accuracy(records: NDArray[np.void]) -> float:
+    return float(np.mean(records["predicted"] == records["label"]))
+
+
+def _by_label(scores: PairScores) -> dict[str, LabelFigures]:
+    figures = {}
+    for place, label in enumerate(scores.labels):
+        if len(own := scores.records[scores.records["label"] == place]):
+            h_x, h_x_given_y = (
+                float(own[h].mean(dtype=float)) for h in ("h_x_bits", "h_x_given_y_bits")
+            )
+            figures[label] = LabelFigures(
+                len(own), h_x - h_x_given_y, h_x, h_x_given_y, _accuracy(own)
+            )
+    return figures
 
 
 def _signature(background: Background, facts: Survey) -> str:

@@ -23,11 +23,10 @@ from textmi.corpus.survey import survey
 from textmi.corpus.writing import write_table
 from textmi.errors import TextmiError, option
 from textmi.estimate.scores import (
-    PAIR_COLUMNS,
-    RECORD,
     PairScores,
     chunks_to_score,
     gather,
+    record_type,
     row_bits,
     to_records,
 )
@@ -46,7 +45,7 @@ class Journal:
         output = output.resolve() if output.is_symlink() else output
         self.folder = output.with_name(f"{output.name}.parts")
         self._output, self._scorer, self._corpus, self._words = output, scorer, corpus, words
-        self._resume = resume
+        self._resume, self._labels = resume, scorer.background.labels
         self._job = {
             "model": scorer.background.signature,
             "corpus": survey(corpus).fingerprint,
@@ -65,13 +64,13 @@ class Journal:
         """The output stays claimed until `finish`."""
         with self._claimed(_WHOLE) as claim:
             chunks = (self._records(*chunk) for chunk in self._chunks())
-            scores = gather(chunks, survey(self._corpus))
+            scores = gather(chunks, survey(self._corpus), self._labels)
             self._claim = claim.pop_all()
         return scores
 
     def finish(self, scores: PairScores) -> None:
         """Write the per-pair file, and only then drop the parts."""
-        columns, rows = PAIR_COLUMNS, scores.rows()
+        columns, rows = scores.columns, scores.rows()
         if self._words:
             columns = columns | WORD_COLUMNS
             rows = (row | words for row, words in zip(rows, self.stored_words(), strict=True))
@@ -151,11 +150,11 @@ class Journal:
                 stored = self._load(path)
                 # An earlier version kept its words in another form. That chunk is scored again.
                 if not self._words or "word_cells" in stored:
-                    return stored["records"].view(RECORD)
+                    return stored["records"].view(record_type(self._labels))
             except (SafetensorError, KeyError, ValueError):
                 raise TextmiError(f"{path} is damaged. Delete it, and resume.") from None
         all_bits = row_bits(self._scorer, rows)
-        records = to_records(rows, all_bits)
+        records = to_records(rows, all_bits, self._labels)
         parts = {"records": records.view(np.uint8), "job": self._stamp}
         if self._words:
             cells = json.dumps(word_cells(rows, all_bits))

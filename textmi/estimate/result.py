@@ -9,6 +9,17 @@ from textmi.display import Shown
 from textmi.notice import Notice
 
 
+@dataclass(frozen=True)
+class LabelFigures:
+    """Over the pairs that have one label."""
+
+    pairs: int
+    mi_bits: float
+    h_x_bits: float
+    h_x_given_y_bits: float
+    accuracy: float
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Estimate(Shown):
     """Figures are bits per pair."""
@@ -29,6 +40,9 @@ class Estimate(Shown):
     """The name of Z. With one, the figures are H(X|Z), H(X|Y,Z) and I(X;Y|Z)."""
     context: int | None = None
     """How many earlier targets make up each source."""
+    accuracy: float | None = None
+    """With labels: the share of the pairs whose own label is the likeliest under q(X|Y)."""
+    by_label: dict[str, LabelFigures] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)
     seen_pairs: int = 0
     """Of `pairs`, those that the model was trained on."""

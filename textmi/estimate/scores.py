@@ -23,6 +23,8 @@ RECORD = np.dtype(
         ("skip_code", "u1"),
     ]
 )
+LABEL_RECORD = np.dtype([*RECORD.descr, ("label", "<u2"), ("predicted", "<u2")])
+"""With places in the scorer's `labels`."""
 PAIR_COLUMNS: dict[str, type | None] = {
     "index": int,
     "pmi_bits": float,
@@ -41,11 +43,12 @@ class PairScores:
 
     records: NDArray[np.void]
     survey: Survey
+    labels: tuple[str, ...] = ()
 
     @classmethod
     def joined(cls, parts: Sequence["PairScores"]) -> "PairScores":
         records = np.concatenate([part.records for part in parts])
-        return cls(records, Survey.joined([part.survey for part in parts]))
+        return cls(records, Survey.joined([part.survey for part in parts]), parts[0].labels)
 
     @property
     def bits_per_character(self) -> float:
@@ -72,17 +75,27 @@ class PairScores:
         alone = self.records["h_x_bits"].astype(float)
         return self.records["h_x_given_y_bits"] / np.where(alone > 0, alone, np.nan)
 
+    @property
+    def predicted(self) -> list[str | None]:
+        places = zip(self.records["predicted"].tolist(), self.scored, strict=True)
+        return [self.labels[place] if is_scored else None for place, is_scored in places]
+
+    @property
+    def columns(self) -> dict[str, type | None]:
+        return PAIR_COLUMNS | ({"predicted": str} if self.labels else {})
+
     def select(self, rows: NDArray[Any]) -> "PairScores":
-        return PairScores(self.records[rows], self.survey.select(rows))
+        return PairScores(self.records[rows], self.survey.select(rows), self.labels)
 
     def without_skips(self) -> "PairScores":
         return self if self.scored.all() else self.select(self.scored)
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """The rows of a per-pair file."""
+        empty = dict.fromkeys(self.columns)
         for index, record in enumerate(self.records):
-            h_x, h_x_given_y, tokens, _, code = record.item()
-            row = dict.fromkeys(PAIR_COLUMNS) | {"index": index, "skipped": skip_reason(code)}
+            h_x, h_x_given_y, tokens, _, code, *places = record.item()
+            row = empty | {"index": index, "skipped": skip_reason(code)}
             if not code:
                 row |= {
                     "pmi_bits": h_x - h_x_given_y,
@@ -92,6 +105,8 @@ class PairScores:
                     "pmi_bits_per_token": (h_x - h_x_given_y) / tokens,
                     "ifd": h_x_given_y / h_x if h_x > 0 else None,
                 }
+                if places:
+                    row["predicted"] = self.labels[places[1]]
             yield row
 
 
@@ -101,16 +116,23 @@ def row_bits(scorer: Scorer, rows: Sequence[Row]) -> list[TokenBits | None]:
     return [None if row.skipped else next(scored) for row in rows]
 
 
-def to_records(rows: Sequence[Row], all_bits: Sequence[TokenBits | None]) -> NDArray[np.void]:
-    records = np.array(
-        [
-            (*bits.total_bits, len(bits.ends), bits.unknown_tokens, 0)
-            if bits
-            else (np.nan, np.nan, 0, 0, skip_code(row.skipped or "too_long"))
-            for row, bits in zip(rows, all_bits, strict=True)
-        ],
-        RECORD,
-    )
+def record_type(labels: Sequence[str]) -> np.dtype[np.void]:
+    return LABEL_RECORD if labels else RECORD
+
+
+def to_records(
+    rows: Sequence[Row], all_bits: Sequence[TokenBits | None], labels: Sequence[str] = ()
+) -> NDArray[np.void]:
+    places: dict[str | None, int] = {label: place for place, label in enumerate(labels)}
+
+    def record(row: Row, bits: TokenBits | None) -> tuple[float, ...]:
+        if not bits:
+            reason = row.skipped or ("too_long" if bits is None else "unseen_label")
+            return np.nan, np.nan, 0, 0, skip_code(reason), *((0, 0) if labels else ())
+        own = (places[row.target], places[bits.predicted]) if labels else ()
+        return *bits.total_bits, len(bits.ends), bits.unknown_tokens, 0, *own
+
+    records = np.array([*map(record, rows, all_bits)], record_type(labels))
     sums = records["h_x_bits"] + records["h_x_given_y_bits"]
     broken = np.flatnonzero(~np.isfinite(sums) & (records["skip_code"] == 0))
     if len(broken):
@@ -126,22 +148,25 @@ def chunks_to_score(corpus: Corpus) -> Iterator[list[Row]]:
 
 
 def score_corpus(scorer: Scorer, corpus: Corpus) -> PairScores:
-    records = (to_records(rows, row_bits(scorer, rows)) for rows in chunks_to_score(corpus))
-    return gather(records, survey(corpus))
+    labels = scorer.background.labels
+    records = (to_records(rows, row_bits(scorer, rows), labels) for rows in chunks_to_score(corpus))
+    return gather(records, survey(corpus), labels)
 
 
 def score_words(scorer: Scorer, corpus: Corpus) -> tuple[PairScores, list[dict[str, Any]]]:
     """Also each row's `word_cells`, whose memory grows with the corpus."""
-    records, cells = [], []
+    records, cells, labels = [], [], scorer.background.labels
     for rows in chunks_to_score(corpus):
         all_bits = row_bits(scorer, rows)
-        records.append(to_records(rows, all_bits))
+        records.append(to_records(rows, all_bits, labels))
         cells += word_cells(rows, all_bits)
-    return gather(iter(records), survey(corpus)), cells
+    return gather(iter(records), survey(corpus), labels), cells
 
 
-def gather(chunks: Iterator[NDArray[np.void]], facts: Survey) -> PairScores:
-    records = np.empty(len(facts), RECORD)
+def gather(
+    chunks: Iterator[NDArray[np.void]], facts: Survey, labels: tuple[str, ...] = ()
+) -> PairScores:
+    records = np.empty(len(facts), record_type(labels))
     filled = 0
     for chunk in chunks:
         room = records[filled : filled + len(chunk)]
@@ -149,4 +174,4 @@ def gather(chunks: Iterator[NDArray[np.void]], facts: Survey) -> PairScores:
         filled += len(chunk)
     if filled != len(records):
         raise TextmiError("The corpus changed while it was being scored. Run the command again.")
-    return PairScores(records, facts)
+    return PairScores(records, facts, labels)

@@ -6,10 +6,12 @@ from typing import Any
 import torch
 
 from textmi.errors import TextmiError
-from textmi.families.seam import Family, Model
+from textmi.families.labels import Labelled
+from textmi.families.seam import ExampleSource, Family, Model
 
 FAMILIES = {
     "lstm": "textmi.families.lstm.family:LSTM",
+    "pretrained": "textmi.families.pretrained.tuning:TUNING",
     "transformer": "textmi.families.transformer.network:TRANSFORMER",
 }
 """By name, and imported only when used."""
@@ -17,14 +19,19 @@ FIRST_FAMILY = "lstm"
 """That of a config which names none."""
 
 
-def find_family(name: object) -> Family[Any]:
+def find_family(name: object, labels: bool = False) -> Family[Any]:
     if not isinstance(name, str) or name not in FAMILIES:
         raise TextmiError(f"No family is called {name!r}. The families are {', '.join(FAMILIES)}.")
-    return resolve_name(FAMILIES[name])
+    family = resolve_name(FAMILIES[name])
+    return Labelled(family) if labels else family
 
 
-def open_pretrained(name: str, device: torch.device, examples: int) -> Model:
-    from textmi.families.pretrained.language_model import LanguageModel
-    from textmi.families.pretrained.prompts import PromptedModel
+def open_pretrained(
+    name: str, device: torch.device, examples: int | ExampleSource | None, template: str | None
+) -> Model:
+    from textmi.families.pretrained.base import Base
+    from textmi.families.pretrained.prompted import PromptedModel
+    from textmi.families.pretrained.template import check_template
 
-    return PromptedModel(LanguageModel.load(name, device), examples)
+    template = None if template is None else check_template(template)
+    return PromptedModel(Base.load(name, device), examples, template)

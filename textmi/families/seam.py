@@ -1,14 +1,15 @@
 """The fitting seam: a family turns settings and splits into a scorer, and saves and loads it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import torch
+from pydantic import PositiveInt, TypeAdapter
 
 from textmi.config import Config
-from textmi.corpus.rows import Corpus
+from textmi.corpus.rows import Corpus, ReadOptions
 from textmi.corpus.survey import survey
 from textmi.notice import Notice
 from textmi.seam import History, Scorer
@@ -16,6 +17,18 @@ from textmi.seam import History, Scorer
 ItsConfig = TypeVar("ItsConfig", bound=Config)
 CHECKPOINT, SCRATCH = "checkpoint.safetensors", "scratch"
 """A file and a folder for a family's unfinished work. Both are deleted when the run is whole."""
+LABELS = "labels.json"
+MAX_EXAMPLES = 1000
+
+
+def read_label_counts(folder: Path) -> dict[str, int]:
+    """Each label's count in training, stored before a family fits. Empty for free text."""
+    path = folder / LABELS
+    return (
+        TypeAdapter(dict[str, PositiveInt]).validate_json(path.read_bytes())
+        if path.exists()
+        else {}
+    )
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,14 @@ class Job(Generic[ItsConfig]):
     @property
     def fingerprints(self) -> dict[str, str]:
         return {name: survey(corpus).fingerprint for name, corpus in self.splits.items()}
+
+    @property
+    def has_given(self) -> bool:
+        return survey(self.splits["test"]).given is not None
+
+    @property
+    def has_labels(self) -> bool:
+        return self.splits["test"].options.labels
 
     def usable_pairs(self, split: str) -> int:
         return int(survey(self.splits[split]).usable.sum()) if split in self.splits else 0
@@ -81,4 +102,25 @@ class Model(Protocol):
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
         """The scorer, and the corpus with any rows that it used up marked as skipped."""
+        ...
+
+
+class ExampleSource(NamedTuple):
+    """A user's own examples for a prompt."""
+
+    open: Callable[[ReadOptions], Corpus]
+    """Given the options that the corpus was read with."""
+    paths: Sequence[Path] = ()
+
+
+@runtime_checkable
+class Prompted(Protocol):
+    """A model that learns a corpus's style from examples."""
+
+    def for_control(self) -> Model:
+        """For shuffled pairs. Examples that do not come from the corpus are shuffled too."""
+        ...
+
+    def beside(self, other: Model, corpora: Sequence[Corpus]) -> tuple[Model, Model]:
+        """Itself and `other`, with the same examples, for a comparison on those corpora."""
         ...

@@ -59,6 +59,20 @@ def breakdown(heading: str, parts: Mapping[str, Estimate]) -> Grid:
     return Grid([heading, *names, *FIGURE_HEADINGS[2:]], rows)
 
 
+def label_grids(result: Estimate) -> list[Grid]:
+    rows = [
+        [
+            printable(label),
+            *(f"{bits:.2f}" for bits in (own.h_x_bits, own.h_x_given_y_bits, own.mi_bits)),
+            f"{own.accuracy:.1%}",
+            f"{own.pairs:,}",
+        ]
+        for label, own in result.by_label.items()
+    ]
+    headings = ["Label", *entropy_names(result.given), "MI", "Accuracy", "Pairs"]
+    return [Grid(headings, rows)] if rows else []
+
+
 def estimate_lines(result: Estimate, extra: Lines = ()) -> Lines:
     scored = f"{result.pairs:,} pairs, {result.tokens:,} target tokens"
     if result.groups < result.pairs:
@@ -73,7 +87,11 @@ def estimate_lines(result: Estimate, extra: Lines = ()) -> Lines:
         lines.append(("Y", context_phrase(result.context)))
     if result.given:
         lines.append(("Z", f"each row's {printable(result.given)}"))
-    lines += [("Unrelated pairs", "; ".join(unrelated(result))), ("Scored", scored)]
+    if result.accuracy is None:
+        lines.append(("Unrelated pairs", "; ".join(unrelated(result))))
+    else:
+        lines.append(("Accuracy", f"{result.accuracy:.1%}"))
+    lines.append(("Scored", scored))
     if result.grouped:
         lines.append(("Grouped", list_skips(result.grouped)))
     if result.skipped:
@@ -85,7 +103,7 @@ def estimate_lines(result: Estimate, extra: Lines = ()) -> Lines:
 
 @blocks_of.register
 def _estimate(result: Estimate) -> list[Block]:
-    return [estimate_lines(result)]
+    return [estimate_lines(result), *label_grids(result)]
 
 
 @blocks_of.register
@@ -99,7 +117,8 @@ def _trained(result: Trained) -> list[Block]:
     if result.reverse:
         gap = f"the gap of {result.direction_gap_bits:.2f} is model error"
         lines.append(("Sides swapped", f"{result.reverse.mi_bits:.2f} bits; {gap}"))
-    return [estimate_lines(result.estimate, [*lines, ("Run", str(result.run))])]
+    lines.append(("Run", str(result.run)))
+    return [estimate_lines(result.estimate, lines), *label_grids(result.estimate)]
 
 
 @blocks_of.register
@@ -108,7 +127,8 @@ def _scores(result: Scores) -> list[Block]:
     if found := result.contrastive:
         bound = f"{found.bound_bits:.2f} bits, of a possible {found.ceiling_bits:.2f}"
         lines = [("Contrastive bound", bound), ("Independence", f"p = {found.p_value:.2g}")]
-    parts = [breakdown("Bits a pair", result.by)] if result.by else []
+    parts = label_grids(result.estimate)
+    parts += [breakdown("Bits a pair", result.by)] if result.by else []
     if gains := result.top_words:
         rows = [[printable(word), f"{uses:,}", f"{bits:.2f}"] for word, uses, bits in gains]
         parts.append(Grid(["Words that gain most", "Uses", "Bits a use"], rows))

@@ -44,6 +44,7 @@ class Question(BaseModel):
     given_column: str | None = None
     context: int | None = None
     group: str | None = None
+    labels: bool = False
 
 
 class Manifest(BaseModel):

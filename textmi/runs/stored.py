@@ -86,11 +86,15 @@ class StoredRun:
     @cached_property
     def models(self) -> Scorer:
         """As its family loads them, with whatever else that family's scorers can do."""
-        family = find_family(self.config.family)
+        family = find_family(self.config.family, self.manifest.question.labels)
         self.manifest.verify_files(self.folder)
         if count := self.manifest.folds:
             parts = (StoredRun(fold_folder(self.folder, n), self.device) for n in range(count))
-            return CrossFitted(read_folds(self.folder, count), [part.scorer for part in parts])
+            scorers = [part.scorer for part in parts]
+            # A fold may lack a rare label, and all must number the labels alike.
+            labels = (*sorted({label for one in scorers for label in one.background.labels}),)
+            alike = [_WithBackground(s, replace(s.background, labels=labels)) for s in scorers]
+            return CrossFitted(read_folds(self.folder, count), alike)
         with layout.reading(self.folder / layout.MANIFEST):
             return family.load(self.folder, self.config, self.device)
 

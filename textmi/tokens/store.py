@@ -1,6 +1,6 @@
 """The token ids of a split's usable pairs, as memory-mapped Arrow."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,10 @@ from torch import Tensor
 from textmi.corpus.rows import Row, in_chunks
 from textmi.errors import TextmiError
 from textmi.progress import progress_bar
+from textmi.seam import Example
 from textmi.streams import write_stream
 from textmi.tokens.batch import Batch
-from textmi.tokens.tokeniser import Tokeniser
+from textmi.tokens.tokeniser import Encoded
 from textmi.tokens.vocabulary import END_ID
 
 UNSEEN_COUNT = 0.1
@@ -29,20 +30,15 @@ _SCHEMA = pa.schema(
 )
 
 
-def write_tokens(path: Path, corpus: Iterable[Row], tokeniser: Tokeniser, max_tokens: int) -> None:
-    """Pairs over `max_tokens` are left out."""
+Encoder = Callable[[Sequence[Example]], Iterable[Encoded]]
+
+
+def write_tokens(path: Path, corpus: Iterable[Row], encode: Encoder) -> None:
     usable = (row for row in progress_bar("tokenising", "rows", corpus) if not row.skipped)
     chunks = (
         [
-            (
-                ids.read,
-                ids.target,
-                len(ids.read),
-                len(ids.target),
-                ids.given_length,
-            )
-            for ids in tokeniser.encode([row.example for row in rows])
-            if ids.length <= max_tokens
+            (ids.read, ids.target, len(ids.read), len(ids.target), ids.given_length)
+            for ids in encode([row.example for row in rows])
         ]
         for rows in in_chunks(usable)
     )

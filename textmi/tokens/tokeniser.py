@@ -95,6 +95,9 @@ class Tokeniser:
             for example, source, target in zip(examples, sources, targets, strict=True)
         ]
 
+    def encode_within(self, max_tokens: int, examples: Sequence[Example]) -> list[Encoded]:
+        return [ids for ids in self.encode(examples) if ids.length <= max_tokens]
+
     def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
         rows = self._source_rows
         return [[rows[i] for i in ids] for ids in self.source.encode(texts)]

@@ -60,7 +60,7 @@ class Learner:
         self.network, self.roles, self._config = network, roles, config
         self.optimiser = make_optimiser(network, config)
         self._gradients: Callable[[StepInputs], Tensor] = Gradients(network, roles, config)
-        if config.gpu_graphs and network.embedding.is_cuda and process_count() == 1:
+        if config.gpu_graphs and network.device.type == "cuda" and process_count() == 1:
             self._gradients = GraphedGradients(self._gradients, network)
 
     def step(self, inputs: StepInputs, rate: float) -> Tensor:

@@ -61,7 +61,7 @@ class Trainer:
         self._feed, self.valid_bits, self._config = feed, valid_bits, config
         self._roles = [role for learner in learners for role in learner.roles]
         self._epoch_steps = len(feed.batches(0))
-        device = learners[0].network.embedding.device
+        device = learners[0].network.device
         self.state = TrainingState(learners, torch.zeros(len(self._roles), device=device))
 
     def fit(self, checkpoint: Path, label: str = "training") -> Descent:

@@ -41,8 +41,13 @@ def share_of(inputs: StepInputs, place: int, count: int, weight: int = 1) -> Ste
 
 
 class Trainable(nn.Module, ABC):
-    embedding: nn.Parameter
-    """It has a learning rate of its own, since a batch holds few of its rows."""
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def token_tables(self) -> list[nn.Parameter]:
+        """They have a learning rate of their own, since a batch holds few of their rows."""
+        return []
 
     @abstractmethod
     def draw_noise(self, batch: Batch, generator: torch.Generator) -> Noise:

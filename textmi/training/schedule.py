@@ -17,20 +17,21 @@ PLATEAU_DIVISOR = 4
 
 def make_optimiser(network: Trainable, config: TrainingConfig) -> torch.optim.Optimizer:
     rate = config.learning_rate
-    matrices = [p for p in network.parameters() if p.dim() > 1 and p is not network.embedding]
+    tables = network.token_tables()
+    matrices = [p for p in network.parameters() if p.dim() > 1 and all(p is not t for t in tables)]
     decay, multiple = config.weight_decay, config.embedding_rate
     groups = [
         {"params": matrices, "weight_decay": decay, "multiple": 1.0, "rotate": True},
-        {"params": [network.embedding], "weight_decay": decay / multiple, "multiple": multiple},
+        {"params": tables, "weight_decay": decay / multiple, "multiple": multiple},
         {
-            "params": [p for p in network.parameters() if p.dim() == 1],
+            "params": [p for p in network.parameters() if p.dim() <= 1],
             "weight_decay": 0.0,
             "multiple": 1.0,
         },
     ]
     if config.optimiser == "soap":
         return Soap(groups, rate, BETAS)
-    fused = network.embedding.device.type in ("cpu", "cuda") or None
+    fused = network.device.type in ("cpu", "cuda") or None
     if config.optimiser == "adamw":
         return torch.optim.AdamW(groups, rate, BETAS, fused=fused)
     return torch.optim.SGD(groups, rate)

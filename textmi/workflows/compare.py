@@ -4,7 +4,7 @@ from textmi.corpus.rows import Corpus
 from textmi.errors import TextmiError, option
 from textmi.estimate.comparison import Comparison, Side, compare_sides
 from textmi.estimate.pairing import pair_up, shape_of
-from textmi.families.seam import Model
+from textmi.families.seam import Model, Prompted
 from textmi.workflows.score import scored
 
 
@@ -13,7 +13,10 @@ def compare(
 ) -> Comparison:
     if other_model is None and other_corpus is None:
         raise TextmiError(f"Give {option('other_model')}, {option('other_corpus')} or both.")
-    both = scored(model, corpus), scored(other_model or model, other_corpus or corpus)
+    models, corpora = (model, other_model or model), (corpus, other_corpus or corpus)
+    if isinstance(model, Prompted):
+        models = model.beside(models[1], corpora)
+    both = [*map(scored, models, corpora)]
     pairing = pair_up(both[0].corpus, both[1].corpus)
     if pairing and pairing.shared == "pairs" and other_model is None:
         pairing = None  # one model gives equal pairs equal scores: the other rows are the question

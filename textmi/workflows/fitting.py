@@ -18,7 +18,7 @@ from textmi.estimate.difference import summarise
 from textmi.estimate.familiarity import about_splits, remember
 from textmi.estimate.mismatch import median_when_needed
 from textmi.estimate.result import Estimate
-from textmi.estimate.scores import PAIR_COLUMNS, score_corpus
+from textmi.estimate.scores import score_corpus
 from textmi.families import find_family
 from textmi.families.seam import CHECKPOINT, SCRATCH, Fitted, Job
 from textmi.files import write_json
@@ -52,6 +52,8 @@ def check_same_job(folder: Path, job: Job[Any]) -> None:
         for key in wanted
         if stored.get(key, wanted[key]) != wanted[key]
     ]
+    if manifest.question.labels != job.has_labels:
+        changes.append(f"{option('labels')} was {'on' if manifest.question.labels else 'off'}")
     if manifest.folds != job.folds:
         changes.append(f"{option('folds')} was {manifest.folds} and is now {job.folds}")
     elif data := sorted({name for name, _ in manifest.data.items() ^ job.fingerprints.items()}):
@@ -79,7 +81,7 @@ def fit(folder: Path, job: Job[Any]) -> Estimate:
             store_job(folder, job)
     wait_for_processes()
     with torch.inference_mode(False), torch.enable_grad(), full_precision():
-        family = find_family(job.config.family)
+        family = find_family(job.config.family, job.has_labels)
         fitted = fit_folds(job, folder, fit) if job.folds else family.fit(job, folder)
     if lead:
         _record(folder, job, fitted)
@@ -156,7 +158,7 @@ def _test_estimate(folder: Path, job: Job[Any], fitted: Fitted) -> Estimate:
 def _pooled_estimate(folder: Path, job: Job[Any]) -> Estimate:
     _, _, scores, estimate = scored(StoredRun(folder, job.device), job.splits["test"])
     if process_rank() == 0:
-        write_table(folder / layout.PAIRS, PAIR_COLUMNS, scores.rows())
+        write_table(folder / layout.PAIRS, scores.columns, scores.rows())
     return estimate
 
 
@@ -164,6 +166,6 @@ def _about_size(job: Job[Any]) -> Iterator[Notice]:
     if 0 < (pairs := job.usable_pairs("train")) < SMALL_TRAINING_PAIRS:
         yield Notice(
             "small_sample",
-            f"The training sample is small ({pairs} pairs), so the models will miss most of the "
-            "dependence. Use thousands of pairs, or score with a pretrained model (hf:NAME).",
+            f"The training sample is small ({pairs} pairs), so the models miss much of the "
+            "dependence. Use thousands of pairs. With fewer, hf:NAME does best.",
         )

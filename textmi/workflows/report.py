@@ -27,6 +27,7 @@ from textmi.workflows.score import scored
 
 MISMATCHED_PAIRS = 5000
 SHOWN_PAIRS = 6
+SHOWN_DOUBTS = 20
 
 
 class ShownPair(NamedTuple):
@@ -36,6 +37,15 @@ class ShownPair(NamedTuple):
     words: list[Word]
     """The last, "", is the end of the sequence."""
     pmi_bits: float
+
+
+class Doubt(NamedTuple):
+    line: int
+    source: str
+    label: str
+    predicted: str
+    chance: float
+    """Of the row's own label, under q(X|Y)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +64,7 @@ class Contents:
     mismatched_bits: NDArray[np.float64]
     highest: list[ShownPair]
     lowest: list[ShownPair]
+    doubts: list[Doubt]
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,6 +111,7 @@ def gather_report(
         mismatched_bits=mismatched.without_skips().pmi_bits,
         highest=highest,
         lowest=lowest,
+        doubts=likely_mislabelled(corpus, scores) if scores.labels else [],
     )
 
 
@@ -113,6 +125,25 @@ def _without_folders(corpus: Corpus) -> str:
     for path in corpus.paths:
         name = name.replace(str(path), path.name)
     return name
+
+
+def likely_mislabelled(corpus: Corpus, scores: PairScores) -> list[Doubt]:
+    """Of the rows that the model would label otherwise, those whose label it believes least."""
+    records = scores.records
+    rows = np.flatnonzero(scores.scored & (records["predicted"] != records["label"]))
+    chosen = np.zeros(len(records), bool)
+    chosen[rows[np.argsort(-records["h_x_given_y_bits"][rows])[:SHOWN_DOUBTS]]] = True
+    doubts = (
+        Doubt(
+            row.line,
+            row.source,
+            row.target,
+            scores.labels[record["predicted"]],
+            2 ** -float(record["h_x_given_y_bits"]),
+        )
+        for row, record in zip(subset(corpus, chosen), records[chosen], strict=True)
+    )
+    return sorted(doubts, key=lambda doubt: doubt.chance)
 
 
 def extreme_pairs(

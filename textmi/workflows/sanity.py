@@ -17,7 +17,7 @@ from textmi.estimate.difference import summarise
 from textmi.estimate.mismatch import mismatched_scores
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import DOSE_PERCENTS, CurvePoint, Sanity, as_control, judge_dose
-from textmi.families.seam import Job, Model
+from textmi.families.seam import Job, Model, Prompted
 from textmi.files import write_json
 from textmi.runs import layout, staging
 from textmi.runs.stored import StoredRun
@@ -31,8 +31,8 @@ _IN_ORDER = (*SPLITS, "extra")
 
 def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
     control = None
-    if not isinstance(model, StoredRun):  # it learns from the corpus itself, so needs no training
-        control = as_control(scored(model, shuffled(corpus, seed=1)).estimate)
+    if isinstance(model, Prompted):  # it learns from the corpus itself, so needs no training
+        control = as_control(scored(model.for_control(), shuffled(corpus, seed=1)).estimate)
     real = scored(model, corpus)
     return Sanity(real.estimate, control, _mismatched(real.scorer, real.corpus))
 

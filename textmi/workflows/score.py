@@ -48,6 +48,7 @@ class Scores(Shown):
     top_words: list[Gain] | None = None
     by: dict[str, Estimate] | None = None
     contrastive: Contrastive | None = None
+    predicted: list[str | None] | None = None
     _columns: dict[str, Any] = field(default_factory=dict)
     _index: Any = None
 
@@ -145,11 +146,13 @@ def score(
         top_words=gains,
         by=estimates_by(labels, scores, scorer.background, median) if labels else None,
         contrastive=contrastive_bound(scorer, corpus, scores) if contrastive else None,
+        predicted=scores.predicted if scores.labels else None,
         _columns={
             "tokens": records["tokens"],
             "skipped": records["skip_code"],
             "pmi_bits_per_token": scores.pmi_bits_per_token,
             "ifd": scores.ifd,
+            **({"predicted": scores.predicted} if scores.labels else {}),
             **by_word,
         },
         _index=given.index,

@@ -2,7 +2,7 @@
 
 import shutil
 import statistics
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from textmi.corpus.views import reversed_pairs, with_options
 from textmi.devices import process_count, process_rank, wait_for_processes
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.estimate.result import Estimate
+from textmi.families.labels import count_labels
 from textmi.families.seam import CHECKPOINT, Job
 from textmi.notice import Notice
 from textmi.recipes import Recipe
@@ -27,6 +28,7 @@ from textmi.runs.result import Seeds, read_result
 from textmi.workflows.fitting import check_same_job, fit
 
 FEW_TEST_PAIRS = 200
+FEW_TARGETS = 20
 _TRY_FOLDS = Notice(
     "try_folds",
     f"The test split has under {FEW_TEST_PAIRS} pairs. --folds 5 would score every pair, for five "
@@ -53,7 +55,7 @@ def plan_job(
             given = {name: with_options(corpus, group=NO_GROUPS) for name, corpus in given.items()}
     if len({survey(corpus).given is None for corpus in given.values()}) > 1:
         raise TextmiError("Only some of the splits have a third text. Give all in the same form.")
-    notices = []
+    notices = [*_about_labels(given["train"])]
     if folds:
         splits = {"test": given["train"]}
     else:
@@ -64,7 +66,22 @@ def plan_job(
     if extra is not None:
         splits["extra"] = extra_targets(extra, splits)
         characters += _distinct_characters(splits["extra"])
-    return Job(splits, recipe.config_for(characters), device, folds=folds, notices=tuple(notices))
+    return Job(
+        splits, recipe.config_for(characters).pinned(), device, folds=folds, notices=tuple(notices)
+    )
+
+
+def _about_labels(corpus: Corpus) -> Iterator[Notice]:
+    facts = survey(corpus)
+    values = len(np.unique(facts.text_keys["target"][facts.usable]))
+    if corpus.options.labels:
+        count_labels(corpus)  # for its refusal, before any work
+    elif 1 < values <= min(FEW_TARGETS, facts.usable.sum() / FEW_TARGETS):
+        yield Notice(
+            "try_labels",
+            f"The targets have only {values} values. If they are labels, --labels gives a closer "
+            "estimate, and the accuracy.",
+        )
 
 
 def _distinct_characters(corpus: Corpus) -> int:

@@ -1,1 +1,1 @@
-"""A pretrained causal language model in both roles, behind the seam."""
+"""Pretrained models from `transformers` in both roles: prompted, or fine-tuned."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -17,16 +17,16 @@ from textmi.devices import (
     sum_over_processes,
     wait_for_processes,
 )
-from textmi.errors import TextmiError, option
 from textmi.families.seam import CHECKPOINT, SCRATCH, Fitted, Job
 from textmi.families.seq2seq.config import Seq2SeqConfig
 from textmi.families.seq2seq.copying.fitting import fit_heads, new_head
 from textmi.families.seq2seq.network import Seq2Seq
 from textmi.families.seq2seq.role import Role, scoring_batches
 from textmi.families.seq2seq.scorer import Seq2SeqScorer
+from textmi.families.tokenising import tokenise_splits, weights_path
 from textmi.seam import CONDITIONAL, MARGINAL, ROLES
 from textmi.tensors import Weights, prefixed, save_tensors, under
-from textmi.tokens.store import TokenisedSplit, write_tokens
+from textmi.tokens.store import TokenisedSplit
 from textmi.tokens.tokeniser import Tokeniser
 from textmi.training.feed import Feed
 from textmi.training.learner import Learner
@@ -71,9 +71,9 @@ class Seq2SeqFamily(Generic[ItsConfig]):
                 heads = fit_heads(scorer, job.splits["valid"], splits["train"], config.seed)
                 weights = {role: weights[role] | prefixed(_HEAD, heads[role]) for role in ROLES}
             for role in ROLES:
-                save_tensors(_weights_path(folder, role), weights[role])
+                save_tensors(weights_path(folder, role), weights[role])
         return Fitted(
-            [*(_weights_path(folder, r) for r in ROLES), *Tokeniser.paths(folder, config.tokens)],
+            [*(weights_path(folder, r) for r in ROLES), *Tokeniser.paths(folder, config.tokens)],
             descent.history,
             descent.resumed_from_step,
             job.usable_pairs("train") + job.usable_pairs("extra") - len(splits["train"]),
@@ -82,7 +82,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         )
 
     def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Seq2SeqScorer:
-        weights = {role: load_file(_weights_path(folder, role)) for role in ROLES}
+        weights = {role: load_file(weights_path(folder, role)) for role in ROLES}
         return self._scorer(weights, Tokeniser.load(folder, config.tokens), config, device)
 
     def _scorer(
@@ -174,31 +174,14 @@ def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
 def tokenised(job: Job[ItsConfig], folder: Path) -> tuple[Tokeniser, dict[str, TokenisedSplit]]:
     """Each split's tokens, from the folder if they are already there."""
     config = job.config
-    paths = {name: folder / SCRATCH / f"{name}.arrow" for name in job.splits if name != "extra"}
-    if process_rank() == 0:
-        (folder / SCRATCH).mkdir(parents=True, exist_ok=True)
-        if not all(path.exists() for path in Tokeniser.paths(folder, config.tokens)):
-            if job.control_of:
-                Tokeniser.load(job.control_of, config.tokens).save(folder)
-            else:
-                Tokeniser.learn(job.splits["train"], config).save(folder)
-        tokeniser = Tokeniser.load(folder, config.tokens)
-        for name, path in paths.items():
-            if not path.exists():
-                corpus = chain(
-                    job.splits[name], job.splits.get("extra", ()) if name == "train" else ()
-                )
-                write_tokens(path, corpus, tokeniser, config.max_tokens)
+    paths = Tokeniser.paths(folder, config.tokens)
+    if process_rank() == 0 and not all(path.exists() for path in paths):
+        folder.mkdir(parents=True, exist_ok=True)
+        if job.control_of:
+            Tokeniser.load(job.control_of, config.tokens).save(folder)
+        else:
+            Tokeniser.learn(job.splits["train"], config).save(folder)
     wait_for_processes()
-    splits = {name: TokenisedSplit(path) for name, path in paths.items()}
-    for name, split in splits.items():
-        if not len(split):
-            raise TextmiError(
-                f"Every pair of {job.splits[name].name} is over the limit of {config.max_tokens} "
-                f"tokens. Raise max_tokens with {option('settings')}, or split the texts."
-            )
-    return Tokeniser.load(folder, config.tokens), splits
-
-
-def _weights_path(folder: Path, role: str) -> Path:
-    return folder / f"{role}.safetensors"
+    tokeniser = Tokeniser.load(folder, config.tokens)
+    encode = partial(tokeniser.encode_within, config.max_tokens)
+    return tokeniser, tokenise_splits(job, folder, encode, config.max_tokens)

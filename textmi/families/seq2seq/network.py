@@ -24,7 +24,11 @@ class Decoding(Protocol):
 class Seq2Seq(Trainable):
     """q(X) without a source, and q(X|Y) with one."""
 
+    embedding: nn.Parameter
     output_bias: nn.Parameter
+
+    def token_tables(self) -> list[nn.Parameter]:
+        return [self.embedding]
 
     @abstractmethod
     def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
