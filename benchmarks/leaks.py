@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from random import Random
 
 from common import parser_for, read_split, show
 
@@ -21,7 +22,8 @@ def wordings(text: str, extra: str) -> list[str]:
 
 
 CASES: dict[str, Callable[[str, str], Iterable[Pair]]] = {
-    "respelled": lambda y, x: zip(respellings(y), respellings(x), strict=True),
+    # In step with each other, the two sides' spellings would share two real bits.
+    "respelled": lambda y, x: zip(respellings(y), Random(x).sample(respellings(x), 4), strict=True),
     "reworded-sources": lambda y, x: ((other, x) for other in wordings(y, "Hier:")),
     "reworded-targets": lambda y, x: ((y, other) for other in wordings(x, "Here:")),
 }

@@ -44,7 +44,7 @@ def test_training(cli, shared):
 
 def test_fine_tuning_with_labels(cli):
     corpus = write_tsv(
-        "p.tsv", [(source, str(len(source) % 2)) for source, _ in generated_pairs(60)]
+        "p.tsv", [(source, str(target < "k")) for source, target in generated_pairs(60)]
     )
     train = [
         "train",

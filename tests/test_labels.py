@@ -12,7 +12,6 @@ from support import codes, read_jsonl, write, write_tsv
 from tiny_models import saved_model
 
 import textmi
-from textmi.information import entropy
 from textmi.training.temperature import fit_sharpness, sharpened
 
 LABELS, CUES, SHARES, NOISE = (
@@ -35,15 +34,17 @@ def noisy_rows(count, seed=0):
     return rows
 
 
-def true_bits():
-    given = (1 - NOISE) * np.eye(3) + NOISE * np.array(SHARES)
-    return entropy(SHARES) - sum(p * entropy(row) for p, row in zip(SHARES, given, strict=True))
+def true_bits(rows):
+    """The mean of their exact PMI."""
+    chances = (1 - NOISE) * np.eye(3) + NOISE * np.array(SHARES)
+    classes = [[cue in text for cue in CUES].index(True) for text, _ in rows]
+    return np.log2(chances / SHARES)[classes, [LABELS.index(label) for _, label in rows]].mean()
 
 
 @pytest.fixture(scope="module")
 def labelled(tmp_path_factory):
     return textmi.train(
-        noisy_rows(2000),
+        noisy_rows(3000),
         valid=noisy_rows(500, 1),
         test=noisy_rows(4000, 2),
         config="tiny",
@@ -54,11 +55,11 @@ def labelled(tmp_path_factory):
 
 def test_the_estimate_is_near_the_truth(labelled):
     found = labelled.estimate
-    assert found.mi_bits == pytest.approx(true_bits(), abs=0.05)
+    assert found.mi_bits == pytest.approx(true_bits(noisy_rows(4000, 2)), abs=0.05)
     assert found.accuracy == pytest.approx(1 - NOISE + NOISE * np.square(SHARES).sum(), abs=0.02)
-    counts = Counter(label for _, label in noisy_rows(2000))
+    counts = Counter(label for _, label in noisy_rows(3000))
     for label, own in found.by_label.items():
-        assert own.h_x_bits == pytest.approx(-math.log2(counts[label] / 2000))
+        assert own.h_x_bits == pytest.approx(-math.log2(counts[label] / 3000))
     parts = found.by_label.values()
     assert sum(own.pairs * own.mi_bits for own in parts) == pytest.approx(4000 * found.mi_bits)
 
@@ -90,8 +91,7 @@ def test_numbers_and_class_labels(cli):
     run = textmi.train(frame, labels=True, config="tiny", out="run")
     assert run.score(frame).estimate.by_label.keys() == {"0", "1", "2"}
     frame.to_csv("floats.csv", index=False)
-    flags = ("--source-column=text", "--target-column=label", "--json")
-    assert cli("score", "run", "floats.csv", *flags).json["skipped"] == {"empty": 1}
+    assert cli("score", "run", "floats.csv", "--json").json["skipped"] == {"empty": 1}
     table = datasets.Dataset.from_pandas(frame.fillna(-1).astype({"label": int}))
     table = table.cast_column("label", datasets.ClassLabel(names=[*LABELS]))
     named = textmi.train(table, labels=True, config="tiny").score(table).estimate
@@ -108,10 +108,10 @@ def test_folds_with_a_label_that_one_fold_alone_has():
     assert abs(textmi.sanity(run).shuffled.mi_bits) < 0.1
 
 
-@pytest.mark.parametrize("kind", ["bert", "gpt2"])
+@pytest.mark.parametrize("kind", ["bert", "llama"])
 def test_a_pretrained_model_learns_labels(kind):
     rows = [(f"{CUES[n % 2]} {n}", LABELS[n % 2]) for n in range(300)]
-    settings = {"learning_rate": 0.001, "epochs": 4}
+    settings = {"learning_rate": 0.002, "epochs": 4, "batch_pairs": 10}
     run = textmi.train(rows, labels=True, config=saved_model(kind), settings=settings, out="run")
     assert run.estimate.accuracy == 1
     assert run.estimate.h_x_given_y_bits < 0.2

@@ -1,14 +1,19 @@
-import pytest
-from support import ROOT, write
+import shutil
+from pathlib import Path
 
-from textmi import TextmiError
+import pytest
+from support import ROOT, generated_pairs, write, write_tsv
+
+from textmi import TextmiError, recipes
 from textmi.cli.common import parse_settings
 from textmi.families import FAMILIES, find_family
 from textmi.recipes import Recipe
 from textmi.training.schedule import learning_rate
 
 
-@pytest.mark.parametrize("name", [path.stem for path in sorted(ROOT.glob("configs/*.toml"))])
+@pytest.mark.parametrize(
+    "name", sorted({path.stem for path in ROOT.glob("configs/*.toml")} - {"pretrained"})
+)
 def test_only_the_shared_recipe_shares(name):
     config = Recipe(name).config_for(10**6)
     assert (config.recipe, config.shared) == (name, name == "shared")
@@ -17,7 +22,7 @@ def test_only_the_shared_recipe_shares(name):
 def test_default_follows_the_corpus_but_not_against_a_setting():
     small, large = (Recipe("default").config_for(60 * pairs) for pairs in (2000, 200_000))
     assert small.epochs > large.epochs
-    assert small.width < large.width
+    assert small.width < large.width == Recipe("default").config_for(1000, 10**8).width
     assert Recipe("default", {"epochs": 3}).config_for(60 * 2000).epochs == 3
 
 
@@ -46,6 +51,18 @@ def test_a_users_file_extends_default_however_it_was_saved():
     mine = Recipe(write("mine.toml", "\ufeffwidth = 77\r\n"), parse_settings(["tokens=words"]))
     changes = {"recipe": "mine", "width": 77, "tokens": "words"}
     assert mine.config_for(0) == Recipe("default").config_for(0).model_copy(update=changes)
+
+
+def test_a_begun_run_keeps_its_values_when_a_built_in_recipe_improves(cli, signal_at, monkeypatch):
+    monkeypatch.setattr(recipes, "BUILT_IN", shutil.copytree(recipes.BUILT_IN, Path("built-in")))
+    train = ("train", write_tsv("p.tsv", generated_pairs(200)), "--out=run", "--resume", "--json")
+    signal_at(2)
+    assert cli(*train, "--config=tiny", "--set=dropout=0.1").status == 130
+    tiny = Path("built-in/tiny.toml")
+    tiny.write_text(tiny.read_text().replace("width = 32", "width = 16"))
+    assert cli(*train, "--config=tiny").refused("dropout was 0.1")
+    assert cli(*train, "--config=plain", "--set=dropout=0.1").refused("width was 32")
+    assert cli(*train, "--config=tiny", "--set=dropout=0.1").json["resumed_from_step"] == 2
 
 
 def test_the_papers_rate_is_divided_by_four_after_each_epoch_with_no_new_best():

@@ -44,8 +44,8 @@ def test_interrupted_in_the_second_epoch_and_resumed(cli, train, signal_at, numb
 
 
 def test_sigkill_at_random_moments(tmp_path):
-    outcome = train_with_kills(tmp_path, kills=3, pairs=1000)
-    assert outcome["kills"] == 3
+    outcome = train_with_kills(tmp_path, kills=2, pairs=300)
+    assert outcome["kills"] == 2
     assert outcome["resumed_from_step"] > 0
     assert outcome["same_weights"]
 

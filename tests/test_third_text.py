@@ -153,7 +153,7 @@ def test_the_marginal_never_sees_the_source(run):
 def test_a_sum_that_needs_both_texts_is_found():
     truth = SumOfBoth(NO_CARRIERS)
     splits = {"valid": records(truth, 50, 1), "test": records(truth, 200, 2)}
-    settings = {"batch_tokens": 60}
+    settings = {"batch_tokens": 60, "epochs": 4}
     run = textmi.train(
         records(truth, 1000), given_column="given", config="tiny", settings=settings, **splits
     )

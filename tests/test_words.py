@@ -23,7 +23,7 @@ def test_units_follow_spaces_or_else_whole_tokens(tokens, words, bits):
     found = word_bits(
         "".join(tokens), TokenBits(marginal=pmi + 2, conditional=pmi * 0 + 2, ends=ends)
     )
-    assert found == list(zip([*words, ""], [*bits, len(ends)], strict=True))
+    assert [word[:2] for word in found] == list(zip([*words, ""], [*bits, len(ends)], strict=True))
 
 
 @pytest.mark.parametrize("target", ["这些症状已持续多长时间？", "これはテストです", "ฉันกินข้าวแล้ว"])

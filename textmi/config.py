@@ -2,11 +2,18 @@
 
 import json
 from hashlib import blake2b
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 MAX_PAIR_TOKENS = 8192
+
+
+class Choices(NamedTuple):
+    """What a user asked for, as against what a built-in recipe filled in."""
+
+    built_in: str
+    own_keys: list[str]
 
 
 class Config(BaseModel):

@@ -4,14 +4,14 @@ import copy
 import difflib
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from textmi.config import Config
+from textmi.config import Choices, Config
 from textmi.corpus.opening import HUB_PREFIX
 from textmi.errors import TextmiError
 from textmi.families import FIRST_FAMILY, find_family
@@ -20,7 +20,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries the recipes inside the package; a checkout has them beside it.
 BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 MAX_RECIPE_BYTES = 1 << 16
-SIZE_KEY = "under_characters"
+SIZE_KEY, _ = _SIZE_KEYS = ("under_characters", "under_source_characters")
 # A run of format 1 lists every key in its config.toml, but does not say that it extends nothing.
 # These keys, which few people would write together, tell it from a user's own file.
 _MARKS_OF_FORMAT_1 = {"recipe", "split_seed", "batch_pairs", "checkpoint_seconds", "gpu_graphs"}
@@ -31,18 +31,30 @@ class _Layer:
     origin: str
     settings: Mapping[str, Any]
     by_size: tuple[Mapping[str, Any], ...] = ()
+    with_labels: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_built_in(self) -> bool:
+        return Path(self.origin).parent == BUILT_IN
+
+    @property
+    def tables(self) -> list[Mapping[str, Any]]:
+        return [self.settings, self.with_labels, *self.by_size]
 
     def with_only(self, keys: Collection[str]) -> "_Layer":
-        settings, *tiers = (
-            {key: table[key] for key in table if key in keys}
-            for table in (self.settings, *self.by_size)
-        )
-        return _Layer(self.origin, settings, tuple(tiers))
+        kept = {*keys, *_SIZE_KEYS}
+        settings, labels, *tiers = ({k: t[k] for k in t if k in kept} for t in self.tables)
+        return _Layer(self.origin, settings, tuple(tiers), labels)
 
-    def settings_at(self, target_characters: int) -> dict[str, Any]:
-        fitting = [tier for tier in self.by_size if target_characters < tier[SIZE_KEY]]
+    def settings_at(self, characters: tuple[int, int], labels: bool) -> dict[str, Any]:
+        fitting = [
+            tier
+            for tier in self.by_size
+            if all(n < tier.get(key, n + 1) for key, n in zip(_SIZE_KEYS, characters, strict=True))
+        ]
         tier = min(fitting, key=lambda tier: tier[SIZE_KEY], default={})
-        return {**self.settings, **{key: tier[key] for key in tier if key != SIZE_KEY}}
+        sized = {key: tier[key] for key in tier if key not in _SIZE_KEYS}
+        return {**self.settings, **sized, **(self.with_labels if labels else {})}
 
 
 class Recipe:
@@ -57,24 +69,35 @@ class Recipe:
         self._layers.append(_Layer("the settings given", plain))
         for size in {0, *(tier[SIZE_KEY] for layer in self._layers for tier in layer.by_size)}:
             self.config_for(size)
+        self.config_for(0, labels=True)
+        built_in = [Path(layer.origin).stem for layer in self._layers if layer.is_built_in]
+        own = (table for layer in self._layers if not layer.is_built_in for table in layer.tables)
+        self.choices = Choices(built_in[-1] if built_in else "", sorted(set().union(*own)))
 
-    def as_built_in_with(self, keys: Collection[str]) -> "Recipe":
-        """As it was when the built-in recipes set no other keys than these."""
+    def as_begun(self, stored: Config, then: Choices | None) -> "Recipe":
+        """With a begun run's values for what a built-in recipe chose, which may have improved.
+
+        Format 1 did not record the user's choices, so there only its recipe's name must agree.
+        """
+        if then is None and stored.recipe == self.config_for(0).recipe:
+            then = self.choices
+        if then is None or not then.built_in or then.built_in != self.choices.built_in:
+            return self
         earlier = copy.copy(self)
         earlier._layers = [
-            layer.with_only({"family", SIZE_KEY, *keys})
-            if Path(layer.origin).parent == BUILT_IN
-            else layer
-            for layer in self._layers
+            _Layer("the run's config", stored.model_dump(exclude={*then.own_keys} - {"family"})),
+            *(each.with_only(then.own_keys) if each.is_built_in else each for each in self._layers),
         ]
         return earlier
 
-    def config_for(self, target_characters: int) -> Config:
-        """The config for a corpus whose training targets hold this many characters."""
+    def config_for(
+        self, target_characters: int, source_characters: int = 0, *, labels: bool = False
+    ) -> Config:
+        """The config for a corpus whose training pairs hold this many characters."""
         merged: dict[str, Any] = {"family": FIRST_FAMILY}
         origins: dict[str, str] = {}
         for layer in self._layers:
-            settings = layer.settings_at(target_characters)
+            settings = layer.settings_at((target_characters, source_characters), labels)
             if settings.get("family", merged["family"]) != merged["family"]:
                 # One family's values are no use to another.
                 merged = {key: merged[key] for key in merged if key in Config.model_fields}
@@ -121,13 +144,18 @@ def _read_layers(path: Path, extended_by: tuple[Path, ...]) -> list[_Layer]:
     parent = settings.pop("extends", "" if is_whole else "default")
     tiers = settings.pop("by_size", [])
     if not isinstance(tiers, list) or not all(
-        isinstance(tier, dict) and isinstance(tier.get(SIZE_KEY), int) for tier in tiers
+        isinstance(tier, dict)
+        and SIZE_KEY in tier
+        and all(isinstance(tier.get(key, 0), int) for key in _SIZE_KEYS)
+        for tier in tiers
     ):
         raise TextmiError(f"{path}: each [[by_size]] table needs a whole number `{SIZE_KEY}`.")
+    if not isinstance(with_labels := settings.pop("with_labels", {}), dict):
+        raise TextmiError(f"{path}: with_labels must be a table, under [with_labels].")
     below = []
     if parent:
         below = _layers_of(str(parent), path.parent, (*extended_by, path.resolve()))
-    return [*below, _Layer(str(path), {"recipe": path.stem, **settings}, tuple(tiers))]
+    return [*below, _Layer(str(path), {"recipe": path.stem, **settings}, tuple(tiers), with_labels)]
 
 
 def _explain(failure: ValidationError, origins: Mapping[str, str], keys: list[str]) -> str:

@@ -41,7 +41,7 @@ class AlignedFiles(Corpus):
                 yield self.bad_row(number, problem, where, f"{source.text}\t{target.text}")
             else:
                 fields = {"source": source.text, "target": target.text}
-                yield make_row(source.text, target.text, number, fields)
+                yield make_row(source.text, self.options.target_text(target.text), number, fields)
 
     def can_copy_to(self, formats: Sequence[str]) -> bool:
         return len(formats) == 2 and not {*formats} & {"csv", "json", "jsonl", "parquet", "xlsx"}

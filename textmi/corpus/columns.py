@@ -10,7 +10,7 @@ from textmi.notice import Notice
 
 MAX_NESTING = 32
 MAX_LABEL_VALUES = 10
-INSTRUCTION = "instruction"
+INSTRUCTION, LABEL = "instruction", "label"
 _LABEL = re.compile(r"\S{1,40}( \S{1,20}){0,2}")
 _NOT_TEXT_NAMES = {"id", "idx", "index", "group", "url", "label", "score"}
 
@@ -55,6 +55,8 @@ def choose_columns(
     given = pick_column(where, names, options.given_column, "given_column")
     usual_sources, usual_target = _usual_columns(names)
     usual_sources = [name for name in usual_sources if name != given]
+    if options.labels:
+        usual_target = usual_target or find_name(LABEL, names)
     if not sources:
         sources = [] if target in usual_sources[:1] else [n for n in usual_sources if n != target]
     if not target and usual_target not in sources:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from textmi.corpus.columns import (
     INSTRUCTION,
+    LABEL,
     choose_columns,
     find_name,
     joined,
@@ -118,7 +119,8 @@ class Grid(Corpus):
         source = texts[sources[0]]
         if len(sources) > 1:
             source = joined(texts.get(name, "") for name in sources)
-        return make_row(source, texts[target], row.line, fields, texts[group] if group else None)
+        text = self.options.target_text(texts[target])
+        return make_row(source, text, row.line, fields, texts[group] if group else None)
 
     def _names_columns(self, row: Cells) -> bool:
         options = self.options
@@ -131,7 +133,12 @@ class Grid(Corpus):
         named = [flag for flag in flags if flag and not flag.isdecimal()]
         return any(
             wanted and len(row.texts) > 1 and all(find_name(name, row.texts) for name in wanted)
-            for wanted in (named, ["source", "target"], [INSTRUCTION, "output"])
+            for wanted in (
+                named,
+                ["source", "target"],
+                [INSTRUCTION, "output"],
+                [LABEL] * options.labels,
+            )
         )
 
     def _find_header(self, preview: Sequence[Cells]) -> Cells | None:

@@ -1,12 +1,10 @@
 """What the corpora of named records share: choosing their columns, and taking their texts."""
 
 import json
-import re
 import reprlib
 import sys
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,8 +81,6 @@ class RecordCorpus(Corpus):
             group = pick_column(self.name, names, options.group, "group")
             return Columns((chats[0],), chats[0], group or find_name("group", names), False)
         texts = [name for name in names if any(_is_text(flat.get(name)) for flat in preview)]
-        if options.labels and not (options.target_column or find_name("target", names)):
-            options = replace(options, target_column=find_name("label", names))
         columns = choose_columns(self.name, names, self.text_columns(texts), options)
         if columns.assumed:
             message = (
@@ -123,8 +119,7 @@ class RecordCorpus(Corpus):
         return make_row(source, target, record.line, record.value, group, record.json_line)
 
     def _label(self, flat: Mapping[str, Any], name: str) -> str:
-        # pandas turns whole numbers into floats as soon as one is missing.
-        return re.sub(r"^(-?\d+)\.0$", r"\1", cell_text(flat, name))
+        return self.options.target_text(cell_text(flat, name))
 
     def _text(self, flat: Mapping[str, Any], name: str) -> str:
         value = flat.get(name)

@@ -65,6 +65,10 @@ class ReadOptions:
         """Whether near-copies, and pairs that share a text, form groups."""
         return self.group != NO_GROUPS
 
+    def target_text(self, cell: str) -> str:
+        """pandas turns whole labels into floats as soon as one is missing."""
+        return regex.sub(r"^\s*(-?\d+)\.0\s*$", r"\1", cell) if self.labels else cell
+
     @property
     def source_columns(self) -> list[str]:
         return _as_list(self.source_column)

@@ -31,6 +31,8 @@ class Survey:
     text_keys: Mapping[str, Keys] = field(default_factory=dict)
     """For `source`, `target` and any `given`: equal for texts that differ only in their form."""
     options: ReadOptions = field(default_factory=ReadOptions)
+    read_characters: int = 0
+    """In all the usable sources and given texts of a whole corpus."""
 
     def __len__(self) -> int:
         return len(self.skip_codes)
@@ -117,6 +119,7 @@ def survey(corpus: Corpus) -> Survey:
 def _read_survey(corpus: Corpus) -> Survey:
     pairs, groups, characters, skips = array("Q"), array("Q"), array("I"), array("B")
     sources, targets, givens = array("Q"), array("Q"), array("Q")
+    read_characters = 0
     for row in progress_bar("checking", "rows", corpus):
         pairs.append(example_hash(row.example))
         sources.append(text_key(row.source))
@@ -128,6 +131,7 @@ def _read_survey(corpus: Corpus) -> Survey:
             groups.extend(pairs[len(groups) : -1])  # the rows so far that had no group
             groups.append(text_hash(row.group))
         characters.append(len(row.target))
+        read_characters += 0 if row.skipped else len(row.source) + len(row.given or "")
         skips.append(skip_code(row.skipped))
     if 0 not in skips:
         reasons = ", ".join(count_skips(np.asarray(skips))) or "no rows"
@@ -140,4 +144,4 @@ def _read_survey(corpus: Corpus) -> Survey:
     if givens:
         keys["given"] = np.asarray(givens + targets[len(givens) :])
     sizes, codes = np.asarray(characters), np.asarray(skips)
-    return Survey(pair_hashes, group_hashes, sizes, codes, keys, corpus.options)
+    return Survey(pair_hashes, group_hashes, sizes, codes, keys, corpus.options, read_characters)

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 import torch
 from pydantic import PositiveInt, TypeAdapter
 
-from textmi.config import Config
+from textmi.config import Choices, Config
 from textmi.corpus.rows import Corpus, ReadOptions
 from textmi.corpus.survey import survey
 from textmi.notice import Notice
@@ -45,6 +45,7 @@ class Job(Generic[ItsConfig]):
     folds: int | None = None
     """With folds, `test` is the whole corpus, and a family is given one fold's job at a time."""
     notices: tuple[Notice, ...] = ()
+    choices: Choices | None = None
 
     @property
     def fingerprints(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Literal, Self
 import tomli_w
 from pydantic import BaseModel, Field, model_validator
 
-from textmi.config import Config
+from textmi.config import Choices, Config
 from textmi.corpus.rows import NO_GROUPS
 from textmi.errors import TextmiError
 from textmi.families import FIRST_FAMILY, find_family
@@ -53,6 +53,7 @@ class Manifest(BaseModel):
     data: dict[Split, str]
     """Each split's fingerprint."""
     settings_hash: str
+    choices: Choices | None = None
     folds: int | None = Field(None, ge=2)
     given: str | None = None
     """The name of Z, without which the run cannot score."""
@@ -108,12 +109,6 @@ def read_config(folder: Path) -> Config:
         stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         stored.pop("extends", None)
         return find_family(stored.get("family", FIRST_FAMILY)).config_type(**stored)
-
-
-def stored_keys(folder: Path) -> set[str]:
-    """The config keys that existed when the run was begun."""
-    with reading(folder / CONFIG) as path:
-        return {*tomllib.loads(path.read_text(encoding="utf-8-sig"))}
 
 
 def checksums(folder: Path, paths: Iterable[Path]) -> dict[str, str]:

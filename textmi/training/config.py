@@ -22,6 +22,7 @@ class TrainingConfig(Config):
     schedule: Literal["plateau", "trapezoid"] = "trapezoid"
     weight_decay: float = Field(0.0, ge=0)
     clip_norm: float = Field(1.0, gt=0)
+    precision: Literal["fp32", "bf16"] = "fp32"
     gpu_tuned: bool = False
     gpu_graphs: bool = False
 

@@ -50,7 +50,9 @@ class Gradients:
         return torch.stack([self._add(part) for part in parts]).sum(0)
 
     def _add(self, inputs: StepInputs) -> Tensor:
-        losses = self._objective(inputs)
+        halved = self._config.precision == "bf16"
+        with torch.autocast(inputs.shares.device.type, torch.bfloat16, halved, cache_enabled=False):
+            losses = self._objective(inputs)
         losses.mean().backward()
         return losses.detach()
 

@@ -103,11 +103,22 @@ class Linear(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(inputs, weight)
+        ctx.save_for_backward(inputs if ctx.needs_input_grad[1] else None, weight)
         return product(inputs, weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, d_outputs: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+    def backward(ctx: Any, d_outputs: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
         inputs, weight = ctx.saved_tensors
+        d_weight = None if inputs is None else weight_gradient(d_outputs, inputs)
         d_bias = d_outputs.sum(0) if ctx.needs_input_grad[2] else None
-        return product(d_outputs, weight.t()), weight_gradient(d_outputs, inputs), d_bias
+        return product(d_outputs, weight.t()), d_weight, d_bias
+
+
+class FasterLinear(torch.nn.Linear):
+    """A class to give to the layers of a network that was made elsewhere."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if torch.is_autocast_enabled("cpu") or not (IS_AMD and inputs.is_cpu):
+            return super().forward(inputs)
+        outputs = Linear.apply(inputs.reshape(-1, self.in_features), self.weight, self.bias)
+        return outputs.view(*inputs.shape[:-1], self.out_features)

@@ -105,6 +105,7 @@ def store_job(folder: Path, job: Job[Any]) -> None:
     Manifest(
         data=job.fingerprints,
         settings_hash=job.config.settings_hash(),
+        choices=job.choices,
         folds=job.folds,
         given=facts.given,
         question=Question.model_validate(facts.options, from_attributes=True),

@@ -23,7 +23,7 @@ from textmi.families.seam import CHECKPOINT, Job
 from textmi.notice import Notice
 from textmi.recipes import Recipe
 from textmi.runs import destination, layout, staging
-from textmi.runs.manifest import read_manifest, stored_keys
+from textmi.runs.manifest import read_config, read_manifest
 from textmi.runs.result import Seeds, read_result
 from textmi.workflows.fitting import check_same_job, fit
 
@@ -50,8 +50,9 @@ def plan_job(
     """
     folders = (staging.partial_folder(resumed), resumed) if resumed else ()
     if begun := next((folder for folder in folders if (folder / layout.MANIFEST).exists()), None):
-        recipe = recipe.as_built_in_with(stored_keys(begun))
-        if read_manifest(begun).format_version == 1:
+        manifest = read_manifest(begun)
+        recipe = recipe.as_begun(read_config(begun), manifest.choices)
+        if manifest.format_version == 1:
             given = {name: with_options(corpus, group=NO_GROUPS) for name, corpus in given.items()}
     if len({survey(corpus).given is None for corpus in given.values()}) > 1:
         raise TextmiError("Only some of the splits have a third text. Give all in the same form.")
@@ -62,13 +63,13 @@ def plan_job(
         splits = complete_splits(given, recipe.config_for(0))
         if "test" not in given and survey(splits["test"]).usable.sum() < FEW_TEST_PAIRS:
             notices.append(_TRY_FOLDS)
-    characters = _distinct_characters(splits["test" if folds else "train"])
+    train = splits["test" if folds else "train"]
+    characters, source_characters = _distinct_characters(train)
     if extra is not None:
         splits["extra"] = extra_targets(extra, splits)
-        characters += _distinct_characters(splits["extra"])
-    return Job(
-        splits, recipe.config_for(characters).pinned(), device, folds=folds, notices=tuple(notices)
-    )
+        characters += _distinct_characters(splits["extra"])[0]
+    config = recipe.config_for(characters, source_characters, labels=train.options.labels).pinned()
+    return Job(splits, config, device, folds=folds, notices=(*notices,), choices=recipe.choices)
 
 
 def _about_labels(corpus: Corpus) -> Iterator[Notice]:
@@ -84,13 +85,12 @@ def _about_labels(corpus: Corpus) -> Iterator[Notice]:
         )
 
 
-def _distinct_characters(corpus: Corpus) -> int:
-    """Of its targets. Copies teach a model nothing new, so they do not add to its size."""
+def _distinct_characters(corpus: Corpus) -> tuple[int, int]:
+    """Of its targets, and of what is read. Copies teach nothing new, so they add no size."""
     facts = survey(corpus)
-    characters = int(facts.target_characters[facts.usable].sum(dtype=np.int64))
-    return round(
-        characters * (len(np.unique(facts.pair_hashes[facts.usable])) / facts.usable.sum())
-    )
+    targets = int(facts.target_characters[facts.usable].sum(dtype=np.int64))
+    share = len(np.unique(facts.pair_hashes[facts.usable])) / facts.usable.sum()
+    return round(targets * share), round(facts.read_characters * share)
 
 
 def train(

@@ -95,7 +95,7 @@ class Adapter(Trainable):
         with torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")):
             torch.manual_seed(int(seeds[0, 0]))
             nats = self.reader.nats(items)
-        return nats @ _token_shares(inputs, items)
+        return (nats * _token_shares(inputs, items)).sum()
 
 
 def _token_shares(inputs: StepInputs, items: Sequence[Item]) -> Tensor:
@@ -114,4 +114,4 @@ class Frequencies(Trainable):
         return ()
 
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
-        return -self.log_shares.log_softmax(0)[inputs.batch.target[0]] @ inputs.shares[0]
+        return -(self.log_shares.log_softmax(0)[inputs.batch.target[0]] * inputs.shares[0]).sum()

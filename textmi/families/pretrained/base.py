@@ -12,6 +12,7 @@ import torch
 
 from textmi.config import MAX_PAIR_TOKENS
 from textmi.errors import TextmiError, option
+from textmi.training.products import FasterLinear
 
 Kind = Literal["causal", "encoder-decoder", "classifier"]
 LOCAL = "files-"
@@ -83,6 +84,9 @@ class Base:
             )
         if kind == "causal" and not tokeniser.is_fast:
             raise TextmiError(f"hf:{name}'s tokeniser gives no offsets. Choose another model.")
+        for layer in network.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.__class__ = FasterLinear
         base = cls(name, revision, kind, network.to(device).eval(), tokeniser, head)
         if kind == "causal":
             base._check_is_causal()
