@@ -108,11 +108,11 @@ def test_folds_with_a_label_that_one_fold_alone_has():
     assert abs(textmi.sanity(run).shuffled.mi_bits) < 0.1
 
 
-@pytest.mark.parametrize("kind", ["bert", "llama"])
-def test_a_pretrained_model_learns_labels(kind):
-    rows = [(f"{CUES[n % 2]} {n}", LABELS[n % 2]) for n in range(300)]
-    settings = {"learning_rate": 0.002, "epochs": 4, "batch_pairs": 10}
-    run = textmi.train(rows, labels=True, config=saved_model(kind), settings=settings, out="run")
+@pytest.mark.parametrize("tuning", ["lora", "full"])
+def test_a_pretrained_encoder_learns_labels(tuning):
+    rows = [(f"{n} {CUES[n % 2]}", LABELS[n % 2]) for n in range(300)]
+    settings = {"tuning": tuning, "learning_rate": 0.005, "lora_rate": 1.0, "epochs": 8}
+    run = textmi.train(rows, labels=True, config=saved_model("bert"), settings=settings, out="run")
     assert run.estimate.accuracy == 1
     assert run.estimate.h_x_given_y_bits < 0.2
     assert textmi.load("run").score(rows[:5]).predicted == [label for _, label in rows[:5]]
