@@ -3,13 +3,14 @@
 import csv
 import gzip
 from pathlib import Path
+from typing import Any
 
 from common import existing, of_this_code, parser_for, show
 from scipy.stats import pearsonr, spearmanr
 
 import textmi
 
-COLUMNS = {"source_column": "sentence1", "target_column": "label"}
+COLUMNS: dict[str, Any] = {"source_column": "sentence1", "target_column": "label"}
 
 if __name__ == "__main__":
     parser = parser_for(__doc__)

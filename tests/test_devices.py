@@ -1,18 +1,26 @@
 """What goes wrong on other hardware, with each failure simulated."""
 
 import gc
+import json
+import os
 import signal
+import subprocess
+import sys
 import weakref
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import generated_pairs, random_network, write_tsv
+from support import ROOT, codes, generated_pairs, random_batch, random_network, write, write_tsv
+from tiny_models import saved_model
 
-from textmi.training import products, state
+import textmi
+from textmi.families.lstm import fused, tuned
+from textmi.training import learner, products, soap, state
 from textmi.training.graphs import SharedBuffers
 from textmi.training.learner import Learner
+from textmi.training.network import StepInputs, with_pairs
 
 
 @pytest.fixture
@@ -101,3 +109,95 @@ def test_a_busy_gpu_is_called_busy(cli, monkeypatch):
 
     monkeypatch.setattr(torch, "zeros", busy)
     assert cli("train", write_tsv("p.tsv", generated_pairs(9)), "--device=cuda").refused("busy")
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """The CPU takes the tuned path: torch's own LSTM, and bf16."""
+    monkeypatch.setattr(learner, "is_accelerator", lambda _: True)
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        yield
+
+
+def path_of(run):
+    return json.loads(Path(run, "run.json").read_text())["provenance"]["path"]
+
+
+@pytest.mark.parametrize("recipe", ["tiny", "transformer", "pretrained"])
+def test_the_tuned_path_is_taken_unasked_once_it_has_checked_itself(as_on_a_gpu, recipe):
+    config = saved_model("llama") if recipe == "pretrained" else recipe
+    run = textmi.train(generated_pairs(40), config=config, epochs=1, out="run")
+    assert path_of("run") == "tuned"
+    assert "slower_path" not in codes(run.estimate)
+
+
+def crashes(*_):
+    raise RuntimeError("cuDNN error")
+
+
+def loses_a_gradient(layer, inputs, lengths, dtype):
+    return fused.fused_layer(layer, inputs.detach(), lengths, dtype)
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(crashes, "cuDNN"), (loses_a_gradient, "gradient")])
+def test_a_faulty_tuned_path_gives_way_to_the_plain_one(
+    cli, train, as_on_a_gpu, monkeypatch, fault, cause
+):
+    expected = cli(*train, "plain", "--set=gpu_tuned=false").json
+    monkeypatch.setattr(tuned, "fused_layer", fault)
+    result = cli(*train, "run")
+    assert (path_of("run"), result.json["mi_bits"]) == ("plain", expected["mi_bits"])
+    assert "slower_path" in result.codes and cause in result.err
+
+
+def test_pairs_that_pad_a_batch_change_no_gradient():
+    network, batch = random_network(dropout=0.3), random_batch()
+    inputs = StepInputs(batch, network.draw_noise(batch, None), batch.scored.double())
+    padded = with_pairs(inputs, 4)
+    assert padded.shares.shape[1] == 8
+    torch.testing.assert_close(
+        *(
+            torch.autograd.grad(network.training_loss(step, True), network.embedding)
+            for step in (inputs, padded)
+        )
+    )
+
+
+def test_soap_over_stacked_matrices_is_soap(monkeypatch):
+    results = []
+    for stacked in (False, True):
+        monkeypatch.setattr(soap, "is_accelerator", lambda _, stacked=stacked: stacked)
+        torch.manual_seed(0)
+        weights = [torch.randn(rows, 3).double().requires_grad_() for rows in (5, 5, 4)]
+        optimiser = soap.Soap([{"params": weights, "rotate": True}], 0.01, (0.9, 0.99))
+        for _ in range(25):
+            for weight in weights:
+                weight.grad = torch.randn_like(weight)
+            optimiser.step()
+        results.append(weights)
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.parametrize("recipe", ["default", "transformer", "pretrained"])
+def test_on_cuda_the_fastest_path_passes_its_check_and_scores_as_the_cpu_does(recipe):
+    config, pairs = saved_model("llama") if recipe == "pretrained" else recipe, generated_pairs(300)
+    run = textmi.train(pairs, config=config, epochs=2, out="run", device="cuda")
+    assert path_of("run") == ("tuned" if recipe == "pretrained" else "graphs")
+    expected = textmi.load("run", device="cpu").score(pairs).pmi_bits
+    assert run.score(pairs).pmi_bits == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Slurm scripts need bash")
+@pytest.mark.parametrize("signalled", [False, True])
+def test_the_slurm_script_requeues_after_a_signal_and_not_after_a_failure(signalled):
+    page = (ROOT / "docs" / "long-runs.md").read_text(encoding="utf-8")
+    script = page[page.index("#!/bin/bash") :].partition("```")[0]
+    # Like the real one, it ends with 1 both when it is stopped and when it fails.
+    stopped = "trap 'sleep 0.2; touch saved; exit 1' TERM; kill $PPID; while :; do sleep 0.1; done"
+    commands = {"torchrun": stopped if signalled else "exit 1", "scontrol": "ls saved > requeued"}
+    for name, body in commands.items():
+        write(name, f"#!/bin/bash\n{body}\n").chmod(0o755)
+    path = f"{Path.cwd()}:{os.environ['PATH']}"
+    subprocess.run(["bash", write("job.sh", script)], env={"PATH": path}, timeout=30)
+    assert [found.read_text() for found in Path().glob("requeued")] == ["saved\n"] * signalled

@@ -12,7 +12,7 @@ from textmi.training.schedule import learning_rate
 
 
 @pytest.mark.parametrize(
-    "name", sorted({path.stem for path in ROOT.glob("configs/*.toml")} - {"pretrained"})
+    "name", sorted({path.stem for path in ROOT.glob("configs/*.toml")} - {"best", "pretrained"})
 )
 def test_only_the_shared_recipe_shares(name):
     config = Recipe(name).config_for(10**6)

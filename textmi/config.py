@@ -46,7 +46,10 @@ class Config(BaseModel):
         """The settings that the weights depend on."""
         return self.model_dump(exclude={"recipe", *self.HOW_IT_RUNS})
 
-    def settings_hash(self) -> str:
+    def hashed_settings(self) -> dict[str, object]:
         """Keys at their defaults are left out, so that a new key changes no stored run's hash."""
-        chosen = self.model_dump(exclude={*self.NOT_HASHED}, exclude_defaults=True)
-        return blake2b(json.dumps(chosen, sort_keys=True).encode(), digest_size=3).hexdigest()
+        return self.model_dump(exclude={*self.NOT_HASHED}, exclude_defaults=True)
+
+    def settings_hash(self) -> str:
+        chosen = json.dumps(self.hashed_settings(), sort_keys=True)
+        return blake2b(chosen.encode(), digest_size=3).hexdigest()

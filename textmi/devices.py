@@ -42,6 +42,16 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
+def is_accelerator(device: torch.device) -> bool:
+    return device.type != "cpu"
+
+
+def has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type != "mps"
+
+
 @contextmanager
 def matmul_precision(level: str) -> Iterator[None]:
     """By torch's older setting, which also sets its newer ones, so that they never disagree."""

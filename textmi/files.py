@@ -16,9 +16,16 @@ _RUN_NAMES: tuple[str, ...] = (
     "history.json",
     "sanity.json",
 )
-_RUN_NAMES += ("seen.safetensors", "checkpoint.safetensors", "controls", "repeats", "folds")
+_RUN_NAMES += (
+    "seen.safetensors",
+    "checkpoint.safetensors",
+    "controls",
+    "repeats",
+    "folds",
+    "members",
+)
 _RUN_PATTERNS: tuple[str, ...] = ("source-tokens.*", "target-tokens.*", "splits/*.arrow")
-_RUN_PATTERNS += ("controls/**/*", "repeats/**/*", "folds/**/*")
+_RUN_PATTERNS += ("controls/**/*", "repeats/**/*", "folds/**/*", "members/**/*")
 
 
 @contextmanager

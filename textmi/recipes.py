@@ -3,7 +3,7 @@
 import copy
 import difflib
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -74,6 +74,12 @@ class Recipe:
         own = (table for layer in self._layers if not layer.is_built_in for table in layer.tables)
         self.choices = Choices(built_in[-1] if built_in else "", sorted(set().union(*own)))
 
+    @classmethod
+    def _of(cls, layers: list[_Layer]) -> "Recipe":
+        recipe = cls.__new__(cls)
+        recipe._layers = layers
+        return recipe
+
     def as_begun(self, stored: Config, then: Choices | None) -> "Recipe":
         """With a begun run's values for what a built-in recipe chose, which may have improved.
 
@@ -104,10 +110,39 @@ class Recipe:
             merged |= settings
             origins |= dict.fromkeys(settings, layer.origin)
         kind = find_family(merged["family"]).config_type
+        if "members" in kind.model_fields and "members" in merged:
+            # Keys that a mixture does not have are for each of its members.
+            common = {key: merged.pop(key) for key in merged.keys() - kind.model_fields.keys()}
+            common |= {key: merged[key] for key in Config.HOW_IT_RUNS & merged.keys()}
+            merged["members"] = [
+                member.config_for(target_characters, source_characters, labels=labels).model_dump(
+                    exclude={"seed"}
+                )
+                for member in _members(merged["members"], common, origins["members"])
+            ]
         try:
             return kind(**merged)
         except ValidationError as failure:
             raise TextmiError(_explain(failure, origins, list(kind.model_fields))) from None
+
+
+def _members(tables: object, common: Mapping[str, Any], origin: str) -> Iterator[Recipe]:
+    """Each extends a built-in recipe, or nothing if it names its family, as a run's own do."""
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise TextmiError(f"In {origin}, give each of the members as a [[members]] table.")
+    for table in tables:
+        own = {**table, **common}
+        parent = str(own.pop("extends", "" if "family" in own else "default"))
+        if parent and not (parent.startswith(HUB_PREFIX) or parent in _built_in()):
+            raise TextmiError(f"In {origin}, a member extends {parent!r}, which is not built in.")
+        layers = _layers_of(parent, Path(), ()) if parent else []
+        if any("members" in settings for settings in (own, *(each.settings for each in layers))):
+            raise TextmiError(f"In {origin}, a member is itself a mixture. List its members.")
+        yield Recipe._of([*layers, _Layer(origin, own)])
+
+
+def _built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
 
 
 def _layers_of(name: str, beside: Path, extended_by: tuple[Path, ...]) -> list[_Layer]:
@@ -118,7 +153,7 @@ def _layers_of(name: str, beside: Path, extended_by: tuple[Path, ...]) -> list[_
 
 
 def _find(name: str, beside: Path) -> Path:
-    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+    built_in = _built_in()
     if name in built_in:
         return built_in[name]
     if (beside / name).is_file():

@@ -95,3 +95,16 @@ class Partitioned(Protocol):
     def parts(self, pair_hashes: NDArray[np.uint64]) -> list[tuple[Scorer, NDArray[np.bool_]]]:
         """Each part, with the rows that are its own."""
         ...
+
+
+@runtime_checkable
+class Mixing(Protocol):
+    """A scorer that mixes several others."""
+
+    @property
+    def members(self) -> Sequence[Scorer]: ...
+
+    @property
+    def shares(self) -> Mapping[str, Sequence[float]]:
+        """By role, then by member."""
+        ...

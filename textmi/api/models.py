@@ -17,7 +17,7 @@ from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.families import open_pretrained, seam
 from textmi.files import write_bytes
-from textmi.runs.result import Seeds, Trained, read_result
+from textmi.runs.result import Member, Seeds, Trained, read_result
 from textmi.runs.stored import StoredRun
 from textmi.seam import History
 from textmi.workflows.report import Report, gather_report
@@ -181,6 +181,10 @@ class Run(Model):
     @property
     def folds(self) -> int | None:
         return self._result.folds
+
+    @property
+    def members(self) -> list[Member] | None:
+        return self._result.members
 
     @property
     def resumed_from_step(self) -> int:

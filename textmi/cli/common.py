@@ -42,8 +42,8 @@ def add_recipe(parser: ArgumentParser, default: str = "default") -> None:
         "--config",
         default=default,
         metavar="NAME|FILE|hf:NAME",
-        help="a recipe (default, plain, transformer, shared, large, paper, paper-articles, tiny), "
-        "a TOML file, or a pretrained model to fine-tune (default: %(default)s)",
+        help="a recipe (default, best, plain, transformer, shared, large, paper, paper-articles, "
+        "tiny), a TOML file, or a pretrained model to fine-tune (default: %(default)s)",
     )
     add(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="any config key; repeatable"

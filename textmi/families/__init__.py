@@ -11,6 +11,7 @@ from textmi.families.seam import ExampleSource, Family, Model
 
 FAMILIES = {
     "lstm": "textmi.families.lstm.family:LSTM",
+    "mixture": "textmi.families.mixture:MIXTURE",
     "pretrained": "textmi.families.pretrained.tuning:TUNING",
     "transformer": "textmi.families.transformer.network:TRANSFORMER",
 }

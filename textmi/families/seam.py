@@ -17,6 +17,8 @@ from textmi.seam import History, Scorer
 ItsConfig = TypeVar("ItsConfig", bound=Config)
 CHECKPOINT, SCRATCH = "checkpoint.safetensors", "scratch"
 """A file and a folder for a family's unfinished work. Both are deleted when the run is whole."""
+MEMBERS = "members"
+"""Holds a folder for each model of a run that has several. Each may have both of those."""
 LABELS = "labels.json"
 MAX_EXAMPLES = 1000
 
@@ -73,6 +75,8 @@ class Fitted:
     notices: Sequence[Notice] = ()
     description: str = ""
     """The models in a few words, for a report's methods paragraph."""
+    path: str = ""
+    """How the gradients were computed, where a family has several ways."""
 
 
 class Family(Protocol[ItsConfig]):

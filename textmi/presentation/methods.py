@@ -19,11 +19,12 @@ def methods(estimate: Estimate, model_name: str, training: Provenance | None) ->
         sentences.append(f"Z is each row's {estimate.given!r}.")
     if training:
         versions = ", ".join(f"{name} {version}" for name, version in training.versions.items())
+        path = f", on the {training.path} path" * (training.path not in ("", "plain"))
         sentences += [
             f"Each role was {training.description or 'a model of the family in its config'}, "
             f"{_data(training)}.",
             f"Training ran on {training.device} in {training.processes} process(es) of "
-            f"{training.threads} thread(s), with {versions}.",
+            f"{training.threads} thread(s), with {versions}{path}.",
         ]
         sentences += [f"The command was: {training.command}."] * bool(training.command)
     else:

@@ -118,7 +118,18 @@ def _trained(result: Trained) -> list[Block]:
         gap = f"the gap of {result.direction_gap_bits:.2f} is model error"
         lines.append(("Sides swapped", f"{result.reverse.mi_bits:.2f} bits; {gap}"))
     lines.append(("Run", str(result.run)))
-    return [estimate_lines(result.estimate, lines), *label_grids(result.estimate)]
+    parts = label_grids(result.estimate)
+    if result.members:
+        rows = [
+            [
+                f"{place}: {printable(own.recipe)}",
+                *(f"{bits:.2f}" for bits in (own.h_x_bits, own.h_x_given_y_bits, own.mi_bits)),
+                f"{own.marginal_share:.0%}, {own.conditional_share:.0%}",
+            ]
+            for place, own in enumerate(result.members, 1)
+        ]
+        parts.append(Grid(["Member", *entropy_names(result.estimate.given), "MI", "Shares"], rows))
+    return [estimate_lines(result.estimate, lines), *parts]
 
 
 @blocks_of.register

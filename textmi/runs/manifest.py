@@ -34,6 +34,7 @@ class Provenance(BaseModel):
     pairs: dict[Split, int]
     versions: dict[str, str]
     device: str
+    path: str = ""
     processes: int
     threads: int
 

@@ -19,6 +19,18 @@ class Seeds:
     sd_bits: float
 
 
+@dataclass(frozen=True)
+class Member:
+    """One model of a mixture, alone on the test split."""
+
+    recipe: str
+    h_x_bits: float
+    h_x_given_y_bits: float
+    mi_bits: float
+    marginal_share: float
+    conditional_share: float
+
+
 @dataclass(frozen=True, repr=False)
 class Trained(Shown):
     estimate: Estimate
@@ -27,6 +39,7 @@ class Trained(Shown):
     seeds: Seeds | None = None
     reverse: Estimate | None = None
     folds: int | None = None
+    members: list[Member] | None = None
     run: str | None = None
     """The folder, as the user named it. It is not stored, so that a run can be moved."""
 
@@ -39,12 +52,13 @@ class Trained(Shown):
         return self.estimate.warnings
 
     def to_dict(self) -> dict[str, Any]:
-        optional = {
+        optional: dict[str, Any] = {
             "resumed_from_step": self.resumed_from_step,
             "seeds": self.seeds and asdict(self.seeds),
             "reverse": self.reverse and self.reverse.to_dict(),
             "direction_gap_bits": self.direction_gap_bits,
             "folds": self.folds,
+            "members": [*map(asdict, self.members)] if self.members else None,
             "run": self.run,
         }
         return self.estimate.to_dict() | {k: v for k, v in optional.items() if v is not None}
@@ -59,6 +73,7 @@ class _BesideTheEstimate:
     seeds: Seeds | None = None
     reverse: Estimate | None = None
     folds: int | None = None
+    members: list[Member] | None = None
 
 
 def read_result(folder: Path) -> Trained:

@@ -1,8 +1,8 @@
 """The settings of a family that is trained by gradient descent."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from textmi.config import Config
 
@@ -22,12 +22,6 @@ class TrainingConfig(Config):
     schedule: Literal["plateau", "trapezoid"] = "trapezoid"
     weight_decay: float = Field(0.0, ge=0)
     clip_norm: float = Field(1.0, gt=0)
-    precision: Literal["fp32", "bf16"] = "fp32"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
     gpu_tuned: bool = False
     gpu_graphs: bool = False
-
-    @model_validator(mode="after")
-    def _check_graphs(self) -> Self:
-        if self.gpu_graphs and not self.gpu_tuned:
-            raise ValueError("gpu_graphs needs gpu_tuned = true")
-        return self

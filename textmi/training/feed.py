@@ -60,7 +60,8 @@ class Feed:
             yield inputs if ranks == 1 else share_of(inputs, process_rank(), ranks, ranks)
 
     def _load(self, rows: NDArray[np.intp]) -> Batch:
-        return self._split.batch(rows, LENGTH_MULTIPLE if self._config.gpu_graphs else 1)
+        graphed = self._config.gpu_graphs and self._device.type == "cuda"
+        return self._split.batch(rows, LENGTH_MULTIPLE if graphed else 1)
 
     def _prefetched(self, batches: Iterable[NDArray[np.intp]]) -> Iterator[Batch]:
         """Pinned, and one batch ahead of the device."""

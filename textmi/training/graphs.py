@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from textmi.training.network import StepInputs
+from textmi.training.network import StepInputs, with_pairs
 
-LENGTH_MULTIPLE = 8
-"""Batches are padded to this, so that few shapes occur."""
+LENGTH_MULTIPLE, PAIRS_MULTIPLE = 8, 4
+"""Batches are padded to these, so that few shapes occur."""
 MAX_GRAPHS = 512
 
 
@@ -48,6 +48,7 @@ class GraphedGradients:
         self._buffers = SharedBuffers()
 
     def __call__(self, step: StepInputs) -> Tensor:
+        step = with_pairs(step, PAIRS_MULTIPLE)
         shape = (*step.batch.source.shape, *step.batch.target.shape)
         inputs = step.tensors()
         if shape not in self._graphs:

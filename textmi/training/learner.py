@@ -2,17 +2,28 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from textmi.devices import matmul_precision, process_count
+from textmi.devices import (
+    has_bf16,
+    is_accelerator,
+    matmul_precision,
+    process_count,
+    sum_over_processes,
+)
 from textmi.seam import CONDITIONAL
 from textmi.training.config import TrainingConfig
 from textmi.training.graphs import GraphedGradients
-from textmi.training.network import StepInputs, Trainable, share_of
+from textmi.training.network import Speedups, StepInputs, Trainable, share_of
 from textmi.training.schedule import make_optimiser
+
+Path = Literal["graphs", "tuned", "plain"]
+LOSS_TOLERANCE, GRADIENT_TOLERANCE, SMALL_GRADIENT_SHARE = 0.02, 0.15, 0.05
+"""Several times the error of bf16."""
 
 
 class Objective(nn.Module):
@@ -33,45 +44,103 @@ class Objective(nn.Module):
 class Gradients:
     """Apart from `Learner`, so that no cycle of references keeps an old one's CUDA graphs alive."""
 
-    def __init__(self, network: Trainable, roles: tuple[str, ...], config: TrainingConfig) -> None:
-        self._objective: nn.Module = Objective(network, roles)
-        if process_count() > 1:
-            self._objective = DistributedDataParallel(self._objective)
-        self._config = config
+    def __init__(self, objective: nn.Module, parts: int, tf32: bool, in_place: bool) -> None:
+        self._objective, self._parts, self._tf32, self._in_place = objective, parts, tf32, in_place
 
     def __call__(self, inputs: StepInputs) -> Tensor:
         """Sets each weight's gradient, and returns each role's loss."""
-        self._objective.zero_grad(set_to_none=not self._config.gpu_graphs)
-        count = self._config.batch_parts
-        if count == 1:
-            return self._add(inputs)
-        # Every rank must make the same number of passes, so a part may be a pair with no weight.
-        parts = (share_of(inputs, part, count) for part in range(count))
-        return torch.stack([self._add(part) for part in parts]).sum(0)
+        self._objective.zero_grad(set_to_none=not self._in_place)
+        with matmul_precision("high") if self._tf32 else nullcontext():
+            if self._parts == 1:
+                return self._add(inputs)
+            # Every rank must make as many passes, so a part may be a pair with no weight.
+            parts = (share_of(inputs, part, self._parts) for part in range(self._parts))
+            return torch.stack([self._add(part) for part in parts]).sum(0)
 
     def _add(self, inputs: StepInputs) -> Tensor:
-        halved = self._config.precision == "bf16"
-        with torch.autocast(inputs.shares.device.type, torch.bfloat16, halved, cache_enabled=False):
-            losses = self._objective(inputs)
+        losses = self._objective(inputs)
         losses.mean().backward()
         return losses.detach()
 
 
 class Learner:
+    """It starts on the fastest path that its config asks for. `check_path` may step down."""
+
+    find_gradients: Callable[[StepInputs], Tensor]
+
     def __init__(self, network: Trainable, roles: tuple[str, ...], config: TrainingConfig) -> None:
         self.network, self.roles, self._config = network, roles, config
         self.optimiser = make_optimiser(network, config)
-        self._gradients: Callable[[StepInputs], Tensor] = Gradients(network, roles, config)
-        if config.gpu_graphs and network.device.type == "cuda" and process_count() == 1:
-            self._gradients = GraphedGradients(self._gradients, network)
+        self._objective: nn.Module = Objective(network, roles)
+        self._paths: list[Path] = ["plain"]
+        if config.gpu_tuned and is_accelerator(network.device):
+            graphs = config.gpu_graphs and network.device.type == "cuda" and process_count() == 1
+            self._paths = ["graphs", "tuned", "plain"] if graphs else ["tuned", "plain"]
+        self._is_joined = process_count() == 1
+        self._take(self._paths[0])
+
+    def _take(self, path: Path) -> None:
+        precision, tuned, network = self._config.precision, path != "plain", self.network
+        bf16 = precision == "bf16" or (precision == "auto" and tuned and has_bf16(network.device))
+        self.path, network.speedups = path, Speedups(tuned, bf16)
+        tf32 = tuned and precision != "fp32"
+        plain = Gradients(self._objective, self._config.batch_parts, tf32, path == "graphs")
+        self.find_gradients = GraphedGradients(plain, network) if path == "graphs" else plain
+
+    def check_path(self, inputs: StepInputs) -> list[str]:
+        """Takes the fastest path that agrees with the plain one. Says why any other did not."""
+        if len(self._paths) == 1:
+            return []
+        self._take("plain")
+        expected = self._outcome(inputs)
+        faults: list[str] = []
+        for path in self._paths[:-1]:
+            try:
+                self._take(path)
+                fault = _mismatch(self._outcome(inputs), expected)
+            except Exception as error:  # drivers and kernels fail in many ways
+                fault = f"it failed: {str(error).strip().partition(chr(10))[0][:200]}"
+            if not sum_over_processes(bool(fault))[0]:
+                return faults
+            faults.append(
+                f"The {path} path was not taken, since {fault or 'another rank refused'}."
+            )
+        self._take("plain")
+        return faults
+
+    def _outcome(self, inputs: StepInputs) -> list[Tensor]:
+        """The losses, then each weight's gradient, on the host."""
+        losses = self.find_gradients(inputs)
+        gradients = (w.new_zeros(w.shape) if w.grad is None else w.grad for w in self._weights)
+        return [found.to("cpu", copy=True) for found in (losses, *gradients)]
+
+    @property
+    def _weights(self) -> list[nn.Parameter]:
+        return list(self.network.parameters())
 
     def step(self, inputs: StepInputs, rate: float) -> Tensor:
         """One update, which never waits for the device. Returns each role's loss."""
-        tuned = self._config.gpu_tuned and inputs.shares.is_cuda
-        with matmul_precision("high") if tuned else nullcontext():
-            losses = self._gradients(inputs)
-        nn.utils.clip_grad_norm_(self.network.parameters(), self._config.clip_norm)
+        if not self._is_joined:  # only now, so that a path which fails leaves no rank waiting
+            self._objective, self._is_joined = DistributedDataParallel(self._objective), True
+            self._take(self.path)
+        losses = self.find_gradients(inputs)
+        self.update(rate)
+        return losses
+
+    def update(self, rate: float) -> None:
+        nn.utils.clip_grad_norm_(self._weights, self._config.clip_norm)
         for group in self.optimiser.param_groups:
             group["lr"] = rate * group["multiple"]
         self.optimiser.step()
-        return losses
+
+
+def _mismatch(found: list[Tensor], expected: list[Tensor]) -> str | None:
+    """Written so that a NaN is a mismatch too."""
+    if not torch.allclose(found[0], expected[0], rtol=LOSS_TOLERANCE, atol=1e-3):
+        return f"its loss was {found[0].sum():.4g} and not {expected[0].sum():.4g}"
+    # A weight with hardly any gradient is judged against the size of them all.
+    floor = SMALL_GRADIENT_SHARE * torch.stack([part.norm() for part in expected[1:]]).norm()
+    for own, plain in zip(found[1:], expected[1:], strict=True):
+        if not (error := (own - plain).norm()) <= GRADIENT_TOLERANCE * (plain.norm() + floor):
+            return f"a gradient was off by {error / (plain.norm() + floor):.0%}"
+    return None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 
+from textmi.config import Choices
 from textmi.devices import out_of_memory_means, process_count, process_rank, sum_over_processes
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.notice import Notice
@@ -32,6 +33,9 @@ class Descent(NamedTuple):
     weights: dict[str, Weights]
     history: History
     resumed_from_step: int
+    path: str = "plain"
+    faults: tuple[str, ...] = ()
+    """Why faster paths were not taken."""
 
     def best(self, role: str) -> tuple[float, int]:
         """The role's lowest validation loss, and its epoch."""
@@ -44,9 +48,8 @@ class Descent(NamedTuple):
             for role, own in self.weights.items()
         }
         later = [entry | {"epoch": entry["epoch"] + len(self.history)} for entry in other.history]
-        return Descent(
-            weights, self.history + later, self.resumed_from_step + other.resumed_from_step
-        )
+        resumed_from_step = self.resumed_from_step + other.resumed_from_step
+        return Descent(weights, self.history + later, resumed_from_step, self.path, self.faults)
 
 
 class Trainer:
@@ -85,6 +88,7 @@ class Trainer:
                 label, "tokens", total=config.epochs * feed.tokens, initial=done_tokens
             ) as bar,
         ):
+            faults = self._check_paths()
             while len(state.history) < config.epochs:
                 batches = feed.batches(len(state.history))[state.step % self._epoch_steps :]
                 steps = feed.steps(batches, state.step, state.learners[0].network.draw_noise)
@@ -96,7 +100,13 @@ class Trainer:
                     self._save_if_due(stop)
             self._save()  # so that a kill while scoring the test split loses nothing
             self._stop_if_asked(stop)
-        return Descent(state.best, state.history, resumed_from_step)
+        path = " and ".join(dict.fromkeys(learner.path for learner in state.learners))
+        return Descent(state.best, state.history, resumed_from_step, path, faults)
+
+    def _check_paths(self) -> tuple[str, ...]:
+        learners, first = self.state.learners, self._feed.batches(0)[:1]
+        (inputs,) = self._feed.steps(first, 0, learners[0].network.draw_noise)
+        return (*dict.fromkeys(fault for each in learners for fault in each.check_path(inputs)),)
 
     def _step(self, inputs: StepInputs, divisor: int) -> None:
         state, total_steps = self.state, self._config.epochs * self._epoch_steps
@@ -161,9 +171,16 @@ class Trainer:
         self._saved_at = time.monotonic()
 
 
-def about_training(history: History, config: TrainingConfig) -> Iterator[Notice]:
-    if config.gpu_graphs and process_count() > 1:
+def about_training(
+    descent: Descent, config: TrainingConfig, choices: Choices | None
+) -> Iterator[Notice]:
+    history, asked_for_graphs = descent.history, choices and "gpu_graphs" in choices.own_keys
+    if asked_for_graphs and config.gpu_graphs and process_count() > 1:
         yield Notice("graphs_unused", "gpu_graphs has no effect under torchrun.")
+    if descent.faults:
+        yield Notice(
+            "slower_path", " ".join([*descent.faults, "Training was slower, and is no less right."])
+        )
     losses = {role: [entry[f"valid_{role}_bits"] for entry in history] for role in ROLES}
     # A single epoch cannot show that it was enough.
     fall_bits = max(min(bits[:-1], default=math.inf) - bits[-1] for bits in losses.values())

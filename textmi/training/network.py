@@ -40,7 +40,36 @@ def share_of(inputs: StepInputs, place: int, count: int, weight: int = 1) -> Ste
     )
 
 
+def with_pairs(inputs: StepInputs, multiple: int) -> StepInputs:
+    """Padded to a multiple of that many pairs, by copies of the last that have no weight."""
+    count = inputs.shares.shape[1]
+    if count % multiple == 0:
+        return inputs
+    places = torch.arange(-(-count // multiple) * multiple, device=inputs.shares.device)
+    rows = places.clamp(max=count - 1)
+    padded = StepInputs.of(
+        [None if t is None else t.index_select(min(1, t.dim() - 1), rows) for t in inputs.tensors()]
+    )
+    return padded._replace(shares=padded.shares * (places < count))
+
+
+class Speedups(NamedTuple):
+    """For training alone. With neither, a network computes its plain reference on a GPU."""
+
+    fused: bool = False
+    """The device's own kernels, such as cuDNN's."""
+    bf16: bool = False
+    """For the large products."""
+
+
 class Trainable(nn.Module, ABC):
+    speedups = Speedups()
+
+    def in_its_precision(self) -> torch.autocast:
+        # Cached casts would go stale inside a CUDA graph.
+        kind = "cpu" if self.device.type == "meta" else self.device.type
+        return torch.autocast(kind, torch.bfloat16, self.speedups.bf16, cache_enabled=False)
+
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device

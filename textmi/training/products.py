@@ -115,7 +115,7 @@ class Linear(torch.autograd.Function):
 
 
 class FasterLinear(torch.nn.Linear):
-    """A class to give to the layers of a network that was made elsewhere."""
+    """Through whichever library is fastest on this processor."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         if torch.is_autocast_enabled("cpu") or not (IS_AMD and inputs.is_cpu):

@@ -4,14 +4,17 @@ A matrix's inputs are strongly correlated, which Adam's per-weight scaling canno
 the input side first costs two small products a step and saves whole epochs.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from textmi.training.products import product, weight_gradient
+from textmi.devices import is_accelerator
+from textmi.training.products import product
 
+State = dict[str, Tensor]
 COVARIANCE_EVERY_STEPS = 2
 BASIS_EVERY_STEPS = 20
 COVARIANCE_DECAY = 0.95
@@ -26,13 +29,18 @@ class Soap(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            # A GPU wants few launches, and a CPU one weight at a time, in its cache.
+            alike: defaultdict[object, list[Tensor]] = defaultdict(list)
             for weight in group["params"]:
                 if weight.grad is not None:
-                    self._update(weight, weight.grad, group)
+                    step = int(self._state_of(weight, group["rotate"])["step"].add_(1))
+                    shape = weight.shape if group["rotate"] else None
+                    alike[(step, shape) if is_accelerator(weight.device) else weight].append(weight)
+            for weights in alike.values():
+                self._update(weights, group)
 
-    def _update(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+    def _state_of(self, weight: Tensor, rotate: bool) -> State:
         state = self.state[weight]
-        rotate = group["rotate"]
         if not state:
             state.update(
                 step=torch.zeros((), dtype=torch.float64, device="cpu"),
@@ -40,35 +48,55 @@ class Soap(torch.optim.Optimizer):
                 square=torch.zeros_like(weight),
             )
             if rotate:
-                state["basis"] = torch.eye(
-                    weight.shape[1], dtype=weight.dtype, device=weight.device
-                )
+                width = weight.shape[1]
+                state["basis"] = torch.eye(width, dtype=weight.dtype, device=weight.device)
                 state["covariance"] = torch.zeros_like(state["basis"])
-        step = int(state["step"].add_(1))
+        return state
+
+    def _update(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        states = [self.state[weight] for weight in weights]
+        gradients = [weight.grad for weight in weights if weight.grad is not None]
+        step, rotate = int(states[0]["step"]), group["rotate"]
         if rotate:
-            _follow_basis(state, gradient, step)
-            gradient = product(gradient, state["basis"].t())
+            _follow_bases(states, gradients, step)
+            gradients = _products(gradients, [state["basis"].t() for state in states])
+        means, squares = ([state[key] for state in states] for key in ("mean", "square"))
         mean_decay, square_decay = group["betas"]
-        state["mean"].lerp_(gradient, 1 - mean_decay)
-        state["square"].mul_(square_decay).addcmul_(gradient, gradient, value=1 - square_decay)
-        direction = state["square"].add(1e-20).rsqrt_().mul_(state["mean"])
+        torch._foreach_lerp_(means, gradients, 1 - mean_decay)
+        torch._foreach_mul_(squares, square_decay)
+        torch._foreach_addcmul_(squares, gradients, gradients, 1 - square_decay)
+        directions = [*torch._foreach_add(squares, 1e-20)]
+        torch._foreach_rsqrt_(directions)
+        torch._foreach_mul_(directions, means)
         size = group["lr"] * (1 - square_decay**step) ** 0.5 / (1 - mean_decay**step)
         if rotate:
-            direction = product(direction, state["basis"])
-        weight.mul_(1 - group["lr"] * group["weight_decay"]).add_(direction, alpha=-size)
+            directions = _products(directions, [state["basis"] for state in states])
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_add_(weights, directions, alpha=-size)
 
 
-def _follow_basis(state: dict[str, Tensor], gradient: Tensor, step: int) -> None:
+def _products(lefts: list[Tensor], rights: list[Tensor]) -> list[Tensor]:
+    """Each left @ right.T."""
+    if len(lefts) == 1:
+        return [product(lefts[0], rights[0])]
+    return [*torch.stack(lefts) @ torch.stack(rights).mT]
+
+
+def _follow_bases(states: list[State], gradients: list[Tensor], step: int) -> None:
+    covariances = [state["covariance"] for state in states]
     if (step - 1) % COVARIANCE_EVERY_STEPS == 0:
-        state["covariance"].mul_(COVARIANCE_DECAY).add_(weight_gradient(gradient, gradient))
+        turned = [gradient.t() for gradient in gradients]
+        torch._foreach_mul_(covariances, COVARIANCE_DECAY)
+        torch._foreach_add_(covariances, _products(turned, turned))
     if (step - 1) % BASIS_EVERY_STEPS == 0:
         # A diverged run must reach the check of its loss, not fail in here.
-        covariance = state["covariance"].nan_to_num(0, 0, 0)
-        if covariance.device.type == "mps":  # which has no double precision
-            covariance = covariance.cpu()
-        basis = torch.linalg.eigh(covariance.double()).eigenvectors
-        basis = basis.to(gradient.dtype).to(gradient.device).contiguous()
-        turn = state["basis"].t() @ basis
-        state["mean"] = state["mean"] @ turn
-        state["square"] = state["square"] @ turn.square()
-        state["basis"] = basis
+        stacked = torch.stack(covariances).nan_to_num(0, 0, 0)
+        if stacked.device.type == "mps":  # which has no double precision
+            stacked = stacked.cpu()
+        bases = torch.linalg.eigh(stacked.double()).eigenvectors
+        for state, found in zip(states, bases.to(gradients[0].dtype), strict=True):
+            basis = found.to(gradients[0].device).clone(memory_format=torch.contiguous_format)
+            turn = state["basis"].t() @ basis
+            state["mean"] = state["mean"] @ turn
+            state["square"] = state["square"] @ turn.square()
+            state["basis"] = basis

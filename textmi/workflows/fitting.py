@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from textmi.combine.ranks import across_ranks
 from textmi.corpus.survey import count_skips, survey
 from textmi.corpus.writing import write_table
 from textmi.devices import full_precision, process_count, process_rank, wait_for_processes
@@ -20,7 +21,7 @@ from textmi.estimate.mismatch import median_when_needed
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import score_corpus
 from textmi.families import find_family
-from textmi.families.seam import CHECKPOINT, SCRATCH, Fitted, Job
+from textmi.families.seam import CHECKPOINT, MEMBERS, SCRATCH, Fitted, Job
 from textmi.files import write_json
 from textmi.notice import Notice
 from textmi.runs import layout
@@ -33,9 +34,10 @@ from textmi.runs.manifest import (
     read_manifest,
     write_config,
 )
-from textmi.runs.result import Trained, read_result
+from textmi.runs.result import Member, Trained, read_result
 from textmi.runs.splits import write_split
 from textmi.runs.stored import StoredRun
+from textmi.seam import ROLES, Mixing
 from textmi.tensors import save_tensors
 from textmi.version import __version__
 from textmi.workflows.folds import fit_folds
@@ -87,10 +89,12 @@ def fit(folder: Path, job: Job[Any]) -> Estimate:
         _record(folder, job, fitted)
     wait_for_processes()
     estimate = _pooled_estimate(folder, job) if job.folds else _test_estimate(folder, job, fitted)
+    members = _members(folder, job) if "members" in type(job.config).model_fields else None
     if lead:
-        Trained(estimate, fitted.resumed_from_step, folds=job.folds).write(folder)
-        (folder / CHECKPOINT).unlink(missing_ok=True)
-        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
+        Trained(estimate, fitted.resumed_from_step, None, None, job.folds, members).write(folder)
+        for used in (folder, *folder.glob(f"{MEMBERS}/*")):
+            (used / CHECKPOINT).unlink(missing_ok=True)
+            shutil.rmtree(used / SCRATCH, ignore_errors=True)
     return estimate
 
 
@@ -129,6 +133,7 @@ def _record(folder: Path, job: Job[Any], fitted: Fitted) -> None:
         device=torch.cuda.get_device_name(job.device)
         if job.device.type == "cuda"
         else job.device.type,
+        path=fitted.path,
         processes=process_count(),
         threads=torch.get_num_threads(),
     )
@@ -154,6 +159,19 @@ def _test_estimate(folder: Path, job: Job[Any], fitted: Fitted) -> Estimate:
     scores = score_corpus(run.scorer, job.splits["test"])
     median = median_when_needed(run.scorer, job.splits["test"], scores)
     return summarise(scores, run.scorer.background, notices, in_train + in_valid, median)
+
+
+def _members(folder: Path, job: Job[Any]) -> list[Member] | None:
+    mixed = StoredRun(folder, job.device).models
+    if not isinstance(mixed, Mixing):  # folds and labels have figures only as a whole
+        return None
+    members = []
+    for place, (scorer, config) in enumerate(zip(mixed.members, job.config.members, strict=True)):
+        alone = summarise(score_corpus(across_ranks(scorer), job.splits["test"]), scorer.background)
+        bits = alone.h_x_bits, alone.h_x_given_y_bits, alone.mi_bits
+        marginal, conditional = (mixed.shares[role][place] for role in ROLES)
+        members.append(Member(config["recipe"], *bits, marginal, conditional))
+    return members
 
 
 def _pooled_estimate(folder: Path, job: Job[Any]) -> Estimate:

@@ -38,5 +38,5 @@ def fit_folds(job: Job[Any], folder: Path, fit: Callable[[Path, Job[Any]], objec
     if process_rank() == 0:
         write_folds(folder, folds)
     first = read_manifest(fold_folder(folder, 0))
-    description = first.provenance.description if first.provenance else ""
-    return Fitted([table_path(folder)], notices=first.notices, description=description)
+    made = first.provenance.model_dump(include={"description", "path"}) if first.provenance else {}
+    return Fitted([table_path(folder)], notices=first.notices, **made)

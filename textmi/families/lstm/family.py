@@ -19,17 +19,15 @@ class LSTMNetwork(Network, Seq2Seq):
 
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
         batch, noise, shares = inputs
-        path: TunedPath | Network = self
-        if shares.is_cpu:
-            path = TunedPath(self)
-        elif self.config.gpu_tuned:
-            bf16 = not shares.is_cuda or torch.cuda.is_bf16_supported(including_emulation=False)
-            path = TunedPath(self, True, bf16)
+        path = TunedPath(self, *self.speedups) if shares.is_cpu or any(self.speedups) else self
         return path.loss(batch, reads_source, Dropout.of(noise, len(batch.source)), shares)
 
     def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
-        if wanted.is_cpu or self.config.gpu_tuned:
+        if wanted.is_cpu:
             return TunedPath(self).log_q(batch, conditional, wanted)
+        if self.speedups.fused:
+            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                return TunedPath(self, fused_lstm=True).log_q(batch, conditional, wanted)
         return super().log_q(batch, conditional, wanted)
 
     def start_decoding(self, sources: Batch) -> Decoding:

@@ -92,7 +92,10 @@ class Adapter(Trainable):
         items, seeds = items_of(inputs.batch), inputs.noise[0]
         assert seeds is not None
         self._base.network.train()
-        with torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")):
+        with (
+            torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")),
+            self.in_its_precision(),
+        ):
             torch.manual_seed(int(seeds[0, 0]))
             nats = self.reader.nats(items)
         return (nats * _token_shares(inputs, items)).sum()

@@ -42,7 +42,7 @@ class Reader:
         else:
             labels, real = self._padded(targets)
             logits = self._logits(reads, labels=labels.masked_fill(~real, _IGNORED))[real]
-        return cross_entropy(logits, wanted, reduction="none")
+        return cross_entropy(logits.float(), wanted, reduction="none")
 
     def label_logits(self, reads: Sequence[tuple[int, ...]]) -> Tensor:
         places = {read: place for place, read in enumerate(dict.fromkeys(reads))}

@@ -101,9 +101,10 @@ class Tuning:
             descent.history,
             descent.resumed_from_step,
             job.usable_pairs("train") + job.usable_pairs("extra") - len(splits["train"]),
-            list(about_training(descent.history, config)),
+            list(about_training(descent, config, job.choices)),
             f"{base.signature}, which may have seen public text in pretraining, fine-tuned {how} "
             f"({count:,} weights)",
+            descent.path,
         )
 
     def load(self, folder: Path, config: TuningConfig, device: torch.device) -> TunedScorer:

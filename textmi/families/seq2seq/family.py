@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from safetensors.torch import load_file
 
 from textmi.devices import (
     full_precision,
+    is_accelerator,
     process_count,
     process_rank,
     sum_over_processes,
@@ -26,11 +28,13 @@ from textmi.families.seq2seq.scorer import Seq2SeqScorer
 from textmi.families.tokenising import tokenise_splits, weights_path
 from textmi.seam import CONDITIONAL, MARGINAL, ROLES
 from textmi.tensors import Weights, prefixed, save_tensors, under
+from textmi.tokens.batch import Batch
 from textmi.tokens.store import TokenisedSplit
 from textmi.tokens.tokeniser import Tokeniser
 from textmi.training.feed import Feed
 from textmi.training.learner import Learner
 from textmi.training.loop import Descent, Trainer, about_training
+from textmi.training.network import Speedups
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
 EARLY_PEAK_SHARE, MIN_SECOND_EPOCHS = 0.6, 2
@@ -56,7 +60,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             )
 
         descent = descend(config, folder / CHECKPOINT, job.label)
-        notices = list(about_training(descent.history, config))
+        notices = list(about_training(descent, config, job.choices))
         # A role that peaked early was kept before its learning rate fell, far from its best.
         epochs = max(MIN_SECOND_EPOCHS, min(descent.best(role)[1] for role in ROLES))
         if config.second_try and epochs <= EARLY_PEAK_SHARE * config.epochs:
@@ -79,6 +83,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             job.usable_pairs("train") + job.usable_pairs("extra") - len(splits["train"]),
             notices,
             self._describe(config, descent.weights, tokeniser),
+            descent.path,
         )
 
     def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Seq2SeqScorer:
@@ -103,7 +108,10 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             if copying := under(_HEAD, stored):
                 head = new_head(reads_source, tokeniser.target_size, config.seed).to(device)
                 head.load_state_dict(copying)
-            return Role(network.to(device).requires_grad_(False), reads_source, head)
+            network.to(device).requires_grad_(False)
+            if config.gpu_tuned and is_accelerator(device):
+                _speed_up_scoring(network, reads_source)
+            return Role(network, reads_source, head)
 
         return Seq2SeqScorer(tokeniser, role(MARGINAL), role(CONDITIONAL), config.max_tokens)
 
@@ -169,6 +177,20 @@ def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
         log_q = network.log_q(read or batch, bool(read), batch.target[..., None])[..., 0]
         nats -= float((log_q * batch.scored).cpu().double().sum())
     return sum_over_processes(nats)[0] / math.log(2) / len(split)
+
+
+@torch.no_grad()
+@full_precision()
+def _speed_up_scoring(network: Seq2Seq, reads_source: bool) -> None:
+    """By the device's own kernels, if on a trial batch they agree with the plain path."""
+    texts = [[1, 2, 1, 2], [2]]
+    batch = Batch.of(texts, texts).to(network.device)
+    expected = network.log_q(batch, reads_source, batch.target[..., None])
+    network.speedups, agrees = Speedups(fused=True), False
+    with suppress(Exception):  # drivers and kernels fail in many ways
+        found = network.log_q(batch, reads_source, batch.target[..., None])
+        agrees = torch.allclose(found, expected, atol=1e-3)
+    network.speedups = Speedups(fused=agrees)
 
 
 def tokenised(job: Job[ItsConfig], folder: Path) -> tuple[Tokeniser, dict[str, TokenisedSplit]]:

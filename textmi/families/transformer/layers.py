@@ -7,17 +7,9 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, scaled_dot_product_attention
 
 from textmi.families.transformer.config import TransformerConfig
-from textmi.training import products
+from textmi.training.products import FasterLinear as Linear
 
 ROTARY_BASE = 10_000.0
-
-
-class Linear(nn.Linear):
-    """Through whichever library is fastest on this processor."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs = products.Linear.apply(inputs.flatten(0, -2), self.weight, self.bias)
-        return outputs.unflatten(0, inputs.shape[:-1])
 
 
 class Keyed(NamedTuple):

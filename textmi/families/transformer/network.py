@@ -82,7 +82,9 @@ class Transformer(Seq2Seq):
 
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
         batch, noise, shares = inputs
-        table, outputs = self._outputs(batch, reads_source, noise)
+        with self.in_its_precision():
+            table, outputs = self._outputs(batch, reads_source, noise)
+        outputs = outputs.bfloat16() if self.speedups.bf16 else outputs
         targets = batch.target.flatten()
         return softmax.WeightedLoss.apply(
             outputs, table, self.output_bias, targets, shares.flatten()
