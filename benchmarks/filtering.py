@@ -1,120 +1,157 @@
-"""`textmi filter` on corpora with known noise, and its scores beside other filters' (`peers`)."""
+"""`textmi filter`, with no clean data, on pairs that people judged and on known noise."""
 
-from collections.abc import Iterator, Sequence
+import gzip
+import json
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import multi30k
 import numpy as np
-import torch
-from common import as_corpus, of_this_code, parser_for, read_split, show
+from common import as_corpus, existing, parser_for, read_split, show
 from noise import KINDS, spoil
 from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
 import textmi
 from textmi.cli.common import parse_settings
-from textmi.devices import choose_device
-from textmi.estimate.scores import score_corpus
-from textmi.filtering.decision import find_copies
-from textmi.recipes import Recipe
+from textmi.filtering.signals.language import majority_language
 from textmi.seam import Pair
-from textmi.workflows.crossfit import HELDOUT_PAIRS, RECIPE, CrossFitting
 
-NOISE_SHARES = {"multi30k": 0.2, "multi30k-clean": 0.0, "iwslt14": 0.2, "iwslt14-short": 0.2}
-CASES = (*NOISE_SHARES, "peers")
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-Scores = NDArray[np.float64]
+CUT_PAIRS = 10_000
+NOISE_SHARE = 0.2
+MAX_LENGTH_RATIO = 1.6
+Noisy = tuple[list[Pair], list[str]]
+"""Pairs, and each one's kind of noise or ""."""
+Filter = Callable[..., textmi.Filtered]
+Rows = Iterator[dict[str, Any]]
 
 
-def own_threshold(data: Path, case: str, settings: dict[str, Any]) -> dict[str, Any]:
-    pairs = read_split(data / case.partition("-")[0], "train")
-    if case == "iwslt14-short":
-        long_enough = (pair for pair in pairs if min(len(text.split()) for text in pair) >= 4)
-        pairs = sorted(long_enough, key=lambda pair: len(" ".join(pair).split()))[:20_000]
-    pairs, labels = spoil(pairs, NOISE_SHARES[case])
-    said = textmi.filter_pairs(pairs, settings=settings)
-    removed = np.flatnonzero(~said.keep)
-    caught = sum(bool(labels[row]) for row in removed)
-    return {
-        "case": case,
-        "f1": 2 * caught / (len(removed) + sum(map(bool, labels))) if any(labels) else None,
-        "removed_share": len(removed) / len(pairs),
-        "good_removed": len(removed) - caught,
-        **{key: getattr(said, key) for key in ("expected_good_removed", "threshold_bits")},
-    }
+def chance_of_outscoring(good: NDArray[np.float64], bad: NDArray[np.float64]) -> float:
+    """The area under the ROC curve, over the pairs that were scored."""
+    good, bad = good[~np.isnan(good)], bad[~np.isnan(bad)]
+    return float(mannwhitneyu(good, bad).statistic / len(good) / len(bad))
 
 
-def noisy_multi30k(data: Path, splits: Sequence[str], share: float) -> tuple[list[Pair], list[str]]:
-    german, french = (
-        [pair for split in splits for pair in read_split(data / "multi30k", split, (side, "en"))]
-        for side in ("de", "fr")
-    )
-    return spoil(german, share, KINDS, [text for text, _ in french])
-
-
-def self_trained(data: Path, pairs: list[Pair], work: Path) -> Scores:
-    """Trained as `filter --drop-copies` trains, on a corpus of which 20% is noise of all kinds."""
-    corpus = as_corpus(noisy_multi30k(data, ["train"], 0.2)[0])
-    recipe = Recipe(RECIPE, {"heldout_max_pairs": HELDOUT_PAIRS})
-    fitting = CrossFitting(recipe=recipe, device=choose_device(None))
-    return score_corpus(fitting.fit(corpus, ~find_copies(corpus), work), as_corpus(pairs)).pmi_bits
-
-
-def dual_cross_entropy(run: textmi.Run, pairs: list[Pair]) -> Scores:
-    """Junczys-Dowmunt's score: both directions should be cheap, and equally so, per token."""
-    directions = {run.path: pairs, run.path / "repeats" / "reverse": [(x, y) for y, x in pairs]}
-    records = (textmi.load(path).score(texts).to_pandas() for path, texts in directions.items())
-    forth, back = (
-        (found["h_x_given_y_bits"] / found["tokens"]).to_numpy(float) for found in records
-    )
-    return -(abs(forth - back) + (forth + back) / 2)
-
-
-@torch.no_grad()
-def cosine(pairs: list[Pair]) -> Scores:
-    from transformers import AutoModel, AutoTokenizer
-
-    tokeniser, model = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
-
-    def embedded(texts: Sequence[str]) -> torch.Tensor:
-        inputs = tokeniser(list(texts), padding=True, return_tensors="pt")
-        return (model(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
-
-    batches = (zip(*pairs[start : start + 64], strict=True) for start in range(0, len(pairs), 64))
-    cosines = [torch.cosine_similarity(embedded(ys), embedded(xs)) for ys, xs in batches]
-    return torch.cat(cosines).double().numpy()
-
-
-def peers(data: Path, out: Path) -> Iterator[dict[str, Any]]:
-    """The chance that a clean pair outscores a noisy one (the area under the ROC curve)."""
-    pairs, labels = noisy_multi30k(data, ["valid", "test"], 0.5)
-    clean_run = multi30k.trained(data, out, "all")
-    own = self_trained(data, pairs, out / "self-trained")
-    length_ratios = np.log([len(target) / len(source) for source, target in pairs])
-    filters = {
-        "textmi, self-trained": own,
-        "the same with --drop-copies": np.where(find_copies(as_corpus(pairs)), -1e9, own),
-        "textmi, trained on clean pairs": clean_run.score(pairs).pmi_bits,
-        "dual cross-entropy, trained on clean pairs": dual_cross_entropy(clean_run, pairs),
-        "length ratio": -abs(length_ratios - np.median(length_ratios)),
-        "MiniLM cosine": cosine(pairs),
-    }
-    kinds = np.array(labels)
-    for name, scores in filters.items():
-        clean, noisy = scores[kinds == ""], {kind: scores[kinds == kind] for kind in KINDS}
-        areas = {
-            k: mannwhitneyu(clean, s).statistic / len(clean) / len(s) for k, s in noisy.items()
+def judged(data: Path, run_filter: Filter, encoder: str | None = None) -> Rows:
+    """All 4,000 pairs are filtered as one corpus. The settings were chosen on release 3."""
+    with gzip.open(existing(data / "paracrawl-judged" / "en-de.jsonl.gz")) as lines:
+        records = [json.loads(line) for line in lines]
+    said = run_filter([(row["source"], row["target"]) for row in records], encoder=encoder)
+    frame = said.to_pandas()
+    for name in ("judgement", "release", "bicleaner"):
+        frame[name] = [row[name] for row in records]
+    for release, rows in [*frame.groupby("release"), ("all", frame)]:
+        good, bad = (rows[rows.judgement.isin(kinds)] for kinds in (["V", "F"], ["A", "L"]))
+        yield {
+            "release": release,
+            **{
+                name: chance_of_outscoring(good[name].to_numpy(), bad[name].to_numpy())
+                for name in ("score", "pmi_bits", "bicleaner")
+            },
+            "misaligned_removed": 1 - rows.kept[rows.judgement == "A"].mean(),
+            "valid_removed": 1 - rows.kept[rows.judgement == "V"].mean(),
+            "warnings": " ".join(warning.code for warning in said.warnings),
         }
-        yield {"case": name, **areas}
 
+
+def known_noise(noisy: Callable[[Path], Noisy], data: Path, run_filter: Filter) -> Rows:
+    pairs, labels = noisy(data)
+    said, kinds = run_filter(pairs), np.array(labels)
+    frame, bad = said.to_pandas(), kinds != ""
+    by_pmi = frame.pmi_bits.to_numpy() < said.threshold_bits
+    for name, removed in (("score", ~said.keep), ("pmi_bits", by_pmi)):
+        values, caught = frame[name].to_numpy(), np.sum(removed & bad)
+        expected = said.expected_good_removed, said.expected_unrelated_kept
+        yield {
+            "by": name,
+            "languages": said.languages,
+            "removed_share": removed.mean(),
+            "f1": 2 * caught / (removed.sum() + bad.sum()) if bad.any() else None,
+            "good_removed, bad_kept": (int(removed.sum() - caught), int(bad.sum() - caught)),
+            "expected": [n and round(n) for n in expected] if name == "score" else None,
+            **{
+                kind: chance_of_outscoring(values[~bad], values[kinds == kind])
+                for kind in KINDS
+                if kind in labels
+            },
+        }
+
+
+def multi30k(data: Path, share: float, kinds: Sequence[str], count: int | None) -> Noisy:
+    german, french = (read_split(data / "multi30k", "train", (side, "en")) for side in ("de", "fr"))
+    return spoil(german[:count], share, kinds, [text for text, _ in french])
+
+
+def mixed_multi30k(data: Path) -> Noisy:
+    return multi30k(data, NOISE_SHARE, KINDS, CUT_PAIRS)
+
+
+def short_talks(data: Path) -> Noisy:
+    pairs = read_split(data / "iwslt14", "train")
+    long_enough = (pair for pair in pairs if min(len(text.split()) for text in pair) >= 4)
+    shortest = sorted(long_enough, key=lambda pair: len(" ".join(pair).split()))[:20_000]
+    return spoil(shortest, NOISE_SHARE)
+
+
+def pairs_in(path: Path) -> list[Pair]:
+    return [(row.source, row.target) for row in as_corpus(existing(path)) if not row.skipped]
+
+
+def chinese(data: Path) -> Noisy:
+    return spoil(pairs_in(data / "tico19" / "all.en-zh.tmx.zip"), NOISE_SHARE, KINDS[:4])
+
+
+def instructions(data: Path) -> Noisy:
+    return spoil(pairs_in(data / "code-alpaca" / "code_alpaca_2k.json.gz"), NOISE_SHARE)
+
+
+def pays(data: Path, run_filter: Filter) -> Rows:
+    """The test cross-entropy of q(X|Y), trained on what each filter keeps."""
+    pairs, _ = mixed_multi30k(data)
+    keeps = {
+        "none": [True] * len(pairs),
+        "length and language": [*map(passes_rules, pairs)],
+        "textmi": run_filter(pairs).keep,
+    }
+    valid, test = (read_split(data / "multi30k", split) for split in ("valid", "test"))
+    for name, keep in keeps.items():
+        kept = [pair for pair, stays in zip(pairs, keep, strict=True) if stays]
+        with tempfile.TemporaryDirectory() as folder:
+            run = textmi.train(kept, valid=valid, test=test, config="plain", out=Path(folder, "r"))
+            bits = run.estimate.h_x_given_y_bits
+        yield {"filter": name, "pairs": len(kept), "h_x_given_y_bits": bits}
+
+
+def passes_rules(pair: Pair) -> bool:
+    shorter, longer = sorted(len(text.split()) for text in pair)
+    languages = [majority_language([text]) for text in pair]
+    return longer <= MAX_LENGTH_RATIO * shorter and languages == ["de", "en"]
+
+
+NOISY: dict[str, Callable[[Path], Noisy]] = {
+    "multi30k": partial(multi30k, share=NOISE_SHARE, kinds=KINDS[:1], count=None),
+    "clean": partial(multi30k, share=0.0, kinds=KINDS, count=CUT_PAIRS),
+    "mixed": mixed_multi30k,
+    "iwslt14": lambda data: spoil(read_split(data / "iwslt14", "train"), NOISE_SHARE),
+    "iwslt14-short": short_talks,
+    "tico19": chinese,
+    "code-alpaca": instructions,
+}
+CASES: dict[str, Callable[[Path, Filter], Rows]] = {
+    "judged": judged,
+    "judged-encoder": partial(judged, encoder=f"hf:{ENCODER}"),
+    **{name: partial(known_noise, noisy) for name, noisy in NOISY.items()},
+    "pays": pays,
+}
 
 if __name__ == "__main__":
     parser = parser_for(__doc__, CASES)
-    parser.add_argument("--out", type=Path, default=multi30k.OUT, help="keeps the peers' runs")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    cases, data, out = arguments.cases or CASES, arguments.data, of_this_code(arguments.out)
-    settings = parse_settings(arguments.set)
-    rows = [own_threshold(data, case, settings) for case in cases if case in NOISE_SHARES]
-    show([*rows, *(peers(data, out) if "peers" in cases else ())], arguments.json)
+    run_filter = partial(textmi.filter_pairs, settings=parse_settings(arguments.set))
+    cases = arguments.cases or CASES
+    rows = [{"case": c, **row} for c in cases for row in CASES[c](arguments.data, run_filter)]
+    show(rows, arguments.json)

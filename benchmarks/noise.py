@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 
 from textmi.seam import Pair
 
@@ -26,6 +27,8 @@ def spoil(
             case "truncated":
                 words = target.split()
                 target = " ".join(words[: max(1, len(words) // 2)])
+                if regex.search(r"\p{Han}", pairs[row][1]):  # written without spaces
+                    target = pairs[row][1][: max(1, len(pairs[row][1]) // 2)]
             case "copied":
                 target = source
             case "wrong-language":

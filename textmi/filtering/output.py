@@ -22,14 +22,16 @@ from textmi.corpus.writing import (
     output_stream,
     spreadsheet_cell,
     write_rows,
+    write_table,
 )
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 from textmi.filtering.decision import REASONS, Decision
 from textmi.notice import Notice
 
 ADDED_COLUMNS: dict[str, type] = {"index": int, "pmi_bits": float, "reason": str}
-RAW_COLUMN = "raw"
-"""Of a removed row that gave no fields: what stood in the file."""
+SCORE_COLUMN, RAW_COLUMN = "score", "raw"
+"""The second is of a removed row that gave no fields: what stood in the file."""
+SCORES_FILE_COLUMNS = {"index": int, "score": float, "pmi_bits": float, "kept": bool, "reason": str}
 
 Output = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One file, or a source's and a target's."""
@@ -38,17 +40,25 @@ Output = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 class RowWriter:
     """Made before any training. It writes everything to nowhere, so that refusals come at once."""
 
-    def __init__(self, corpus: Corpus, kept: Output, removed: Output | None) -> None:
+    def __init__(
+        self, corpus: Corpus, kept: Output, removed: Output | None, add_score: bool = False
+    ) -> None:
         self._corpus = corpus
         self._kept, self._removed = as_paths(kept), as_paths(removed)
+        self._score: dict[str, type] = {SCORE_COLUMN: float} if add_score else {}
+        if add_score and self._copies(self._kept):
+            raise TextmiError(
+                f"{self._kept[0]} has no column for a score. Write a table, such as .jsonl or "
+                f".tsv, or put the scores in a file of their own with {option('scores')}."
+            )
         self.notices: list[Notice] = []
         outputs = [paths for paths in (self._kept, self._removed) if paths]
         self._survey([_table_path(corpus, paths) for paths in outputs if not self._copies(paths)])
         everything = np.ones(self._rows, bool)
         as_if = Decision(np.zeros(self._rows), everything.astype(np.uint8), 0.0)
         with Path(os.devnull).open("wb") as nowhere:
-            self._write(self._kept, [nowhere] * len(self._kept), everything)
-            self._write(self._removed, [nowhere] * len(self._removed), everything, as_if)
+            self._write(self._kept, [nowhere] * len(self._kept), everything, as_if, self._score)
+            self._write(self._removed, [nowhere] * len(self._removed), everything, as_if, self._why)
 
     def write(self, decision: Decision) -> None:
         """No file takes its name before all are whole."""
@@ -57,8 +67,13 @@ class RowWriter:
                 [stack.enter_context(output_stream(path)) for path in paths]
                 for paths in (self._kept, self._removed)
             )
-            self._write(self._kept, kept, decision.kept)
-            self._write(self._removed, removed, ~decision.kept, decision)
+            self._write(self._kept, kept, decision.kept, decision, self._score)
+            self._write(self._removed, removed, ~decision.kept, decision, self._why)
+
+    @property
+    def _why(self) -> dict[str, type]:
+        """The columns that removed rows gain."""
+        return ADDED_COLUMNS | self._score | ({RAW_COLUMN: str} if self._has_raw else {})
 
     def _copies(self, paths: Sequence[Path]) -> bool:
         return self._corpus.can_copy_to([Ending.of(path).format for path in paths])
@@ -91,7 +106,8 @@ class RowWriter:
         paths: Sequence[Path],
         outs: Sequence[IO[bytes]],
         chosen: NDArray[np.bool_],
-        reasons: Decision | None = None,
+        decision: Decision,
+        added: Mapping[str, type],
     ) -> None:
         if not paths:
             return
@@ -100,11 +116,11 @@ class RowWriter:
             if self._copies(paths):
                 corpus.copy_rows(chosen, outs)
             elif corpus.is_arrow and Ending.of(path).format == "parquet":
-                write_parquet(outs[0], path, self._arrow_tables(chosen, reasons))
-            elif reasons:
-                added = self._added_columns(self._has_raw)
-                rows = self._removed_rows(chosen, reasons, list(added), path)
-                write_rows(outs[0], path, self._columns | added, rows, exact_tsv=True)
+                write_parquet(outs[0], path, self._arrow_tables(chosen, decision, added))
+            elif added:
+                columns = self._columns | {self._free_name(name): added[name] for name in added}
+                rows = self._rows_with(added, chosen, decision, path)
+                write_rows(outs[0], path, columns, rows, exact_tsv=True)
             else:
                 rows = (self._as_read(row) for row in compress(corpus, chosen))
                 header = corpus.has_header
@@ -115,27 +131,29 @@ class RowWriter:
                 f"character in {error.encoding}. Write .jsonl."
             ) from None
 
-    def _arrow_tables(self, chosen: NDArray[np.bool_], reasons: Decision | None) -> Iterator[Any]:
+    def _arrow_tables(
+        self, chosen: NDArray[np.bool_], decision: Decision, added: Mapping[str, type]
+    ) -> Iterator[Any]:
         import pyarrow as pa
 
-        start, types = 0, (pa.int64(), pa.float64(), pa.string())
+        start, types = 0, {int: pa.int64(), float: pa.float64(), str: pa.string()}
+        names = [name for name in added if name != RAW_COLUMN]
         for table in self._corpus.arrow_tables():
             mask = chosen[start : start + len(table)]
             indices, start = (start + np.flatnonzero(mask)).tolist(), start + len(table)
             table = table.filter(pa.array(mask))
-            if reasons:
-                verdicts = [_verdict(reasons, index) for index in indices]
-                for place, name in enumerate(self._added_columns(raw=False)):
-                    values = pa.array([verdict[place] for verdict in verdicts], types[place])
-                    table = table.append_column(name, values)
+            verdicts = [verdict(decision, index) for index in indices] if names else []
+            for name in names:
+                values = pa.array([own[name] for own in verdicts], types[added[name]])
+                table = table.append_column(self._free_name(name), values)
             yield table
 
-    def _removed_rows(
-        self, chosen: NDArray[np.bool_], reasons: Decision, names: Sequence[str], path: Path
+    def _rows_with(
+        self, names: Iterable[str], chosen: NDArray[np.bool_], decision: Decision, path: Path
     ) -> Iterator[OutputRow]:
         for index, row in compress(enumerate(self._corpus), chosen):
-            values = (*_verdict(reasons, index), row.raw and _printable(row.raw, path))
-            added = dict(zip(names, values, strict=False))
+            values = verdict(decision, index) | {RAW_COLUMN: row.raw and _printable(row.raw, path)}
+            added = {self._free_name(name): values[name] for name in names}
             fields = self._named(row.fields) | added
             if row.json_line:
                 opened = row.json_line.rstrip().removesuffix("}")
@@ -146,16 +164,12 @@ class RowWriter:
     def _as_read(self, row: Row) -> OutputRow:
         return JsonLine(row.fields, row.json_line) if row.json_line else self._named(row.fields)
 
-    def _added_columns(self, raw: bool) -> dict[str, type]:
-        """The user's own columns keep their names."""
-        added = ADDED_COLUMNS | ({RAW_COLUMN: str} if raw else {})
-        return {self._free_name(name): kind for name, kind in added.items()}
-
     def _named(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         names = self._corpus.unnamed_columns
         return {names.get(name, name): value for name, value in fields.items()}
 
     def _free_name(self, name: str) -> str:
+        """The user's own columns keep their names."""
         return self._free_name(f"textmi_{name}") if name in self._columns else name
 
 
@@ -174,9 +188,21 @@ def _table_path(corpus: Corpus, paths: Sequence[Path]) -> Path:
     return paths[0]
 
 
-def _verdict(decision: Decision, index: int) -> tuple[int, float | None, str]:
-    bits = float(decision.pmi_bits[index])
-    return index, None if math.isnan(bits) else bits, REASONS[decision.reasons[index]]
+def verdict(decision: Decision, index: int) -> dict[str, Any]:
+    """A row of the file of scores."""
+    score, bits = float(decision.scores[index]), float(decision.pmi_bits[index])
+    return {
+        "index": index,
+        "score": None if math.isnan(score) else score,
+        "pmi_bits": None if math.isnan(bits) else bits,
+        "kept": not decision.reasons[index],
+        "reason": REASONS[decision.reasons[index]] or None,
+    }
+
+
+def write_scores(path: Path, decision: Decision) -> None:
+    rows = (verdict(decision, index) for index in range(len(decision.reasons)))
+    write_table(path, SCORES_FILE_COLUMNS, rows)
 
 
 def _printable(raw: str, path: Path) -> str:

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logit
+from scipy.stats import iqr
 
 from textmi.corpus.rows import Corpus
 from textmi.corpus.views import random_rows
 from textmi.estimate.mismatch import mismatched_scores
 from textmi.estimate.scores import PairScores
-from textmi.notice import Notice
 from textmi.seam import Scorer
 
 Bits = NDArray[np.float64]
@@ -23,11 +23,9 @@ MISMATCHED_PAIRS = 10_000
 FITTED_PAIRS = 100_000
 MIN_SEPARATION = 0.55
 """The chance that a given pair outscores a mismatched one. With no dependence it is a half."""
-_CANNOT_TELL = Notice(
-    "no_threshold",
-    "The given pairs score hardly above mismatched ones, so no threshold can be chosen. Check the "
-    "alignment, train on more pairs, or pass --model.",
-)
+SHARP_SEPARATION = 0.98
+"""The same chance for a related pair, above which the fit's own counts of errors hold."""
+MAX_STRAY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,12 @@ class Threshold:
     unrelated_share: float
     nats_per_bit: float
     """How fast the log-odds of being related rise with the PMI."""
-    notices: tuple[Notice, ...] = ()
+    is_sharp: bool = False
+
+    @property
+    def is_blind(self) -> bool:
+        """The given pairs score hardly above mismatched ones."""
+        return not self.nats_per_bit
 
     def chance_related(self, pmi_bits: Bits) -> Bits:
         return expit(self.nats_per_bit * (pmi_bits - self.bits))
@@ -48,29 +51,38 @@ def choose_threshold(scorer: Scorer, corpus: Corpus, scores: PairScores) -> Thre
 
 
 def fit_threshold(given: Bits, mismatched: Bits) -> Threshold:
-    """Given pairs are e + (1 - e) exp(a PMI + b) times as dense as mismatched ones.
+    """Related pairs are exp(a PMI + b) times as dense as unrelated ones.
 
-    The share e, a and b are those that best tell the two samples apart, by maximum likelihood.
+    A share e of the given pairs is unrelated. A small share of the mismatched ones scores as if
+    related, as junk in an unseen script does; without it, a few such rows would flatten the fit.
+    Both shares, a and b are those that best tell the two samples apart, by maximum likelihood.
     """
     lowest = float(given.min())
     given = given[random_rows(np.ones(len(given), bool), FITTED_PAIRS)]
-    if np.searchsorted(np.sort(mismatched), given).mean() < MIN_SEPARATION * len(mismatched):
-        return Threshold(lowest, 1.0, 0.0, (_CANNOT_TELL,))
+    separation = np.searchsorted(np.sort(mismatched), given).mean() / max(1, len(mismatched))
+    if separation < MIN_SEPARATION:
+        return Threshold(lowest, 1.0, 0.0)
     prior_odds = np.log(len(given) / len(mismatched))
 
     def loss(parameters: Bits) -> float:
-        share_odds, log_slope, even_bits = parameters
+        share_odds, log_slope, even_bits, stray_odds = parameters
 
         def odds_of_given(bits: Bits) -> Bits:
-            related = np.logaddexp(0, np.exp(log_slope) * (bits - even_bits))
-            return prior_odds - np.logaddexp(0, -share_odds) + related
+            related = np.exp(log_slope) * (bits - even_bits)
+            in_given = np.logaddexp(0, related) - np.logaddexp(0, -share_odds)
+            strays = np.logaddexp(0, related + share_odds + stray_odds)
+            return prior_odds + in_given - strays + np.logaddexp(0, stray_odds)
 
         misses = np.logaddexp(0, -odds_of_given(given)), np.logaddexp(0, odds_of_given(mismatched))
         # Half a pair more on each side, so that a clean corpus has a finite threshold.
         return float(sum(map(np.sum, misses)) + np.logaddexp(share_odds, -share_odds) / 2)
 
-    spread = float(np.std(np.concatenate([given, mismatched])))
-    start = [logit(0.1), np.log(5 / spread), np.quantile(mismatched, 0.9)]
-    limits = [(-20, 20), (-np.log(10 * spread), np.log(200 / spread)), (None, None)]
-    share_odds, log_slope, even_bits = minimize(loss, start, bounds=limits).x
-    return Threshold(float(even_bits), float(expit(share_odds)), float(np.exp(log_slope)))
+    both = np.concatenate([given, mismatched])
+    spread = float(iqr(both, scale="normal") or np.std(both))
+    start = [logit(0.1), np.log(5 / spread), np.quantile(mismatched, 0.9), logit(0.005)]
+    slopes = -np.log(10 * spread), np.log(200 / spread)
+    limits = [(-20, 20), slopes, (None, None), (-20, logit(MAX_STRAY_SHARE))]
+    share_odds, log_slope, even_bits, _ = minimize(loss, start, bounds=limits).x
+    share = float(expit(share_odds))
+    is_sharp = separation - share / 2 >= SHARP_SEPARATION * (1 - share)
+    return Threshold(float(even_bits), share, float(np.exp(log_slope)), bool(is_sharp))

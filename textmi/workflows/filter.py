@@ -1,80 +1,162 @@
-"""Removing the pairs whose source says nothing about their target."""
+"""Removing the pairs that are noise, or keeping the best."""
 
 import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from textmi.corpus.rows import Corpus
 from textmi.corpus.survey import survey
+from textmi.corpus.writing import check_table_output
 from textmi.devices import process_count
 from textmi.errors import Interrupted, TextmiError, option
+from textmi.estimate.result import Estimate
+from textmi.estimate.scores import chunks_to_score, gather
 from textmi.families.seam import Model
 from textmi.files import check_output
-from textmi.filtering.decision import decide, find_copies
+from textmi.filtering.decision import (
+    PMI,
+    SCORE,
+    Decision,
+    Rating,
+    find_copies,
+    keep_best,
+    keep_from,
+)
+from textmi.filtering.judge import MIN_PAIRS, learn_judge
 from textmi.filtering.outcome import Filtered, summarise_filter
-from textmi.filtering.output import Output, RowWriter, as_paths
-from textmi.filtering.threshold import choose_threshold
+from textmi.filtering.output import RowWriter, write_scores
+from textmi.filtering.rating import Rater, joined
+from textmi.filtering.signals.encoder import Encoder
+from textmi.filtering.threshold import Threshold, choose_threshold
+from textmi.notice import Notice
 from textmi.progress import is_lead_process
-from textmi.workflows.crossfit import CrossFitting
-from textmi.workflows.score import scored, scored_by
+from textmi.seam import Scorer
+from textmi.workflows.crossfit import TRAIN_PAIRS, CrossFitting
+from textmi.workflows.score import scored_by
+
+_PMI_ALONE = Notice(
+    "pmi_alone",
+    f"The filter's score is learned from the corpus, and needs {MIN_PAIRS} distinct pairs that it "
+    "can tell from mismatched ones. PMI alone decided, with no check of length, numbers or "
+    "language, and no encoder.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
+    ranking: str = SCORE
     drop_copies: bool = False
     keep_share: float | None = None
     min_bits: float | None = None
+    encoder: Encoder | None = None
+    sample_pairs: int = TRAIN_PAIRS
+    """At most this many pairs are learned from."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    kept: Sequence[Path] = ()
+    removed: Sequence[Path] = ()
+    add_score: bool = False
+    scores: Path | None = None
+    report: Path | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.kept, *self.removed, *filter(None, (self.scores, self.report))]
+
+    def check(self, inputs: Sequence[Path]) -> None:
+        for place, path in enumerate(self.paths):
+            check = check_table_output if path is self.scores else check_output
+            check(path, [*inputs, *self.paths[:place]])
+
+
+class Assessed(NamedTuple):
+    """A corpus's rows as rated, and what it takes to treat further rows alike."""
+
+    rule: Rule
+    rater: Rater
+    rating: Rating
+    threshold: Threshold | None
+    estimate: Estimate
+
+    @property
+    def lowest_kept(self) -> float | None:
+        """Unless a share is to be kept. None where no threshold can be chosen."""
+        if self.rule.min_bits is not None:
+            return self.rule.min_bits
+        if self.rater.judge:
+            return self.rater.judge.mixture.threshold
+        return None if not self.threshold or self.threshold.is_blind else self.threshold.bits
+
+    def decide(self, rating: Rating) -> Decision:
+        if self.rule.keep_share is None:
+            return keep_from(rating, self.lowest_kept, self.rule.drop_copies)
+        return keep_best(rating, self.rule.keep_share, self.rule.drop_copies, self.rater.ranking)
+
+    def summarise(self, decision: Decision, notices: Sequence[Notice] = ()) -> Filtered:
+        if self.rule.ranking == SCORE and not self.rater.judge and self.lowest_kept is not None:
+            notices = [*notices, _PMI_ALONE]
+        parts = self.rating, self.rater, self.threshold, self.estimate
+        return summarise_filter(decision, *parts, notices)
+
+
+def assess(scorer: Scorer, corpus: Corpus, rule: Rule) -> Assessed:
+    rater = Rater(scorer, rule.ranking)
+    if rule.ranking == SCORE:
+        usable = survey(corpus).usable
+        judge = learn_judge(scorer, corpus, usable, rule.encoder, rule.sample_pairs)
+        rater = Rater(scorer, SCORE if judge else PMI, judge)
+    ratings, records = zip(*map(rater.rate, chunks_to_score(corpus)), strict=True)
+    found = scored_by(scorer, corpus, gather(iter(records), survey(corpus)))
+    seeks_noise = rule.ranking in (SCORE, PMI)
+    threshold = choose_threshold(scorer, corpus, found.scores) if seeks_noise else None
+    return Assessed(rule, rater, joined(ratings), threshold, found.estimate)
 
 
 def filter_corpus(
-    corpus: Corpus,
-    model: Model | CrossFitting,
-    rule: Rule,
-    out: Output | None,
-    removed: Output | None,
+    corpus: Corpus, model: Model | CrossFitting, rule: Rule, outputs: Outputs
 ) -> Filtered:
     """With `CrossFitting` for a model, it trains on the corpus itself."""
-    kept = as_paths(out)
-    writer = _checked_writer(corpus, model, kept, as_paths(removed))
-    copies = find_copies(corpus)
-    dropped = copies & rule.drop_copies
+    outputs.check([*corpus.paths, *(() if isinstance(model, CrossFitting) else model.files)])
+    writer, index = _writer(corpus, outputs), corpus.index
     with ExitStack() as stack:
+        beside = None
         if isinstance(model, CrossFitting):
             # Beside the output, the same command finds the trainings again.
-            beside = kept[0].with_name(f".{kept[0].name}.training") if kept else None
+            for first in outputs.paths[:1]:
+                beside = first.with_name(f".{first.name}.training")
             work = beside or Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="textmi-"))
             )
+            allowed = survey(corpus).usable & ~(find_copies(corpus) & rule.drop_copies)
             try:
-                scorer = model.fit(corpus, survey(corpus).usable & ~dropped, work)
+                scorer: Scorer = model.fit(corpus, allowed, work)
             except Interrupted:
-                raise Interrupted("The same command continues from here." if out else "") from None
-            found = scored_by(scorer, corpus)
+                again = "The same command continues from here."
+                raise Interrupted(again if beside else "") from None
         else:
-            beside, found = None, scored(model, corpus)
-    threshold = choose_threshold(found.scorer, found.corpus, found.scores)
-    min_bits = threshold.bits if rule.min_bits is None else rule.min_bits
-    decision = decide(found.scores, dropped, min_bits, rule.keep_share)
-    if writer and is_lead_process():
-        writer.write(decision)
+            scorer, corpus = model.scorer_for(corpus)
+        found = assess(scorer, corpus, rule)
+    decision = found.decide(found.rating)
+    if is_lead_process():
+        if writer:
+            writer.write(decision)
+        if outputs.scores:
+            write_scores(outputs.scores, decision)
         if beside:
             shutil.rmtree(beside, ignore_errors=True)
-    notices = writer.notices if writer else ()
-    result = summarise_filter(decision, threshold, copies, found.estimate, notices)
-    return replace(result, _index=corpus.index)
+    return replace(found.summarise(decision, writer.notices if writer else ()), _index=index)
 
 
-def _checked_writer(
-    corpus: Corpus, model: Model | CrossFitting, kept: list[Path], removed: list[Path]
-) -> RowWriter | None:
-    if not kept:
-        if removed or process_count() > 1:
-            raise TextmiError(f"Name a file for the kept rows too, with {option('out')}.")
-        return None
-    inputs = [*corpus.paths, *(() if isinstance(model, CrossFitting) else model.files)]
-    for output in (*kept, *removed):
-        check_output(output, inputs)
-        inputs.append(output)
-    return RowWriter(corpus.as_read or corpus, kept, removed)
+def _writer(corpus: Corpus, outputs: Outputs) -> RowWriter | None:
+    if outputs.kept:
+        rows = corpus.as_read or corpus
+        return RowWriter(rows, outputs.kept, outputs.removed, outputs.add_score)
+    if outputs.removed or outputs.add_score or (process_count() > 1 and not outputs.paths):
+        raise TextmiError(f"Name a file for the kept rows too, with {option('out')}.")
+    return None

@@ -1,0 +1,91 @@
+"""PMI as a filter's score, beside the scores of other filters."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import multi30k
+import numpy as np
+import torch
+from common import as_corpus, of_this_code, parser_for, read_split, show
+from filtering import ENCODER, chance_of_outscoring
+from noise import KINDS, spoil
+from numpy.typing import NDArray
+
+import textmi
+from textmi.devices import choose_device
+from textmi.estimate.scores import score_corpus
+from textmi.filtering.decision import find_copies
+from textmi.recipes import Recipe
+from textmi.seam import Pair
+from textmi.workflows.crossfit import HELDOUT_PAIRS, RECIPE, CrossFitting
+
+Scores = NDArray[np.float64]
+
+
+def noisy_multi30k(data: Path, splits: Sequence[str], share: float) -> tuple[list[Pair], list[str]]:
+    german, french = (
+        [pair for split in splits for pair in read_split(data / "multi30k", split, (side, "en"))]
+        for side in ("de", "fr")
+    )
+    return spoil(german, share, KINDS, [text for text, _ in french])
+
+
+def self_trained(data: Path, pairs: list[Pair], work: Path) -> Scores:
+    """Trained as `filter --drop-copies` trains, on a corpus of which 20% is noise of all kinds."""
+    corpus = as_corpus(noisy_multi30k(data, ["train"], 0.2)[0])
+    recipe = Recipe(RECIPE, {"heldout_max_pairs": HELDOUT_PAIRS})
+    fitting = CrossFitting(recipe=recipe, device=choose_device(None))
+    return score_corpus(fitting.fit(corpus, ~find_copies(corpus), work), as_corpus(pairs)).pmi_bits
+
+
+def dual_cross_entropy(run: textmi.Run, pairs: list[Pair]) -> Scores:
+    """Junczys-Dowmunt's score: both directions should be cheap, and equally so, per token."""
+    directions = {run.path: pairs, run.path / "repeats" / "reverse": [(x, y) for y, x in pairs]}
+    records = (textmi.load(path).score(texts).to_pandas() for path, texts in directions.items())
+    forth, back = (
+        (found["h_x_given_y_bits"] / found["tokens"]).to_numpy(float) for found in records
+    )
+    return -(abs(forth - back) + (forth + back) / 2)
+
+
+@torch.no_grad()
+def cosine(pairs: list[Pair]) -> Scores:
+    from transformers import AutoModel, AutoTokenizer
+
+    tokeniser, model = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
+
+    def embedded(texts: Sequence[str]) -> torch.Tensor:
+        inputs = tokeniser(list(texts), padding=True, return_tensors="pt")
+        return (model(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
+
+    batches = (zip(*pairs[start : start + 64], strict=True) for start in range(0, len(pairs), 64))
+    cosines = [torch.cosine_similarity(embedded(ys), embedded(xs)) for ys, xs in batches]
+    return torch.cat(cosines).double().numpy()
+
+
+def peers(data: Path, out: Path) -> Iterator[dict[str, Any]]:
+    """The chance that a clean pair outscores a noisy one (the area under the ROC curve)."""
+    pairs, labels = noisy_multi30k(data, ["valid", "test"], 0.5)
+    clean_run = multi30k.trained(data, out, "all")
+    own = self_trained(data, pairs, out / "self-trained")
+    length_ratios = np.log([len(target) / len(source) for source, target in pairs])
+    filters = {
+        "textmi, self-trained": own,
+        "the same with --drop-copies": np.where(find_copies(as_corpus(pairs)), -1e9, own),
+        "textmi, trained on clean pairs": clean_run.score(pairs).pmi_bits,
+        "dual cross-entropy, trained on clean pairs": dual_cross_entropy(clean_run, pairs),
+        "length ratio": -abs(length_ratios - np.median(length_ratios)),
+        "MiniLM cosine": cosine(pairs),
+    }
+    kinds = np.array(labels)
+    for name, scores in filters.items():
+        areas = {k: chance_of_outscoring(scores[kinds == ""], scores[kinds == k]) for k in KINDS}
+        yield {"case": name, **areas}
+
+
+if __name__ == "__main__":
+    parser = parser_for(__doc__)
+    parser.add_argument("--out", type=Path, default=multi30k.OUT, help="keeps the runs")
+    arguments = parser.parse_args()
+    show(list(peers(arguments.data, of_this_code(arguments.out))), arguments.json)

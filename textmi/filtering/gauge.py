@@ -1,0 +1,82 @@
+"""What a corpus is like, and with that, every signal of a pair."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from textmi.corpus.links import text_key
+from textmi.filtering.signals.alignment import WordTable
+from textmi.filtering.signals.encoder import Encoder
+from textmi.filtering.signals.gains import Signals
+from textmi.filtering.signals.language import NO_LANGUAGE, language_signals, majority_language
+from textmi.filtering.signals.network import network_signals
+from textmi.filtering.signals.surface import kept_signals, length_ratios, length_signals
+from textmi.filtering.signals.words import words
+from textmi.seam import Pair, TokenBits
+
+LANGUAGE_PAIRS = 500
+MAX_SHARED_WORDS = 0.2
+MAX_LENGTH_FACTOR = 2.0
+MAX_LENGTH_SPREAD = 0.35
+"""The median distance of a log length ratio from the usual one. Translations have about 0.1."""
+
+
+class Gauge:
+    def __init__(self, sample: Sequence[Pair], encoder: Encoder | None) -> None:
+        """`sample` is in random order, and holds no near-copies."""
+        self.languages = translated_languages(sample)
+        self._usual_ratio = float(np.median(length_ratios(sample)))
+        self._table, self._encoder = WordTable(sample), encoder
+        self.has_encoder = encoder is not None
+        self._places = {wording(pair): place for place, pair in enumerate(sample)}
+
+    def of_meaning(
+        self,
+        pairs: Sequence[Pair],
+        all_bits: Sequence[TokenBits],
+        parents: Sequence[tuple[int, int]] | None = None,
+    ) -> Signals:
+        """`parents` are the places in the sample that spoiled pairs were made from."""
+        parents = parents or [(self._places.get(wording(pair), -1), -1) for pair in pairs]
+        signals = network_signals(pairs, all_bits) | self._table.signals(pairs, np.array(parents))
+        return signals | (self._encoder.signals(pairs) if self._encoder else {})
+
+    def of_form(self, pairs: Sequence[Pair]) -> Signals:
+        """These assume a translation, so another corpus has none."""
+        if not self.languages:
+            return {}
+        signals = kept_signals(pairs) | length_signals(pairs, self._usual_ratio)
+        return signals | language_signals(pairs, self.languages)
+
+
+def wording(pair: Pair) -> tuple[int, int]:
+    """Equal for near-copies."""
+    return text_key(pair[0]), text_key(pair[1])
+
+
+def translated_languages(sample: Sequence[Pair]) -> tuple[str, str] | None:
+    """The two sides' languages, if they differ and the sides' lengths go together."""
+    ratios = length_ratios(sample)
+    usual = np.median(ratios)
+    # Chinese is short in characters and Hindi long in bytes, but neither is so in both.
+    in_bytes = np.median(np.log([len(x.encode()) / len(y.encode()) for y, x in sample]))
+    if min(abs(usual), abs(in_bytes)) > np.log(MAX_LENGTH_FACTOR):
+        return None
+    if np.median(abs(ratios - usual)) > MAX_LENGTH_SPREAD:
+        return None
+    source, target = map(majority_language, zip(*sample[:LANGUAGE_PAIRS], strict=True))
+    named_apart = source != target and NO_LANGUAGE not in (source, target)
+    # Two languages that the identifier lacks may get one name.
+    differ = named_apart or _shared_words(sample[:LANGUAGE_PAIRS]) < MAX_SHARED_WORDS
+    return (source, target) if differ else None
+
+
+def _shared_words(pairs: Sequence[Pair]) -> float:
+    """The overlap of the two sides' word frequencies, from 0 to 1."""
+    ys, xs = (
+        Counter(word for text in side for word in words(text.casefold()) if word.isalpha())
+        for side in zip(*pairs, strict=True)
+    )
+    totals = ys.total(), xs.total()
+    return sum(min(ys[word] / totals[0], xs[word] / totals[1]) for word in ys & xs)

@@ -1,0 +1,138 @@
+"""The filter's score, learned from a corpus and from spoiled copies of its own pairs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, cycle, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.corpus.links import pair_keys
+from textmi.corpus.rows import Corpus, text_hash
+from textmi.corpus.splitting import shuffle_keys
+from textmi.corpus.survey import survey
+from textmi.filtering.faults import OF_ANY_CORPUS, OF_TRANSLATIONS, Fault
+from textmi.filtering.gauge import Gauge
+from textmi.filtering.mixture import Examples, NoiseMixture
+from textmi.filtering.signals.encoder import Encoder
+from textmi.filtering.signals.gains import Signals
+from textmi.filtering.spoiling import Spoiled, Spoiler
+from textmi.progress import progress_bar
+from textmi.seam import Example, Pair, Partitioned, Scorer, TokenBits
+
+MIN_PAIRS = 200
+FITTED_PAIRS = 8000
+"""Of the sample, those that the weights are fitted to. The word table learns from all of it."""
+COPIES_A_FAULT, MIN_COPIES = 1000, 20
+MAX_SAMPLE_CHARACTERS = 20_000_000
+Part = tuple[Scorer, NDArray[np.intp]]
+"""A scorer, and the places in the sample of the pairs that it has not seen."""
+
+
+@dataclass(frozen=True)
+class Judge:
+    gauge: Gauge
+    mixture: NoiseMixture
+    reasons: Sequence[str]
+    """One for each of the mixture's faults."""
+
+    @property
+    def unrelated_share(self) -> float:
+        """Of the corpus, the pairs whose texts do not belong together."""
+        return float(self.mixture.shares[np.isin(self.reasons, ("low_pmi", "near_miss"))].sum())
+
+    def judge(
+        self, pairs: Sequence[Pair], all_bits: Sequence[TokenBits]
+    ) -> tuple[NDArray[np.float64], list[str]]:
+        """For each pair, log2 of the odds that it is good, and what is likeliest to be wrong."""
+        signals = self.gauge.of_meaning(pairs, all_bits) | self.gauge.of_form(pairs)
+        scores, faults = self.mixture.judge(signals)
+        return scores, [self.reasons[fault] for fault in faults]
+
+
+def learn_judge(
+    scorer: Scorer,
+    corpus: Corpus,
+    allowed: NDArray[np.bool_],
+    encoder: Encoder | None,
+    max_pairs: int,
+) -> Judge | None:
+    """None where the pairs are too few, or cannot be told from mismatched ones."""
+    sample = _sample(corpus, allowed, max_pairs)
+    if len(sample) < MIN_PAIRS:
+        return None
+    all_bits = scorer.token_bits([Example(*pair) for pair in sample[:FITTED_PAIRS]])
+    fitted = np.flatnonzero([bits is not None for bits in all_bits])
+    if len(fitted) < MIN_PAIRS:
+        return None
+    gauge, pairs = Gauge(sample, encoder), [sample[place] for place in fitted]
+    given = gauge.of_meaning(pairs, [*filter(None, all_bits)]) | gauge.of_form(pairs)
+    parts = _parts(scorer, sample)
+    spoilers = [Spoiler([sample[place] for place in places]) for _, places in parts]
+    found: list[tuple[Fault, Examples]] = []
+    faults = OF_TRANSLATIONS if gauge.languages else OF_ANY_CORPUS
+    for number, fault in enumerate(progress_bar("spoiling", "faults", faults)):
+        measured = [
+            _measure(fault, gauge, part[0], _copies(fault, number, spoiler, part, fitted))
+            for part, spoiler in zip(parts, spoilers, strict=True)
+        ]
+        measured = [(signals, parents) for signals, parents in measured if parents]
+        parents = np.searchsorted(fitted, [place for _, own in measured for place in own])
+        if len(parents) >= MIN_COPIES:
+            names = [name for name in given if name.startswith(fault.signals)]
+            signals = {name: np.concatenate([own[name] for own, _ in measured]) for name in names}
+            found.append((fault, Examples(signals, parents)))
+    examples = [spoiled for _, spoiled in found]
+    if not found or not (mixture := NoiseMixture.fit(given, examples)):
+        return None
+    return Judge(gauge, mixture, [fault.reason for fault, _ in found])
+
+
+def _sample(corpus: Corpus, allowed: NDArray[np.bool_], max_pairs: int) -> list[Pair]:
+    """One of each set of near-copies, in a random order that the rows' own does not change."""
+    facts, rows = survey(corpus), np.flatnonzero(allowed)
+    keys = pair_keys([facts.text_keys[side][rows] for side in ("source", "target")])
+    rows = rows[np.unique(shuffle_keys(keys, 1), return_index=True)[1]][:max_pairs]
+    rows = rows[np.cumsum(facts.target_characters[rows], dtype=np.int64) <= MAX_SAMPLE_CHARACTERS]
+    chosen = np.zeros_like(allowed)
+    chosen[rows] = True
+    pairs = [(row.source, row.target) for row in compress(corpus, chosen)]
+    return [pairs[place] for place in np.argsort(np.argsort(rows))]
+
+
+def _parts(scorer: Scorer, sample: Sequence[Pair]) -> list[Part]:
+    """Texts are mixed only where one model has seen none of them."""
+    if not isinstance(scorer, Partitioned):
+        return [(scorer, np.arange(len(sample)))]
+    hashes = np.array([text_hash(*pair) for pair in sample], np.uint64)
+    return [(part, np.flatnonzero(own)) for part, own in scorer.parts(hashes)]
+
+
+def _copies(
+    fault: Fault, seed: int, spoiler: Spoiler, part: Part, fitted: NDArray[np.intp]
+) -> list[Spoiled]:
+    """This part's share of them, with their parents as places in the sample."""
+    places = part[1]
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(np.isin(places, fitted)))
+
+    def attempts() -> Iterator[Spoiled]:
+        for row, side in zip(rows.tolist(), cycle(fault.sides)):
+            if made := fault.way(spoiler, row, side):
+                yield Spoiled(made.pair, (places[made.parents[0]], places[made.parents[1]]))
+
+    return list(islice(attempts(), round(COPIES_A_FAULT * len(rows) / len(fitted))))
+
+
+def _measure(
+    fault: Fault, gauge: Gauge, scorer: Scorer, copies: list[Spoiled]
+) -> tuple[Signals, list[int]]:
+    """The signals of those that can be scored, and the pair that each was made from."""
+    signals: Signals = {}
+    if copies and fault.is_of_meaning:
+        all_bits = scorer.token_bits([Example(*copy.pair) for copy in copies])
+        if copies := list(compress(copies, all_bits)):
+            pairs, parents = zip(*copies, strict=True)
+            signals = gauge.of_meaning(pairs, [*filter(None, all_bits)], parents)
+    if copies:
+        signals |= gauge.of_form([copy.pair for copy in copies])
+    return signals, [copy.parents[0] for copy in copies]

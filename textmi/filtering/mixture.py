@@ -1,0 +1,125 @@
+"""A corpus as a mixture of good pairs and of each fault, fitted without a label.
+
+For each fault, a logistic regression tells its spoiled copies from the corpus's own pairs. That
+gives how much likelier a pair is under the fault than as a good pair. With each fault's share of
+the corpus, Bayes's rule gives the odds that the pair is good.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize, nnls
+from scipy.special import expit, logsumexp
+
+from textmi.filtering.signals.gains import Signals
+
+Values = NDArray[np.float64]
+KNOT_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
+RIDGE = 1.0
+ROUNDS = 3
+MIN_SHARE, MAX_NOISE_SHARE = 1e-3, 0.9
+TAIL_QUANTILES = (0.25, 0.5, 0.75, 0.9)
+CAUTION = 1.0
+
+
+class Examples(NamedTuple):
+    """One fault's spoiled copies."""
+
+    signals: Signals
+    parents: NDArray[np.int64]
+    """For each, the given pair that was spoiled."""
+    names: Sequence[str]
+    """Of the signals that may speak of this fault."""
+
+
+@dataclass(frozen=True)
+class Detector:
+    """Each signal acts through a falling line with a few bends, which is flat at both ends.
+
+    So a worse signal never helps a pair, and a wild value counts no more than a merely bad one.
+    """
+
+    knots: Mapping[str, Values]
+    weights: Values
+    """The intercept comes last."""
+
+    @classmethod
+    def fit(cls, given: Signals, goodness: Values, spoiled: Examples) -> Self:
+        step = max(1, len(goodness) // len(spoiled.parents))
+        knots = {
+            name: np.unique(
+                np.quantile([*given[name][::step], *spoiled.signals[name]], KNOT_QUANTILES)
+            )
+            for name in spoiled.names
+        }
+        inputs = np.vstack([_ramps(knots, given), _ramps(knots, spoiled.signals)])
+        # A copy of a pair that was already noise shows the wrong fault.
+        classes = goodness, goodness[spoiled.parents]
+        importance = np.concatenate([part / part.sum() for part in classes]) * len(spoiled.parents)
+        signs = np.repeat([-1.0, 1.0], [len(part) for part in classes])
+
+        def loss(weights: Values) -> tuple[float, Values]:
+            margins, shrunk = signs * (inputs @ weights), np.append(weights[:-1], 0)
+            slope = RIDGE * shrunk - (importance * signs * expit(-margins)) @ inputs
+            return importance @ np.logaddexp(0, -margins) + RIDGE * shrunk @ shrunk / 2, slope
+
+        limits = [*[(0, None)] * (inputs.shape[1] - 1), (None, None)]
+        start = np.zeros(inputs.shape[1])
+        return cls(knots, minimize(loss, start, jac=True, bounds=limits, tol=1e-6).x)
+
+    def nats(self, signals: Signals) -> Values:
+        """The logarithm of a pair's likelihood under the fault, over that as a good pair."""
+        return _ramps(self.knots, signals) @ self.weights
+
+
+@dataclass(frozen=True)
+class NoiseMixture:
+    detectors: Sequence[Detector]
+    shares: Values
+
+    @classmethod
+    def fit(cls, given: Signals, faults: Sequence[Examples]) -> Self:
+        goodness = np.ones(len(next(iter(given.values()))))
+        for _ in range(ROUNDS):
+            detectors = [Detector.fit(given, goodness, spoiled) for spoiled in faults]
+            mixture = cls(detectors, _shares(detectors, given, faults, goodness))
+            goodness = expit(mixture.judge(given)[0] * np.log(2))
+        return mixture
+
+    def judge(self, signals: Signals) -> tuple[Values, NDArray[np.intp]]:
+        """For each pair, log2 of the odds that it is good, and its likeliest fault."""
+        odds = np.log(self.shares / (1 - self.shares.sum()))
+        nats = np.array([detector.nats(signals) for detector in self.detectors]).T + odds
+        return -logsumexp(nats, axis=1) / np.log(2), nats.argmax(axis=1)
+
+
+def _ramps(knots: Mapping[str, Values], signals: Signals) -> Values:
+    ramps = [
+        np.clip((high - signals[name]) / (high - low), 0, 1)
+        for name, own in knots.items()
+        for low, high in zip(own, own[1:], strict=False)
+    ]
+    return np.column_stack([*ramps, np.ones(len(next(iter(signals.values()))))])
+
+
+def _shares(
+    detectors: Sequence[Detector], given: Signals, faults: Sequence[Examples], goodness: Values
+) -> Values:
+    """Each fault takes the largest share that the corpus's worst pairs leave room for.
+
+    They take their turns, so that a fault which is hard to see gets only what is left unexplained.
+    """
+    shares = np.zeros(len(faults))
+    for place, detector in enumerate(detectors):
+        own = [(detector.nats(f.signals), goodness[f.parents]) for f in faults[: place + 1]]
+        bars = np.quantile(own[-1][0], TAIL_QUANTILES, weights=own[-1][1], method="inverted_cdf")
+        *earlier, tails = (np.average(n[:, None] >= bars, axis=0, weights=w) for n, w in own)
+        seen = np.mean(detector.nats(given)[:, None] >= bars, axis=0)
+        room = seen - shares[:place] @ np.reshape(earlier, (place, len(bars)))
+        errors = np.sqrt(seen / len(goodness) + seen**2 / (tails * len(own[-1][0])))
+        tightest = np.argmin((room + CAUTION * errors) / tails)
+        shares[place] = max(MIN_SHARE, room[tightest] / tails[tightest])
+    return shares * min(1, MAX_NOISE_SHARE / shares.sum())
