@@ -111,7 +111,7 @@ def instructions(data: Path) -> Noisy:
 def pays(data: Path, run_filter: Filter) -> Rows:
     """The test cross-entropy of q(X|Y), trained on what each filter keeps."""
     pairs, _ = mixed_multi30k(data)
-    keeps = {
+    keeps: dict[str, Any] = {
         "none": [True] * len(pairs),
         "length and language": [*map(passes_rules, pairs)],
         "textmi": run_filter(pairs).keep,

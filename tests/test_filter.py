@@ -66,7 +66,7 @@ def test_the_threshold_is_bayes_rule_for_two_gaussians(share):
 def test_with_nothing_to_go_on_nothing_is_removed():
     given, mismatched = np.random.default_rng(0).normal(size=(2, 2000))
     found = fit_threshold(given, mismatched)
-    assert (found.bits, found.notices[0].code) == (given.min(), "no_threshold")
+    assert (found.bits, found.is_blind) == (given.min(), True)
 
 
 def test_a_clean_corpus_is_left_alone(cli, trained):

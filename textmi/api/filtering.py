@@ -13,7 +13,7 @@ from textmi.api.arguments import (
     recipe_from,
     whole_number,
 )
-from textmi.api.models import ModelLike, as_model
+from textmi.api.models import Examples, ModelLike, as_model
 from textmi.corpus.lines import STANDARD_INPUT
 from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus, path_names
 from textmi.corpus.rows import ReadKeywords
@@ -56,7 +56,8 @@ def filter_pairs(
     seed: SupportsIndex | None = None,
     split: str | None = None,
     device: str | None = None,
-    examples: SupportsIndex | None = None,
+    examples: Examples = None,
+    template: str | None = None,
     **reading: Unpack[ReadKeywords],
 ) -> Filtered:
     """Which pairs to keep. With no `model` it trains on the corpus itself, in folds.
@@ -66,7 +67,9 @@ def filter_pairs(
     if reading.get("given_column") or reading.get("context"):
         raise TextmiError("A filter takes no third text. Choose rows by the scores of `score`.")
     streams = Path(STANDARD_INPUT) in as_paths(out)
-    if streams and (model is None or path_names(pairs) != [STANDARD_INPUT] or len(as_paths(out)) > 1):
+    if streams and (
+        model is None or path_names(pairs) != [STANDARD_INPUT] or len(as_paths(out)) > 1
+    ):
         raise TextmiError(
             f"Only a stream goes to standard output: give - as {option('pairs')}, and a trained "
             f"{option('model')}. Otherwise name a file with {option('out')}."
@@ -83,6 +86,7 @@ def filter_pairs(
     )
     chosen: seam.Model | crossfit.CrossFitting
     if model is None:
+        options = read_options(reading)
         settings = {"heldout_max_pairs": crossfit.HELDOUT_PAIRS, **(settings or {})}
         chosen = crossfit.CrossFitting(
             recipe=recipe_from(config, settings, epochs=epochs, seed=seed),
@@ -100,10 +104,11 @@ def filter_pairs(
         named = ", ".join(map(option, ("config", "settings", "epochs", "seed")))
         raise TextmiError(f"With {option('model')} nothing is trained, so drop {named}.")
     else:
-        chosen = as_model(model, device, examples)._model
+        opened = as_model(model, device, examples, template)
+        chosen, options = opened._model, opened._reading(reading)
         if streams:
-            return filter_stream(read_options(reading), chosen, rule, outputs)
-    corpus = open_corpus(pairs, read_options(reading), split, usual_split="train")
+            return filter_stream(options, chosen, rule, outputs)
+    corpus = open_corpus(pairs, options, split, usual_split="train")
     result = filter_corpus(corpus, chosen, rule, outputs)
     if outputs.report and is_lead_process():
         page = render_review(result, review(corpus, result._decision))

@@ -80,8 +80,8 @@ def learn_judge(
         parents = np.searchsorted(fitted, [place for _, own in measured for place in own])
         if len(parents) >= MIN_COPIES:
             names = [name for name in given if name.startswith(fault.signals)]
-            signals = {name: np.concatenate([own[name] for own, _ in measured]) for name in names}
-            found.append((fault, Examples(signals, parents)))
+            signals = {k: np.concatenate([own[k] for own, _ in measured]) for k in measured[0][0]}
+            found.append((fault, Examples(signals, names, parents)))
     examples = [spoiled for _, spoiled in found]
     if not found or not (mixture := NoiseMixture.fit(given, examples)):
         return None

@@ -6,12 +6,13 @@ the corpus, Bayes's rule gives the odds that the pair is good.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize, nnls
+from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
 from textmi.filtering.signals.gains import Signals
@@ -29,10 +30,11 @@ class Examples(NamedTuple):
     """One fault's spoiled copies."""
 
     signals: Signals
-    parents: NDArray[np.int64]
-    """For each, the given pair that was spoiled."""
+    """With all that any later fault's detector reads."""
     names: Sequence[str]
     """Of the signals that may speak of this fault."""
+    parents: NDArray[np.int64]
+    """For each, the given pair that was spoiled."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Detector:
 class NoiseMixture:
     detectors: Sequence[Detector]
     shares: Values
+    threshold: float = 0.0
 
     @classmethod
     def fit(cls, given: Signals, faults: Sequence[Examples]) -> Self:
@@ -100,7 +103,7 @@ def _ramps(knots: Mapping[str, Values], signals: Signals) -> Values:
     ramps = [
         np.clip((high - signals[name]) / (high - low), 0, 1)
         for name, own in knots.items()
-        for low, high in zip(own, own[1:], strict=False)
+        for low, high in pairwise(own)
     ]
     return np.column_stack([*ramps, np.ones(len(next(iter(signals.values()))))])
 

@@ -13,7 +13,7 @@ from textmi.filtering.decision import PMI, REASONS, SCORE, Rating, find_copies
 from textmi.filtering.judge import Judge
 from textmi.seam import Scorer
 
-_NO_SURVEY = Survey(*(np.empty(0, kind) for kind in ("u8", "u8", "u4", "u1")))
+_NO_SURVEY = Survey(np.empty(0, "u8"), np.empty(0, "u8"), np.empty(0, "u4"), np.empty(0, "u1"))
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Rater:
         reason = "low_pmi" if self.ranking == PMI else "low_rank"
         faults = np.full(len(rows), REASONS.index(reason), np.uint8)
         scores = getattr(found, PMI if self.ranking == SCORE else self.ranking)
-        if self.judge and len(scored := np.flatnonzero(found.scored)):
+        if self.judge and (scored := np.flatnonzero(found.scored).tolist()):
             pairs = [(rows[row].source, rows[row].target) for row in scored]
             scores[scored], reasons = self.judge.judge(pairs, [*filter(None, all_bits)])
             faults[scored] = [*map(REASONS.index, reasons)]

@@ -49,6 +49,6 @@ def review(corpus: Corpus, decision: Decision) -> Review:
         index: Reviewed(row.line, row.source, row.target, scores[index], REASONS[reasons[index]])
         for index, row in compress(enumerate(corpus), wanted)
     }
-    above, below = ([rows[index] for index in side] for side in near)
-    by_reason = {reason: [rows[index] for index in own] for reason, own in drawn.items()}
+    above, below = ([rows[index] for index in side.tolist()] for side in near)
+    by_reason = {reason: [rows[index] for index in own.tolist()] for reason, own in drawn.items()}
     return Review(corpus.name, above, below, by_reason)

@@ -15,7 +15,8 @@ from textmi.filtering.signals.gains import SUMMARIES, Signals, named, summarise_
 from textmi.filtering.signals.words import stems
 from textmi.seam import Pair
 
-Ids, Values = NDArray[np.int64], NDArray[np.float64]
+Ids = NDArray[np.int64]
+Values = NDArray[np.float64]
 ROUNDS = 4
 MAX_WORDS = 200
 """Of a text. A pair has a link for every two words, so the rest of a longer one is not read."""
@@ -62,7 +63,8 @@ class WordTable:
         own_cells = np.unique(links.pair * len(self._keys) + cells, return_inverse=True)[1]
         shares = np.sqrt(links.priors[0] * links.priors[1])
         for _ in range(ROUNDS):
-            counts = np.bincount(cells, shares)[cells] - np.bincount(own_cells, shares)[own_cells]
+            own = np.bincount(own_cells, shares)[own_cells]
+            counts = np.subtract(np.bincount(cells, shares)[cells], own, dtype=float)
             shares = np.sqrt(np.multiply(*self._posteriors(links, counts, others)))
         self._own_links = _by_pair(links.pair, cells, shares, len(texts), len(self._keys) + 1)
         self._link_counts = self._own_links.sum(axis=0)

@@ -71,7 +71,8 @@ class Encoder:
         positions = getattr(self.network.config, "max_position_embeddings", MAX_TOKENS)
         limit = min(MAX_TOKENS, self.tokeniser.model_max_length, positions - 2)
         ids = self.tokeniser(list(texts), truncation=True, max_length=limit)["input_ids"]
-        order, found = sorted(range(len(texts)), key=lambda row: len(ids[row])), {}
+        order = sorted(range(len(texts)), key=lambda row: len(ids[row]))
+        found: dict[str, Vectors] = {}
         for start in range(0, len(order), BATCH_TEXTS):
             rows = order[start : start + BATCH_TEXTS]
             inputs = self.tokeniser.pad(

@@ -28,7 +28,7 @@ def majority_language(texts: Sequence[str]) -> str:
 
 
 def language_signals(pairs: Sequence[Pair], languages: tuple[str, str]) -> Signals:
-    found = {}
+    found: Signals = {}
     for side, name in enumerate(("source_language", "target_language")):
         margins = [_margins(pair[side][:READ_CHARACTERS], languages[side]) for pair in pairs]
         found |= named(name, ("margin", "per_character"), margins)

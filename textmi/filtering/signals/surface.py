@@ -61,7 +61,9 @@ def kept_signals(pairs: Sequence[Pair]) -> Signals:
         numbers.append((-min(lone), -sum(lone), -sum(lone) / max(1, (ys + xs).total())))
         names.append((-_lost_names(source, target), -_lost_names(target, source)))
         ys, xs = _signs_in(source), _signs_in(target)
-        same_end = bool(_SENTENCE_END.search(source[-9:])) == bool(_SENTENCE_END.search(target[-9:]))
+        same_end = bool(_SENTENCE_END.search(source[-9:])) == bool(
+            _SENTENCE_END.search(target[-9:])
+        )
         signs.append((-((ys - xs) + (xs - ys)).total() / (2 + (ys + xs).total()), same_end))
         copies.append(is_copy(source, target))
     return {
