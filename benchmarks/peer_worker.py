@@ -1,12 +1,16 @@
-"""OpenNMT-py's side of `speed.py`, run in the peer's environment: a JSON request a line."""
+"""The peers' side of `speed.py`, run in their environment: a JSON request a line."""
 
 import json
+import math
 import sys
+import tempfile
 import time
 from typing import Any
 from unittest.mock import MagicMock
 
+import ctranslate2
 import torch
+from ctranslate2.converters.opennmt_py import _get_model_spec_seq2seq
 from torch.nn.utils.rnn import pad_sequence
 
 # It imports these for text transforms. It is given token ids, so none of them is used.
@@ -21,7 +25,6 @@ from onmt.utils.parse import ArgumentParser  # noqa: E402
 
 SPECIALS = ["<unk>", "<blank>", "<s>", "</s>"]
 PAD, START, END = 1, 2, 3
-SCORING_BATCH_PAIRS = 30  # its default at inference
 Texts = list[list[int]]
 
 
@@ -62,6 +65,7 @@ class Peer:
         self._model = build_model(options, options, vocabularies, None, -1)
         optimiser = Optimizer.from_opt(self._model, options)
         self._trainer = build_trainer(options, -1, self._model, vocabularies, optimiser)
+        self._options, self._sizes = options, (source_size, target_size)
 
     def train(self, batches: list[tuple[Texts, Texts]]) -> None:
         self._model.train()
@@ -70,20 +74,45 @@ class Peer:
             self._trainer._gradient_accumulation(group, divisor, Statistics(), Statistics())
 
     @torch.no_grad()
-    def score(self, sources: Texts, targets: Texts) -> float:
+    def score(self, sources: Texts, targets: Texts, batch_pairs: int = 64) -> float:
         """Mean bits a pair: its gold scoring, without the beam search that `translate` adds."""
         self._model.eval()
         pairs = sorted(zip(sources, targets, strict=True), key=lambda p: (len(p[0]), len(p[1])))
         nats = []
-        for start in range(0, len(pairs), SCORING_BATCH_PAIRS):
-            batch = as_batch(
-                *map(list, zip(*pairs[start : start + SCORING_BATCH_PAIRS], strict=True))
-            )
+        for start in range(0, len(pairs), batch_pairs):
+            batch = as_batch(*map(list, zip(*pairs[start : start + batch_pairs], strict=True)))
             outputs, _ = self._model(batch["src"], batch["tgt"], batch["srclen"])
             log_chances = self._model.generator(outputs).log_softmax(-1)
             log_chances[:, :, PAD] = 0
             nats.append(-log_chances.gather(2, batch["tgt"][:, 1:]).sum((1, 2)))
         return float(torch.cat(nats).mean() / torch.tensor(2.0).log())
+
+    def convert(self) -> None:
+        """The Transformer that was built, for CTranslate2, in fp32."""
+        weights = self._model.state_dict()
+        words = [[[*SPECIALS, *map(str, range(size))]] for size in self._sizes]
+        spec = _get_model_spec_seq2seq(self._options, weights, *words, 1)
+        spec.validate()
+        spec.optimize(quantization="float32")
+        with tempfile.TemporaryDirectory() as folder:
+            spec.save(folder)
+            self._translator = ctranslate2.Translator(folder, intra_threads=torch.get_num_threads())
+
+    def score_converted(self, sources: Texts, targets: Texts, batch_pairs: int) -> float:
+        words = ([[*map(str, ids)] for ids in side] for side in (sources, targets))
+        found = self._translator.score_batch(*words, max_batch_size=batch_pairs)
+        return -sum(sum(one.log_probs) for one in found) / len(found) / math.log(2)
+
+    def load_pretrained(self, name: str) -> None:
+        from minicons.scorer import IncrementalLMScorer
+
+        self._prompted = IncrementalLMScorer(name, "cpu", dtype=torch.float32)
+
+    def score_prompted(self, prompts: list[str], targets: list[str], batch_pairs: int) -> None:
+        pairs = sorted(zip(prompts, targets, strict=True), key=lambda pair: len("".join(pair)))
+        for start in range(0, len(pairs), batch_pairs):
+            sides = map(list, zip(*pairs[start : start + batch_pairs], strict=True))
+            self._prompted.conditional_score(*sides, reduction=lambda nats: nats.sum().item())
 
 
 def serve() -> None:

@@ -1,4 +1,7 @@
-"""The training time that q(X|Y) needs to reach a fixed validation cross-entropy on Multi30k."""
+"""The training time that q(X|Y) needs to reach a fixed validation cross-entropy.
+
+The corpus is a cut of IWSLT14. Both sides' settings for its size were tuned on Multi30k.
+"""
 
 import math
 import time
@@ -17,7 +20,7 @@ from textmi.seam import CONDITIONAL
 from textmi.training.feed import Feed
 from textmi.training.schedule import learning_rate
 
-TARGET_BITS = 50.0
+TRAIN_PAIRS, VALID_PAIRS, TARGET_BITS = 20_000, 1000, 125.0
 CHECKS_AN_EPOCH = 4
 """Validation is not timed. The moment of crossing is interpolated between two checks."""
 PEER_ADAM_RATE = 0.005
@@ -46,7 +49,10 @@ def _stretches(batches: Sequence[NDArray[np.intp]]) -> Iterator[Sequence[NDArray
 
 class Race:
     def __init__(self, data: Path, scratch: Path, peer: Peer) -> None:
-        pairs = {name: read_split(data / "multi30k", name) for name in ("train", "valid")}
+        pairs = {
+            name: read_split(data / "iwslt14", name)[:size]
+            for name, size in (("train", TRAIN_PAIRS), ("valid", VALID_PAIRS))
+        }
         characters = sum(len(target) for _, target in pairs["train"])
         self._config, self._peer = lstm_config("default", {}, characters), peer
         self._tokeniser, self._splits = tokenised(scratch, pairs, self._config)
@@ -63,9 +69,10 @@ class Race:
 
     def peer_seconds(self) -> float:
         """The first call tries each recipe, for as long as it could still be the best."""
-        best = PEER_LIMIT_SECONDS
+        best = math.inf
         for name in [self.peer_recipe] if self.peer_recipe else self._recipes:
-            if (seconds := seconds_to_target(self._theirs(name), best)) < best:
+            seconds = seconds_to_target(self._theirs(name), min(best, PEER_LIMIT_SECONDS))
+            if seconds < best:
                 best, self.peer_recipe = seconds, name
         return best
 

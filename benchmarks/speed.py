@@ -1,22 +1,26 @@
-"""textmi beside OpenNMT-py, in alternating repeats on the CPU. Run it on an idle machine."""
+"""textmi beside its peers, in alternating repeats on the CPU. Run it on an idle machine."""
 
+import math
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from common import as_corpus, lstm_config, parser_for, read_split, show
-from peer import NAME, Peer, flags_like, running_peer
+from peer import PEERS, Peer, flags_like, running_peer
 from quality import TARGET_BITS, Race
 from steps import Stepper, Texts, best_flops, forward_flop, target_tokens
 
+import textmi
 from textmi.families.lstm.config import LSTMConfig
+from textmi.families.seq2seq.config import Seq2SeqConfig
 from textmi.families.seq2seq.role import Item, Role
+from textmi.families.transformer.config import TransformerConfig
 from textmi.tokens.batch import batches_by_length
 from textmi.tokens.tokeniser import Tokeniser
 
@@ -24,9 +28,27 @@ SMALL = LSTMConfig(
     width=256, target_vocabulary=8000, source_vocabulary=8000, dropout=0.2, batch_pairs=64
 )
 PAPER = lstm_config("paper")
-TRAINING = {"train-small": (SMALL, 16), "train-paper": (PAPER, 4)}
+TRANSFORMER = TransformerConfig(
+    family="transformer",
+    width=256,
+    target_vocabulary=8000,
+    source_vocabulary=8000,
+    dropout=0.2,
+    batch_pairs=64,
+    optimiser="adamw",
+    learning_rate=0.001,
+)
+TRAINING: dict[str, tuple[Seq2SeqConfig, int]] = {
+    "train-small": (SMALL, 16),
+    "train-paper": (PAPER, 4),
+    "train-transformer": (TRANSFORMER, 16),
+}
 """Each with its batches a repeat."""
-CASES = (*TRAINING, "score", "time-to-quality")
+SCORING = {"score": SMALL, "score-transformer": TRANSFORMER}
+PRETRAINED, PROMPTED_PAIRS = "HuggingFaceTB/SmolLM2-135M", 64
+PROMPTED = {"score-pretrained": 0, "score-pretrained-examples": 8}
+"""Each with its examples."""
+CASES = (*TRAINING, *SCORING, *PROMPTED, "time-to-quality")
 
 
 class Repeat(NamedTuple):
@@ -34,14 +56,15 @@ class Repeat(NamedTuple):
     peer_seconds: float
     tokens: int = 0
     flop: int = 0
+    peer_batch_pairs: int = 0
 
 
 @cache
-def iwslt_tokeniser(data: Path, config: LSTMConfig) -> Tokeniser:
+def iwslt_tokeniser(data: Path, config: Seq2SeqConfig) -> Tokeniser:
     return Tokeniser.learn(as_corpus(read_split(data / "iwslt14", "train")), config)
 
 
-def iwslt_texts(data: Path, split: str, config: LSTMConfig) -> Texts:
+def iwslt_texts(data: Path, split: str, config: Seq2SeqConfig) -> Texts:
     sources, targets = zip(*read_split(data / "iwslt14", split), strict=True)
     tokeniser = iwslt_tokeniser(data, config)
     largest = config.source_vocabulary - 1, config.target_vocabulary - 1
@@ -52,13 +75,13 @@ def iwslt_texts(data: Path, split: str, config: LSTMConfig) -> Texts:
     )
 
 
-def build_both(peer: Peer, config: LSTMConfig) -> Stepper:
+def build_both(peer: Peer, config: Seq2SeqConfig) -> Stepper:
     flags = flags_like(config, config.learning_rate)
     peer.ask("build", flags, config.source_vocabulary, config.target_vocabulary)
     return Stepper(config, torch.device("cpu"))
 
 
-def train(data: Path, peer: Peer, config: LSTMConfig, steps: int, repeats: int) -> list[Repeat]:
+def train(data: Path, peer: Peer, config: Seq2SeqConfig, steps: int, repeats: int) -> list[Repeat]:
     sources, targets = iwslt_texts(data, "train", config)
     lengths = (np.array([len(ids) for ids in side]) for side in (sources, targets))
     epoch = batches_by_length(
@@ -73,18 +96,53 @@ def train(data: Path, peer: Peer, config: LSTMConfig, steps: int, repeats: int) 
     return results[1:]  # the first warms both up
 
 
-def score(data: Path, peer: Peer, repeats: int) -> list[Repeat]:
-    texts = sources, targets = iwslt_texts(data, "test", SMALL)
-    ours, results = build_both(peer, SMALL), []
+def best_batch(seconds_at: Callable[[int], float], sizes: Sequence[int]) -> int:
+    """The peer gets its fastest. textmi runs at the size that users get."""
+    seconds_at(sizes[0])  # warms it up
+    return min(sizes, key=seconds_at)
+
+
+def score(data: Path, peer: Peer, config: Seq2SeqConfig, repeats: int) -> list[Repeat]:
+    texts = sources, targets = iwslt_texts(data, "test", config)
+    ours, method, results = build_both(peer, config), "score", []
+    if config is TRANSFORMER:
+        peer.ask("convert")
+        method = "score_converted"
+    theirs = partial(peer.ask, method, *texts)
+    size = best_batch(lambda size: theirs(size).seconds, (16, 32, 64, 128, 256))
+    work = target_tokens([texts]), forward_flop(config, [texts])
     for _ in range(repeats):
         started = time.perf_counter()
         Role(ours.network, True).bits(list(map(Item, targets, ours.table_rows(sources))))
-        seconds = time.perf_counter() - started, peer.ask("score", *texts).seconds
-        results.append(Repeat(*seconds, target_tokens([texts]), forward_flop(SMALL, [texts])))
+        results.append(Repeat(time.perf_counter() - started, theirs(size).seconds, *work, size))
+    return results
+
+
+def score_prompted(data: Path, peer: Peer, count: int, repeats: int) -> list[Repeat]:
+    """Both roles of each pair, after the same examples."""
+    examples = read_split(data / "multi30k", "train")[:count]
+    pairs = read_split(data / "multi30k", "test")[: PROMPTED_PAIRS // (4 if count else 1)]
+    ours, results = textmi.load(f"hf:{PRETRAINED}", examples=examples or 0), []
+    peer.ask("load_pretrained", PRETRAINED)
+    alone = "".join(f"Target: {x}\n\n" for _, x in examples)
+    paired = "".join(f"Source: {y}\nTarget: {x}\n\n" for y, x in examples)
+    prompts = [f"{alone}Target:" for _ in pairs]
+    prompts += [f"{paired}Source: {y}\nTarget:" for y, _ in pairs]
+    theirs = partial(peer.ask, "score_prompted", prompts, [f"{x}\n" for _, x in pairs] * 2)
+    size = best_batch(lambda size: theirs(size).seconds, (4, 16))
+    for _ in range(repeats):
+        started = time.perf_counter()
+        ours.score(pairs)
+        seconds = time.perf_counter() - started, theirs(size).seconds
+        results.append(Repeat(*seconds, peer_batch_pairs=size))
     return results
 
 
 def summary(case: str, repeats: Sequence[Repeat], flops: float) -> dict[str, Any]:
+    slowest = {k: max(getattr(r, k) for r in repeats) for k in ("our_seconds", "peer_seconds")}
+    if math.inf in slowest.values():
+        shown = {k: "did not finish" if v == math.inf else v for k, v in slowest.items()}
+        return {"case": case, "ratio": None, **shown}
     ratios = [repeat.peer_seconds / repeat.our_seconds for repeat in repeats]
     row = {
         "case": case,
@@ -102,6 +160,8 @@ def summary(case: str, repeats: Sequence[Repeat], flops: float) -> dict[str, Any
             "peer_tokens_per_second": [r.tokens / r.peer_seconds for r in repeats],
             "ceiling_ratio": [r.peer_seconds * flops / r.flop for r in repeats],
         }
+    if repeats[0].peer_batch_pairs:
+        row["peer_batch_pairs"] = repeats[0].peer_batch_pairs
     return row | {name: statistics.median(values) for name, values in raw.items()}
 
 
@@ -115,8 +175,10 @@ def main() -> None:
             details = {}
             if case in TRAINING:
                 timed = train(data, peer, *TRAINING[case], repeats or 5)
-            elif case == "score":
-                timed = score(data, peer, repeats or 5)
+            elif case in SCORING:
+                timed = score(data, peer, SCORING[case], repeats or 5)
+            elif case in PROMPTED:
+                timed = score_prompted(data, peer, PROMPTED[case], repeats or 3)
             else:
                 race = Race(data, Path(scratch), peer)
                 timed = [
@@ -125,7 +187,7 @@ def main() -> None:
                 details = {"target_bits": TARGET_BITS, "peer_recipe": race.peer_recipe or None}
             rows.append(summary(case, timed, flops) | details)
     ratios = {row["case"]: row["ratio"] for row in rows}
-    show(rows, arguments.json, ratios=ratios, peer=NAME, best_gflops=round(flops / 1e9))
+    show(rows, arguments.json, ratios=ratios, peers=PEERS, best_gflops=round(flops / 1e9))
 
 
 if __name__ == "__main__":

@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 
-from textmi.families.lstm.config import LSTMConfig
 from textmi.families.lstm.family import LSTM
+from textmi.families.seq2seq.config import Seq2SeqConfig
+from textmi.families.transformer.config import TransformerConfig
+from textmi.families.transformer.network import TRANSFORMER
 from textmi.seam import CONDITIONAL
 from textmi.tokens.batch import Batch
 from textmi.training.graphs import LENGTH_MULTIPLE
@@ -23,7 +26,7 @@ def target_tokens(batches: Sequence[Texts]) -> int:
     return sum(len(ids) + 1 for _, targets in batches for ids in targets)
 
 
-def random_texts(pairs: int, length: int, config: LSTMConfig, rng: np.random.Generator) -> Texts:
+def random_texts(pairs: int, length: int, config: Seq2SeqConfig, rng: np.random.Generator) -> Texts:
     sources, targets = (
         rng.integers(1, size, (pairs, length)).tolist()
         for size in (config.source_vocabulary, config.target_vocabulary)
@@ -34,11 +37,12 @@ def random_texts(pairs: int, length: int, config: LSTMConfig, rng: np.random.Gen
 class Stepper:
     """Both vocabularies have their full size and no token in common."""
 
-    def __init__(self, config: LSTMConfig, device: torch.device) -> None:
+    def __init__(self, config: Seq2SeqConfig, device: torch.device) -> None:
         self._config, self._device = config, device
         self._generator = torch.Generator(device)
         rows = config.target_vocabulary + config.source_vocabulary
-        self.network = LSTM.network(config, config.target_vocabulary, rows, True).to(device)
+        family: Any = TRANSFORMER if isinstance(config, TransformerConfig) else LSTM
+        self.network = family.network(config, config.target_vocabulary, rows, True).to(device)
         self.learner = Learner(self.network, (CONDITIONAL,), config)
 
     def table_rows(self, sources: list[list[int]]) -> list[list[int]]:
@@ -67,13 +71,20 @@ def best_flops() -> float:
     return 2 * size**3 / min(timings)
 
 
-def forward_flop(config: LSTMConfig, batches: Sequence[Texts]) -> int:
+def forward_flop(config: Seq2SeqConfig, batches: Sequence[Texts]) -> int:
     """Of the model's products, without padding. A training step costs three times this."""
+    # For each token of the source, and of the target, in squares of the width.
+    reading, writing = 18, 21  # two layers; keys and values, or feeding and output
+    attentions = 0, 1, 0  # within the source, across, and within the target
+    if isinstance(config, TransformerConfig):
+        block, layers = 4 + 2 * config.inner_ratio, config.decoder_layers
+        reading, writing = config.encoder_layers * block + 2 * layers, layers * (block + 2)
+        attentions = config.encoder_layers, layers, layers
     width, multiplications = config.width, 0
     for sources, targets in batches:
         for source, target in zip(sources, targets, strict=True):
             read, written = len(source) + 1, len(target) + 1
-            multiplications += read * 18 * width**2  # two layers, keys and values
-            multiplications += written * 21 * width**2  # two layers, feeding and output
-            multiplications += written * width * (2 * read + config.target_vocabulary)
+            scores = np.dot(attentions, (read * read, read * written, written * written // 2))
+            multiplications += (read * reading + written * writing) * width**2
+            multiplications += (2 * int(scores) + written * config.target_vocabulary) * width
     return 2 * multiplications

@@ -42,7 +42,11 @@ def test_each_kind_of_noise_goes_under_its_own_reason(filtered):
     frame, kinds = filtered.to_pandas(), crawl()[1]
     assert frame.kept[kinds == "good"].mean() > 0.98
     assert frame.kept[kinds != "good"].mean() < 0.05
-    for kind, reason in {"misaligned": "low_pmi", "cut": "target_incomplete", "copy": "copy"}.items():
+    for kind, reason in {
+        "misaligned": "low_pmi",
+        "cut": "target_incomplete",
+        "copy": "copy",
+    }.items():
         assert Counter(frame.reason[kinds == kind]).most_common(1)[0][0] == reason
     assert (frame.kept == (frame.score >= filtered.threshold)).all()
 
@@ -68,7 +72,13 @@ def test_the_file_of_scores_and_the_report(cli, trained):
     result = cli("filter", write_tsv("p.tsv", pairs), *flags, "--json").json
     rows = read_jsonl("s.jsonl")
     assert [row["index"] for row in rows] == list(range(402))
-    assert rows[400] == dict(index=400, score=None, pmi_bits=None, kept=False, reason="empty")
+    assert rows[400] == {
+        "index": 400,
+        "score": None,
+        "pmi_bits": None,
+        "kept": False,
+        "reason": "empty",
+    }
     expected = trained.score(pairs[:400]).pmi_bits
     assert [row["pmi_bits"] for row in rows[:400]] == pytest.approx(expected, abs=1e-3)
     kept = [pair for pair, row in zip(pairs, rows, strict=True) if row["kept"]]
