@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from textmi.corpus.links import text_key
-from textmi.filtering.signals.alignment import WordTable
+from textmi.filtering.signals.alignment import Ids, WordTable
 from textmi.filtering.signals.encoder import Encoder
 from textmi.filtering.signals.gains import Signals
 from textmi.filtering.signals.language import NO_LANGUAGE, language_signals, majority_language
@@ -23,23 +23,23 @@ MAX_LENGTH_SPREAD = 0.35
 
 
 class Gauge:
-    def __init__(self, sample: Sequence[Pair], encoder: Encoder | None) -> None:
-        """`sample` is in random order, and holds no near-copies."""
+    def __init__(self, sample: Sequence[Pair], folds: Ids, encoder: Encoder | None) -> None:
+        """`sample` is in random order, and holds no near-copies. `folds` are the word table's."""
         self.languages = translated_languages(sample)
         self._usual_ratio = float(np.median(length_ratios(sample)))
-        self._table, self._encoder = WordTable(sample), encoder
+        self._table, self._encoder = WordTable(sample, folds), encoder
         self.has_encoder = encoder is not None
-        self._places = {wording(pair): place for place, pair in enumerate(sample)}
+        self._folds = dict(zip(map(wording, sample), folds.tolist(), strict=True))
 
     def of_meaning(
         self,
         pairs: Sequence[Pair],
         all_bits: Sequence[TokenBits],
-        parents: Sequence[tuple[int, int]] | None = None,
+        fold: int | None = None,
     ) -> Signals:
-        """`parents` are the places in the sample that spoiled pairs were made from."""
-        parents = parents or [(self._places.get(wording(pair), -1), -1) for pair in pairs]
-        signals = network_signals(pairs, all_bits) | self._table.signals(pairs, np.array(parents))
+        """`fold` is that of the pairs which spoiled ones were made from."""
+        folds = [self._folds.get(wording(pair), 0) if fold is None else fold for pair in pairs]
+        signals = network_signals(pairs, all_bits) | self._table.signals(pairs, np.array(folds))
         return signals | (self._encoder.signals(pairs) if self._encoder else {})
 
     def of_form(self, pairs: Sequence[Pair]) -> Signals:

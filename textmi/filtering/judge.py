@@ -1,8 +1,10 @@
 """The filter's score, learned from a corpus and from spoiled copies of its own pairs."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, cycle, islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from textmi.corpus.survey import survey
 from textmi.filtering.faults import OF_ANY_CORPUS, OF_TRANSLATIONS, Fault
 from textmi.filtering.gauge import Gauge
 from textmi.filtering.mixture import Examples, NoiseMixture
+from textmi.filtering.signals.alignment import FOLDS
 from textmi.filtering.signals.encoder import Encoder
 from textmi.filtering.signals.gains import Signals
 from textmi.filtering.spoiling import Spoiled, Spoiler
@@ -25,8 +28,15 @@ FITTED_PAIRS = 8000
 """Of the sample, those that the weights are fitted to. The word table learns from all of it."""
 COPIES_A_FAULT, MIN_COPIES = 1000, 20
 MAX_SAMPLE_CHARACTERS = 20_000_000
-Part = tuple[Scorer, NDArray[np.intp]]
-"""A scorer, and the places in the sample of the pairs that it has not seen."""
+
+
+class Part(NamedTuple):
+    """Pairs that one network and one word table have not seen. Only such texts are mixed."""
+
+    scorer: Scorer
+    fold: int
+    places: NDArray[np.intp]
+    """In the sample."""
 
 
 @dataclass(frozen=True)
@@ -65,15 +75,17 @@ def learn_judge(
     fitted = np.flatnonzero([bits is not None for bits in all_bits])
     if len(fitted) < MIN_PAIRS:
         return None
-    gauge, pairs = Gauge(sample, encoder), [sample[place] for place in fitted]
+    parts, folds = _parts(scorer, sample), np.zeros(len(sample), np.int64)
+    for part in parts:
+        folds[part.places] = part.fold
+    gauge, pairs = Gauge(sample, folds, encoder), [sample[place] for place in fitted]
     given = gauge.of_meaning(pairs, [*filter(None, all_bits)]) | gauge.of_form(pairs)
-    parts = _parts(scorer, sample)
-    spoilers = [Spoiler([sample[place] for place in places]) for _, places in parts]
+    spoilers = [Spoiler([sample[place] for place in part.places]) for part in parts]
     found: list[tuple[Fault, Examples]] = []
     faults = OF_TRANSLATIONS if gauge.languages else OF_ANY_CORPUS
     for number, fault in enumerate(progress_bar("spoiling", "faults", faults)):
         measured = [
-            _measure(fault, gauge, part[0], _copies(fault, number, spoiler, part, fitted))
+            _measure(fault, gauge, part, _copies(fault, number, spoiler, part, fitted))
             for part, spoiler in zip(parts, spoilers, strict=True)
         ]
         measured = [(signals, parents) for signals, parents in measured if parents]
@@ -101,38 +113,43 @@ def _sample(corpus: Corpus, allowed: NDArray[np.bool_], max_pairs: int) -> list[
 
 
 def _parts(scorer: Scorer, sample: Sequence[Pair]) -> list[Part]:
-    """Texts are mixed only where one model has seen none of them."""
-    if not isinstance(scorer, Partitioned):
-        return [(scorer, np.arange(len(sample)))]
-    hashes = np.array([text_hash(*pair) for pair in sample], np.uint64)
-    return [(part, np.flatnonzero(own)) for part, own in scorer.parts(hashes)]
+    by_network = [(scorer, np.arange(len(sample)))]
+    if isinstance(scorer, Partitioned):
+        hashes = np.array([text_hash(*pair) for pair in sample], np.uint64)
+        by_network = [(part, np.flatnonzero(own)) for part, own in scorer.parts(hashes)]
+    count, folds = math.ceil(FOLDS / len(by_network)), cycle(range(FOLDS))
+    return [
+        Part(part, next(folds), places[start::count])
+        for part, places in by_network
+        for start in range(min(count, len(places)))
+    ]
 
 
 def _copies(
     fault: Fault, seed: int, spoiler: Spoiler, part: Part, fitted: NDArray[np.intp]
 ) -> list[Spoiled]:
     """This part's share of them, with their parents as places in the sample."""
-    places = part[1]
+    places = part.places
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(np.isin(places, fitted)))
 
     def attempts() -> Iterator[Spoiled]:
         for row, side in zip(rows.tolist(), cycle(fault.sides)):
             if made := fault.way(spoiler, row, side):
-                yield Spoiled(made.pair, (places[made.parents[0]], places[made.parents[1]]))
+                yield Spoiled(made.pair, places[made.parent])
 
     return list(islice(attempts(), round(COPIES_A_FAULT * len(rows) / len(fitted))))
 
 
 def _measure(
-    fault: Fault, gauge: Gauge, scorer: Scorer, copies: list[Spoiled]
+    fault: Fault, gauge: Gauge, part: Part, copies: list[Spoiled]
 ) -> tuple[Signals, list[int]]:
     """The signals of those that can be scored, and the pair that each was made from."""
     signals: Signals = {}
     if copies and fault.is_of_meaning:
-        all_bits = scorer.token_bits([Example(*copy.pair) for copy in copies])
+        all_bits = part.scorer.token_bits([Example(*copy.pair) for copy in copies])
         if copies := list(compress(copies, all_bits)):
-            pairs, parents = zip(*copies, strict=True)
-            signals = gauge.of_meaning(pairs, [*filter(None, all_bits)], parents)
+            pairs = [copy.pair for copy in copies]
+            signals = gauge.of_meaning(pairs, [*filter(None, all_bits)], part.fold)
     if copies:
         signals |= gauge.of_form([copy.pair for copy in copies])
-    return signals, [copy.parents[0] for copy in copies]
+    return signals, [copy.parent for copy in copies]

@@ -19,8 +19,8 @@ KEPT_SHARES = (0.3, 0.7)
 
 class Spoiled(NamedTuple):
     pair: Pair
-    parents: tuple[int, int]
-    """The pair that was spoiled, and the one that any other text came from."""
+    parent: int
+    """The place of the pair that was spoiled."""
 
 
 class Spoiler:
@@ -81,7 +81,7 @@ class Spoiler:
         shared = other != row and text_key(own[1 - side]) == text_key(self._pairs[other][1 - side])
         if not text or shared or text_key(text) == text_key(own[side]):
             return None
-        return Spoiled((own[0], text) if side else (text, own[1]), (row, other))
+        return Spoiled((own[0], text) if side else (text, own[1]), row)
 
     def _any_row(self) -> int:
         return int(self._rng.integers(len(self._pairs)))
