@@ -27,7 +27,7 @@ def test_with_no_model_it_finds_the_misaligned_pairs(cli):
     removed = {row["index"] for row in read_jsonl("r.jsonl")}
     assert len(removed ^ set(range(0, 5000, 5))) < 40
     assert result["unrelated_share"] == pytest.approx(0.2, abs=0.02)
-    assert result["removed"] == {"low_pmi": len(removed)}
+    assert sum(result["removed"].values()) == len(removed) < 1.1 * result["removed"]["low_pmi"]
     kept = [{"source": s, "target": t} for n, (s, t) in enumerate(pairs) if n not in removed]
     assert read_jsonl("k.jsonl") == kept
     assert {path.name for path in Path().iterdir()} == {"0", "1", "k.jsonl", "r.jsonl"}

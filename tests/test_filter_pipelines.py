@@ -20,8 +20,9 @@ GOOD = [pair for row, pair in enumerate(PAIRS) if row % 5]
 
 
 def test_a_pipe_is_filtered_beyond_the_rows_that_were_learned_from(trained):
+    flags = "--train-pairs=300", "--scores=s.jsonl"
     done = subprocess.run(
-        [*COMMAND, "filter", "-", "--model", trained.path, "--train-pairs=300", "--scores=s.jsonl"],
+        [*COMMAND, "filter", "-", "--out=-", "--model", trained.path, *flags],
         input=write_tsv("p.tsv", PAIRS).read_text(),
         capture_output=True,
         text=True,

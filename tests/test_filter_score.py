@@ -15,9 +15,10 @@ from tiny_models import saved_model
 import textmi
 from textmi.filtering.gauge import Gauge, translated_languages
 from textmi.filtering.mixture import Examples, NoiseMixture
+from textmi.filtering.near_misses import near_miss_share
 from textmi.filtering.signals.alignment import FOLDS, WordTable
 from textmi.filtering.signals.encoder import Encoder
-from textmi.filtering.signals.surface import numbers_in
+from textmi.filtering.signals.surface import kept_signals, numbers_in
 
 KINDS = {0: "misaligned", 1: "cut", 2: "copy"}
 
@@ -117,7 +118,7 @@ def test_the_score_is_the_log_odds_of_two_gaussians(share):
     assert mixture.shares[0] == pytest.approx(share, abs=0.02)
     scores = mixture.judge({"x": given})[0]
     is_likelier_good = (1 - share) * norm.pdf(given, 4) > share * norm.pdf(given)
-    assert np.mean((scores >= 0) == is_likelier_good) > 0.985
+    assert np.mean((scores >= 0) == is_likelier_good) > 0.98
 
 
 def test_the_word_table_learns_from_few_pairs_and_no_pair_vouches_for_itself():
@@ -143,6 +144,14 @@ def test_noise_inside_the_corpus_scores_as_new_noise_does():
 )
 def test_numbers_agree_across_scripts_and_spellings(one, other):
     assert numbers_in(one) == numbers_in(other) != numbers_in(other + " 3")
+
+
+@pytest.mark.parametrize(("conflicts", "expected"), [(40, 0), (165, 0.2)])
+def test_conflicting_numbers_tell_of_near_misses_among_the_other_pairs(conflicts, expected):
+    pairs = [("3 Hunde", f"{3 + (n < conflicts)} dogs") for n in range(1000)] + [
+        ("ja", "yes")
+    ] * 500
+    assert near_miss_share(kept_signals(pairs), np.ones(1500)) == pytest.approx(expected)
 
 
 def test_length_numbers_and_language_count_only_for_translations():

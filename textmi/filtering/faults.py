@@ -16,11 +16,17 @@ class Fault(NamedTuple):
     """Those that are spoiled, in turn."""
     signals: tuple[str, ...]
     """How their names start."""
+    max_share: float = 1.0
 
     @property
     def is_of_meaning(self) -> bool:
         """Whether its copies must go through the models, which is slow."""
         return "network" in self.signals
+
+    @property
+    def is_subtle(self) -> bool:
+        """Whether good pairs often look like its milder copies."""
+        return self.reason not in ("low_pmi", "target_incomplete", "source_incomplete")
 
 
 OF_ANY_CORPUS = (Fault("low_pmi", Spoiler.unrelated, (SOURCE,), _OF_ANY_PAIR),)
@@ -28,7 +34,8 @@ OF_ANY_CORPUS = (Fault("low_pmi", Spoiler.unrelated, (SOURCE,), _OF_ANY_PAIR),)
 OF_TRANSLATIONS = (
     Fault("low_pmi", Spoiler.unrelated, (SOURCE,), (*_OF_MEANING, "length")),
     Fault("near_miss", Spoiler.neighbour, (SOURCE, TARGET), (*_OF_MEANING, "length")),
-    Fault("near_miss", Spoiler.half_replaced, (SOURCE, TARGET), (*_OF_MEANING, "length")),
+    # Free translations look like these, so left to itself this fault would claim them all.
+    Fault("near_miss", Spoiler.half_replaced, (SOURCE, TARGET), (*_OF_MEANING, "length"), 0.005),
     Fault("target_incomplete", Spoiler.cut, (TARGET,), (*_OF_MEANING, "target_length")),
     Fault("target_incomplete", Spoiler.joined, (TARGET,), (*_OF_MEANING, "target_length")),
     Fault("source_incomplete", Spoiler.cut, (SOURCE,), (*_OF_MEANING, "source_length")),

@@ -9,7 +9,12 @@ from textmi.corpus.links import text_key
 from textmi.filtering.signals.alignment import Ids, WordTable
 from textmi.filtering.signals.encoder import Encoder
 from textmi.filtering.signals.gains import Signals
-from textmi.filtering.signals.language import NO_LANGUAGE, language_signals, majority_language
+from textmi.filtering.signals.language import (
+    NO_LANGUAGE,
+    language_signals,
+    majority_language,
+    steady_language,
+)
 from textmi.filtering.signals.network import network_signals
 from textmi.filtering.signals.surface import kept_signals, length_ratios, length_signals
 from textmi.filtering.signals.words import words
@@ -26,6 +31,7 @@ class Gauge:
     def __init__(self, sample: Sequence[Pair], folds: Ids, encoder: Encoder | None) -> None:
         """`sample` is in random order, and holds no near-copies. `folds` are the word table's."""
         self.languages = translated_languages(sample)
+        self._steady = [*map(steady_language, zip(*sample[:LANGUAGE_PAIRS], strict=True))]
         self._usual_ratio = float(np.median(length_ratios(sample)))
         self._table, self._encoder = WordTable(sample, folds), encoder
         self.has_encoder = encoder is not None
@@ -47,7 +53,7 @@ class Gauge:
         if not self.languages:
             return {}
         signals = kept_signals(pairs) | length_signals(pairs, self._usual_ratio)
-        return signals | language_signals(pairs, self.languages)
+        return signals | language_signals(pairs, self._steady)
 
 
 def wording(pair: Pair) -> tuple[int, int]:

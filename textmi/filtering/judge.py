@@ -16,6 +16,7 @@ from textmi.corpus.survey import survey
 from textmi.filtering.faults import OF_ANY_CORPUS, OF_TRANSLATIONS, Fault
 from textmi.filtering.gauge import Gauge
 from textmi.filtering.mixture import Examples, NoiseMixture
+from textmi.filtering.near_misses import near_miss_share
 from textmi.filtering.signals.alignment import FOLDS
 from textmi.filtering.signals.encoder import Encoder
 from textmi.filtering.signals.gains import Signals
@@ -45,11 +46,15 @@ class Judge:
     mixture: NoiseMixture
     reasons: Sequence[str]
     """One for each of the mixture's faults."""
+    near_miss_share: float = 0.0
+    """Where the corpus's numbers show more of them than the mixture would remove."""
+    threshold: float = 0.0
 
     @property
     def unrelated_share(self) -> float:
         """Of the corpus, the pairs whose texts do not belong together."""
-        return float(self.mixture.shares[np.isin(self.reasons, ("low_pmi", "near_miss"))].sum())
+        fitted = self.mixture.shares[np.isin(self.reasons, ("low_pmi", "near_miss"))].sum()
+        return max(float(fitted), self.near_miss_share)
 
     def judge(
         self, pairs: Sequence[Pair], all_bits: Sequence[TokenBits]
@@ -90,14 +95,22 @@ def learn_judge(
         ]
         measured = [(signals, parents) for signals, parents in measured if parents]
         parents = np.searchsorted(fitted, [place for _, own in measured for place in own])
-        if len(parents) >= MIN_COPIES:
-            names = [name for name in given if name.startswith(fault.signals)]
+        names = [name for name in given if name.startswith(fault.signals)]
+        if names and len(parents) >= MIN_COPIES:
             signals = {k: np.concatenate([own[k] for own, _ in measured]) for k in measured[0][0]}
-            found.append((fault, Examples(signals, names, parents)))
+            found.append(
+                (fault, Examples(signals, names, parents, fault.is_subtle, fault.max_share))
+            )
     examples = [spoiled for _, spoiled in found]
     if not found or not (mixture := NoiseMixture.fit(given, examples)):
         return None
-    return Judge(gauge, mixture, [fault.reason for fault, _ in found])
+    reasons = [fault.reason for fault, _ in found]
+    if gauge.languages:
+        goodness = mixture.only(np.array(reasons) != "numbers_differ").chance_good(given)
+        share = near_miss_share(given, goodness)
+        if share and (threshold := float(np.quantile(mixture.judge(given)[0], share))) > 0:
+            return Judge(gauge, mixture, reasons, share, threshold)
+    return Judge(gauge, mixture, reasons)
 
 
 def _sample(corpus: Corpus, allowed: NDArray[np.bool_], max_pairs: int) -> list[Pair]:

@@ -7,7 +7,7 @@ the corpus, Bayes's rule gives the odds that the pair is good.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,9 +21,14 @@ Values = NDArray[np.float64]
 KNOT_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
 RIDGE = 1.0
 ROUNDS = 3
+SUSPECT_SHARE, SUSPECT_GOODNESS = 0.2, 0.01
 MIN_SHARE, MAX_NOISE_SHARE = 1e-3, 0.9
-TAIL_QUANTILES = (0.25, 0.5, 0.75, 0.9)
-CAUTION = 1.0
+TAIL_QUANTILES = (0.1, 0.25)
+"""Of a fault's copies. Real noise may be milder than most of them, and must still be counted."""
+FAR_TAIL_QUANTILES = (0.25, 0.5, 0.75, 0.9)
+"""For a fault whose mild copies look like good pairs, which must not be counted."""
+MIN_SEPARATION = 0.65
+"""Above a half, since the detector is judged on the pairs that it was fitted to."""
 
 
 class Examples(NamedTuple):
@@ -35,6 +40,8 @@ class Examples(NamedTuple):
     """Of the signals that may speak of this fault."""
     parents: NDArray[np.int64]
     """For each, the given pair that was spoiled."""
+    is_subtle: bool = False
+    max_share: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -81,16 +88,28 @@ class Detector:
 class NoiseMixture:
     detectors: Sequence[Detector]
     shares: Values
-    threshold: float = 0.0
 
     @classmethod
-    def fit(cls, given: Signals, faults: Sequence[Examples]) -> Self:
+    def fit(cls, given: Signals, faults: Sequence[Examples]) -> Self | None:
+        """None if the corpus's pairs cannot be told from the first fault's."""
         goodness = np.ones(len(next(iter(given.values()))))
+        # Noise that starts among the good pairs teaches the detectors to pass it.
+        detectors = [Detector.fit(given, goodness, spoiled) for spoiled in faults]
+        scores = cls(detectors, np.full(len(faults), MIN_SHARE)).judge(given)[0]
+        goodness[scores < np.quantile(scores, SUSPECT_SHARE)] = SUSPECT_GOODNESS
         for _ in range(ROUNDS):
             detectors = [Detector.fit(given, goodness, spoiled) for spoiled in faults]
             mixture = cls(detectors, _shares(detectors, given, faults, goodness))
-            goodness = expit(mixture.judge(given)[0] * np.log(2))
-        return mixture
+            goodness = mixture.chance_good(given)
+        own, spoiled = (detectors[0].nats(signals) for signals in (given, faults[0].signals))
+        separation = np.searchsorted(np.sort(own), spoiled).mean() / len(own)
+        return mixture if separation >= MIN_SEPARATION else None
+
+    def chance_good(self, signals: Signals) -> Values:
+        return expit(self.judge(signals)[0] * np.log(2))
+
+    def only(self, faults: NDArray[np.bool_]) -> Self:
+        return type(self)([*compress(self.detectors, faults)], self.shares[faults])
 
     def judge(self, signals: Signals) -> tuple[Values, NDArray[np.intp]]:
         """For each pair, log2 of the odds that it is good, and its likeliest fault."""
@@ -118,11 +137,14 @@ def _shares(
     shares = np.zeros(len(faults))
     for place, detector in enumerate(detectors):
         own = [(detector.nats(f.signals), goodness[f.parents]) for f in faults[: place + 1]]
-        bars = np.quantile(own[-1][0], TAIL_QUANTILES, weights=own[-1][1], method="inverted_cdf")
+        quantiles = FAR_TAIL_QUANTILES if faults[place].is_subtle else TAIL_QUANTILES
+        bars = np.quantile(own[-1][0], quantiles, weights=own[-1][1], method="inverted_cdf")
         *earlier, tails = (np.average(n[:, None] >= bars, axis=0, weights=w) for n, w in own)
         seen = np.mean(detector.nats(given)[:, None] >= bars, axis=0)
         room = seen - shares[:place] @ np.reshape(earlier, (place, len(bars)))
         errors = np.sqrt(seen / len(goodness) + seen**2 / (tails * len(own[-1][0])))
-        tightest = np.argmin((room + CAUTION * errors) / tails)
-        shares[place] = max(MIN_SHARE, room[tightest] / tails[tightest])
+        tightest = np.argmin((room + errors) / tails)
+        shares[place] = np.clip(
+            room[tightest] / tails[tightest], MIN_SHARE, faults[place].max_share
+        )
     return shares * min(1, MAX_NOISE_SHARE / shares.sum())

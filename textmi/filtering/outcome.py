@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # These advise on reporting an estimate, or tell of the very noise that is being removed.
 _BESIDE_THE_POINT = {"many_unrelated", "negative_estimate", "still_improving"}
-MAX_DOUBT = 0.02
+MAX_DOUBT = 0.04
 """The share of rows that the fit itself expects to get wrong, above which it gives no counts."""
 _CANNOT_TELL = Notice(
     "no_threshold",
@@ -85,6 +85,8 @@ def summarise_filter(
     judge, warnings = rater.judge, list(notices)
     judged = ~np.isnan(decision.scores)
     good = _chance_good(decision.scores[judged], rater, threshold)
+    if good is not None and np.minimum(good, 1 - good).mean() > MAX_DOUBT:
+        good = None
     if threshold:
         share = judge.unrelated_share if judge else threshold.unrelated_share
         estimate = replace(estimate, unrelated_share=share, unrelated_share_is_ceiling=good is None)
@@ -116,14 +118,10 @@ def summarise_filter(
 def _chance_good(
     scores: NDArray[np.float64], rater: Rater, threshold: Threshold | None
 ) -> NDArray[np.float64] | None:
-    """None where good and bad pairs overlap too much for such chances to be trusted."""
+    """None where the fit is known to miss much of the noise."""
     if rater.judge:
-        good = expit(scores * np.log(2))
-    elif threshold and threshold.is_sharp:
-        good = threshold.chance_related(scores)
-    else:
-        return None
-    return good if np.minimum(good, 1 - good).mean() <= MAX_DOUBT else None
+        return None if rater.judge.near_miss_share else expit(scores * np.log(2))
+    return threshold.chance_related(scores) if threshold and threshold.is_sharp else None
 
 
 def _weak(rater: Rater) -> Notice:

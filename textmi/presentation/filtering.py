@@ -37,7 +37,7 @@ def _summary(result: Filtered) -> Lines:
         lines.append(("Taken for", translations if result.languages else other))
     if result.expected_good_removed is not None:
         errors = (
-            f"about {result.expected_good_removed:,.0f} good pairs removed, and "
+            f"up to about {result.expected_good_removed:,.0f} good pairs removed, and "
             f"{result.expected_unrelated_kept:,.0f} bad ones kept"
         )
         lines.append(("Unrelated pairs", f"{result.unrelated_share:.1%} of the corpus, by the fit"))

@@ -90,7 +90,7 @@ class Assessed(NamedTuple):
         if self.rule.min_bits is not None:
             return self.rule.min_bits
         if self.rater.judge:
-            return self.rater.judge.mixture.threshold
+            return self.rater.judge.threshold
         return None if not self.threshold or self.threshold.is_blind else self.threshold.bits
 
     def decide(self, rating: Rating) -> Decision:

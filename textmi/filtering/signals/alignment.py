@@ -1,7 +1,7 @@
 """A word-alignment table, which learns from far fewer pairs than a network does.
 
-It is IBM model 1 in both directions, with a mild preference for the diagonal. Each fold is scored by
-a table that never saw it. To subtract a pair's own counts is not enough: other pairs echo them.
+It is IBM model 1 in both directions, with a mild preference for the diagonal. Each fold is scored
+by a table that never saw it. To subtract a pair's own counts is not enough: other pairs echo them.
 """
 
 from collections.abc import Iterator, Sequence

@@ -12,6 +12,7 @@ from textmi.seam import Pair
 
 NO_LANGUAGE = "zxx"
 READ_CHARACTERS = 500
+STEADY_SHARE = 0.6
 
 
 @cache
@@ -23,15 +24,26 @@ def _identifier() -> Any:
 
 
 def majority_language(texts: Sequence[str]) -> str:
+    return _commonest(texts)[0]
+
+
+def steady_language(texts: Sequence[str]) -> str | None:
+    """None where the identifier wavers, as over a language that it lacks."""
+    language, count = _commonest(texts)
+    return language if count >= STEADY_SHARE * len(texts) else None
+
+
+def _commonest(texts: Sequence[str]) -> tuple[str, int]:
     found = Counter(_identifier().classify(text[:READ_CHARACTERS])[0] for text in texts)
-    return found.most_common(1)[0][0]
+    return found.most_common(1)[0]
 
 
-def language_signals(pairs: Sequence[Pair], languages: tuple[str, str]) -> Signals:
+def language_signals(pairs: Sequence[Pair], languages: Sequence[str | None]) -> Signals:
     found: Signals = {}
     for side, name in enumerate(("source_language", "target_language")):
-        margins = [_margins(pair[side][:READ_CHARACTERS], languages[side]) for pair in pairs]
-        found |= named(name, ("margin", "per_character"), margins)
+        if language := languages[side]:
+            margins = [_margins(pair[side][:READ_CHARACTERS], language) for pair in pairs]
+            found |= named(name, ("margin", "per_character"), margins)
     return found
 
 

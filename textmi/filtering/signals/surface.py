@@ -53,9 +53,10 @@ def is_copy(source: str, target: str) -> bool:
 
 
 def kept_signals(pairs: Sequence[Pair]) -> Signals:
-    numbers, names, signs, copies = [], [], [], []
+    numbers, names, signs, copies, numbered = [], [], [], [], []
     for source, target in pairs:
         ys, xs = numbers_in(source), numbers_in(target)
+        numbered.append(bool(ys and xs))
         lone = (ys - xs).total(), (xs - ys).total()
         # A number on one side only may be spelled out on the other.
         numbers.append((-min(lone), -sum(lone), -sum(lone) / max(1, (ys + xs).total())))
@@ -67,6 +68,7 @@ def kept_signals(pairs: Sequence[Pair]) -> Signals:
         signs.append((-((ys - xs) + (xs - ys)).total() / (2 + (ys + xs).total()), same_end))
         copies.append(is_copy(source, target))
     return {
+        "has_numbers": np.array(numbered, float),
         "copy": -np.array(copies, float),
         **named("numbers", ("conflicts", "lone", "lone_share"), numbers),
         **named("names", ("source", "target"), names),
