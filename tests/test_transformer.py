@@ -8,6 +8,7 @@ from support import generated_pairs, random_batch, sequence_bits
 import textmi
 from textmi.families.seq2seq.role import Item, Role
 from textmi.families.transformer.config import TransformerConfig
+from textmi.families.transformer.layers import rotated, turns_for
 from textmi.families.transformer.network import Transformer
 from textmi.training.learner import Objective
 from textmi.training.network import StepInputs, share_of
@@ -35,6 +36,14 @@ def test_a_step_sums_to_one_whatever_follows_it_or_shares_its_batch(reads_source
     )
     (other,) = sequence_bits(network, [SOURCE[::-1]], [TARGET], reads_source)
     assert np.allclose(other, bits[0], atol=1e-4) != reads_source
+
+
+def test_rotary_positions_turn_each_pair_of_a_heads_channels_at_its_own_rate():
+    config, states = random_transformer().config, torch.tensor([1.0, 0.0]).repeat(1, 3, 4)
+    angles = np.outer([5, 6, 7], [1, 0.01, 1, 0.01])
+    expected = np.stack([np.cos(angles), np.sin(angles)], -1).reshape(1, 3, 8)
+    found = rotated(states, turns_for(config, states, first_step=5))
+    assert found.numpy() == pytest.approx(expected, abs=1e-6)
 
 
 @torch.no_grad()

@@ -17,13 +17,19 @@ class Keyed(NamedTuple):
     values: Tensor  # (B, H, L, D)
 
 
-def rotated(heads: Tensor, first_step: int) -> Tensor:
-    """Rotary positions (Su et al. 2021): a score then depends on the distance between two steps."""
-    steps, half = heads.shape[2], heads.shape[3] // 2
-    places = torch.arange(first_step, first_step + steps, device=heads.device)
-    angles = places[:, None] * ROTARY_BASE ** (torch.arange(half, device=heads.device) / -half)
-    cos, sin, (one, other) = angles.cos(), angles.sin(), heads.chunk(2, -1)
-    return torch.cat([one * cos - other * sin, one * sin + other * cos], -1)
+def turns_for(config: TransformerConfig, states: Tensor, first_step: int = 0) -> Tensor:
+    """Rotary positions (Su et al. 2021), as (L, W / 2) complex numbers of length 1."""
+    half, device = config.width // config.heads // 2, states.device
+    places = torch.arange(first_step, first_step + states.shape[1], device=device)
+    angles = places[:, None] * ROTARY_BASE ** (torch.arange(half, device=device) / -half)
+    return torch.complex(angles.cos(), angles.sin()).repeat(1, config.heads)
+
+
+def rotated(states: Tensor, turns: Tensor) -> Tensor:
+    """(B, L, W), each pair of channels turned: a score then depends on two steps' distance."""
+    wide = states.to(torch.promote_types(states.dtype, torch.float32))  # bf16 has no complex form
+    turned = torch.view_as_complex(wide.unflatten(2, (-1, 2))) * turns
+    return torch.view_as_real(turned).flatten(2).to(states.dtype)
 
 
 class Attention(nn.Module):
@@ -36,16 +42,16 @@ class Attention(nn.Module):
         self.out = Linear(width, width, bias=False)
         nn.init.zeros_(self.out.weight)  # so that each block starts as the identity
 
-    def keyed(self, states: Tensor, first_step: int = 0) -> Keyed:
-        keys, values = map(self._by_head, self.to_keyed(states).chunk(2, -1))
-        return Keyed(rotated(keys, first_step), values)
+    def keyed(self, states: Tensor, turns: Tensor) -> Keyed:
+        keys, values = self.to_keyed(states).chunk(2, -1)
+        return Keyed(self._by_head(rotated(keys, turns)), self._by_head(values))
 
     def forward(
-        self, normed: Tensor, keyed: Keyed, visible: Tensor | None, first_step: int
+        self, normed: Tensor, keyed: Keyed, visible: Tensor | None, turns: Tensor
     ) -> Tensor:
         """Without `visible` (B, 1, 1, L), a step sees itself and those before it."""
-        queries = rotated(self._by_head(self.to_queries(normed)), first_step)
-        is_causal = visible is None and first_step == 0
+        queries = self._by_head(rotated(self.to_queries(normed), turns))
+        is_causal = visible is None and normed.shape[1] == keyed.keys.shape[2]
         mixed = scaled_dot_product_attention(queries, *keyed, visible, is_causal=is_causal)
         return self.out(mixed.transpose(1, 2).flatten(2))
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from textmi.families.seq2seq.family import Seq2SeqFamily
 from textmi.families.seq2seq.network import Decoding, Seq2Seq
 from textmi.families.transformer.config import TransformerConfig
-from textmi.families.transformer.layers import Attention, FeedForward, Keyed
+from textmi.families.transformer.layers import Attention, FeedForward, Keyed, turns_for
 from textmi.tokens.batch import Batch
 from textmi.training import softmax
 from textmi.training.network import Noise, StepInputs
@@ -39,6 +39,10 @@ def _layers(
 
 def _dropped(values: Tensor, masks: Masks) -> Tensor:
     return values if (mask := next(masks)) is None else values * mask
+
+
+def _added(states: Tensor, branch: Tensor, masks: Masks) -> Tensor:
+    return states + branch if (mask := next(masks)) is None else states.addcmul(branch, mask)
 
 
 class Transformer(Seq2Seq):
@@ -118,35 +122,39 @@ class Transformer(Seq2Seq):
         if self.given_mark is not None:
             ends = batch.source_lengths if batch.given_lengths is None else batch.given_lengths
             embedded = embedded + (places < ends[:, None])[..., None] * self.given_mark
-        states = _dropped(embedded * INPUT_SCALE, masks)
+        states, turns = _dropped(embedded * INPUT_SCALE, masks), turns_for(self.config, embedded)
         for around, forward in zip(_typed(self.looking_around), self.encoder_forward, strict=True):
             normed = around.norm(states)
-            states = states + _dropped(around(normed, around.keyed(normed), visible, 0), masks)
-            states = states + _dropped(forward(states), masks)
+            found = around(normed, around.keyed(normed, turns), visible, turns)
+            states = _added(states, found, masks)
+            states = _added(states, forward(states), masks)
         states = self.encoder_norm(states)
-        return Memory(visible, [across.keyed(states) for across in _typed(self.looking_across)])
+        return Memory(
+            visible, [across.keyed(states, turns) for across in _typed(self.looking_across)]
+        )
 
     def decode(self, embedded: Tensor, memory: Memory, masks: Masks) -> Tensor:
         """(B, L, W) in and out: a whole target, or one more step after `memory.earlier`."""
         first = memory.earlier[0].keys.shape[2] if memory.earlier else 0
         states = _dropped(embedded * INPUT_SCALE, masks)
+        turns = turns_for(self.config, embedded, first)
         for layer, back in enumerate(_typed(self.looking_back)):
             normed = back.norm(states)
-            keyed = back.keyed(normed, first)
+            keyed = back.keyed(normed, turns)
             if first:
                 keyed = Keyed(
                     *(torch.cat(both, 2) for both in zip(memory.earlier[layer], keyed, strict=True))
                 )
             memory.earlier[layer] = keyed
-            found = back(normed, keyed, None, first)
+            found = back(normed, keyed, None, turns)
             # Both attentions share one mask, so that the two roles get the same dropout.
             if memory.source:
                 across = _typed(self.looking_across)[layer]
                 found = found + across(
-                    across.norm(states + found), memory.source[layer], memory.visible, first
+                    across.norm(states + found), memory.source[layer], memory.visible, turns
                 )
-            states = states + _dropped(found, masks)
-            states = states + _dropped(self.decoder_forward[layer](states), masks)
+            states = _added(states, found, masks)
+            states = _added(states, self.decoder_forward[layer](states), masks)
         return self.decoder_norm(states)
 
 
