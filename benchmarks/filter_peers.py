@@ -1,4 +1,4 @@
-"""PMI as a filter's score, beside the scores of other filters."""
+"""Single scores that other filters use, on each kind of known noise."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,18 +7,13 @@ from typing import Any
 import multi30k
 import numpy as np
 import torch
-from common import as_corpus, of_this_code, parser_for, read_split, show
+from common import of_this_code, parser_for, read_split, show
 from filtering import ENCODER, chance_of_outscoring
 from noise import KINDS, spoil
 from numpy.typing import NDArray
 
 import textmi
-from textmi.devices import choose_device
-from textmi.estimate.scores import score_corpus
-from textmi.filtering.decision import find_copies
-from textmi.recipes import Recipe
 from textmi.seam import Pair
-from textmi.workflows.crossfit import HELDOUT_PAIRS, RECIPE, CrossFitting
 
 Scores = NDArray[np.float64]
 
@@ -29,14 +24,6 @@ def noisy_multi30k(data: Path, splits: Sequence[str], share: float) -> tuple[lis
         for side in ("de", "fr")
     )
     return spoil(german, share, KINDS, [text for text, _ in french])
-
-
-def self_trained(data: Path, pairs: list[Pair], work: Path) -> Scores:
-    """Trained as `filter --drop-copies` trains, on a corpus of which 20% is noise of all kinds."""
-    corpus = as_corpus(noisy_multi30k(data, ["train"], 0.2)[0])
-    recipe = Recipe(RECIPE, {"heldout_max_pairs": HELDOUT_PAIRS})
-    fitting = CrossFitting(recipe=recipe, device=choose_device(None))
-    return score_corpus(fitting.fit(corpus, ~find_copies(corpus), work), as_corpus(pairs)).pmi_bits
 
 
 def dual_cross_entropy(run: textmi.Run, pairs: list[Pair]) -> Scores:
@@ -68,12 +55,9 @@ def peers(data: Path, out: Path) -> Iterator[dict[str, Any]]:
     """The chance that a clean pair outscores a noisy one (the area under the ROC curve)."""
     pairs, labels = noisy_multi30k(data, ["valid", "test"], 0.5)
     clean_run = multi30k.trained(data, out, "all")
-    own = self_trained(data, pairs, out / "self-trained")
     length_ratios = np.log([len(target) / len(source) for source, target in pairs])
     filters = {
-        "textmi, self-trained": own,
-        "the same with --drop-copies": np.where(find_copies(as_corpus(pairs)), -1e9, own),
-        "textmi, trained on clean pairs": clean_run.score(pairs).pmi_bits,
+        "PMI, trained on clean pairs": clean_run.score(pairs).pmi_bits,
         "dual cross-entropy, trained on clean pairs": dual_cross_entropy(clean_run, pairs),
         "length ratio": -abs(length_ratios - np.median(length_ratios)),
         "MiniLM cosine": cosine(pairs),

@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+import sentencepiece
 from gigaword import body_text
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,6 +46,13 @@ def test_any_text_survives_tokenising(text):
     assert SUBWORDS.decode(ids) == text
     assert not {0, 1} & {*ids}
     assert SUBWORDS.ends(text, ids)[-1] == len(text)
+
+
+@given(st.lists(st.text("ab  \n\u00a0大", min_size=1, max_size=30), min_size=1, max_size=5))
+def test_words_cut_one_by_one_get_the_tokens_that_sentencepiece_gives_the_whole_text(texts):
+    subwords = Subwords.learn(texts * 3, 300)
+    whole = sentencepiece.SentencePieceProcessor(model_proto=subwords.to_bytes())
+    assert subwords.encode(texts) == whole.encode([f" {text}" for text in texts])
 
 
 @given(st.lists(st.text(CHARACTERS, min_size=1, max_size=30), min_size=1, max_size=5))

@@ -2,15 +2,19 @@
 
 import atexit
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 
 from textmi.errors import TextmiError, option
 
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 LONGEST_WAIT = timedelta(days=1)
 """For another rank: the first tokenises alone. If one dies, torchrun ends the rest at once."""
 
@@ -77,6 +81,22 @@ def full_precision() -> Iterator[None]:
         torch.autocast("cuda", enabled=False),
     ):
         yield
+
+
+def side_by_side(
+    work: Callable[[Part], Result], parts: Sequence[Part], device: torch.device
+) -> list[Result]:
+    """`map`, without gradients. A CPU takes two parts at once, each on half of its threads,
+    since threads that share one small operation mostly wait for each other."""
+    threads, work = torch.get_num_threads(), torch.no_grad()(work)
+    if is_accelerator(device) or threads < 2 or len(parts) < 2:
+        return [*map(work, parts)]
+    pool = ThreadPoolExecutor(2, initializer=torch.set_num_threads, initargs=(threads // 2,))
+    try:
+        return [*pool.map(work, parts)]
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # or any new thread would start with half
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -42,7 +42,7 @@ class TokenBits:
     @property
     def total_bits(self) -> tuple[float, float]:
         """The whole target's cost under q(X), and under q(X|Y)."""
-        return float(self.marginal.sum()), float(self.conditional.sum())
+        return sum(self.marginal.tolist()), sum(self.conditional.tolist())
 
     @property
     def pmi_bits(self) -> float:

@@ -144,7 +144,8 @@ class InputFile:
         last_filled = 0
         for line in self.all_lines():
             if not line.is_blank:
-                yield from (Line(number, "") for number in range(last_filled + 1, line.number))
+                for number in range(last_filled + 1, line.number):
+                    yield Line(number, "")
                 yield line
                 last_filled = line.number
             elif line.number - last_filled > MAX_BLANK_LINES:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from textmi.corpus.rows import text_hash
 
 Keys = NDArray[np.uint64]
-_NOT_WORDING = regex.compile(r"[\s\p{P}\p{Default_Ignorable_Code_Point}]+")
+_NOT_WORDING = regex.compile(r"[\s\p{P}\p{Default_Ignorable_Code_Point}]")
 SHORT_TEXT_BYTES = 24
 FEW_PARTNERS, MANY_PARTNERS, CATEGORY_SHARE = 10, 100, 0.05
 """A text is a category if it has many partners, or more than a few and is short or that common."""
@@ -19,9 +19,19 @@ CHAIN_SHARE = 0.1
 _PARTNER_LIMITS = (MANY_PARTNERS, 30, FEW_PARTNERS, 3, 1)
 
 
+class _Wording(dict[int, int | None]):
+    """A table for `str.translate`, which is several times faster than a substitution."""
+
+    def __missing__(self, code: int) -> int | None:
+        return self.setdefault(code, None if _NOT_WORDING.match(chr(code)) else code)
+
+
+_WORDING = _Wording()
+
+
 def text_key(text: str) -> int:
     """Equal whatever the case, spacing and punctuation. It is odd for a short text."""
-    wording = _NOT_WORDING.sub("", text.casefold()) or text
+    wording = text.casefold().translate(_WORDING) or text
     return text_hash(wording) & ~1 | (len(wording.encode()) <= SHORT_TEXT_BYTES)
 
 

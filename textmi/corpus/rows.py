@@ -137,12 +137,12 @@ def clean(text: str) -> str:
 
 def text_hash(*texts: str) -> int:
     """64 bits that are the same on every machine. No UTF-8 text holds the byte between texts."""
-    digest = blake2b(b"\xff".join(text.encode() for text in texts), digest_size=8).digest()
+    digest = blake2b(b"\xff".join(map(str.encode, texts)), digest_size=8).digest()
     return int.from_bytes(digest, "little")
 
 
 def example_hash(example: Example) -> int:
-    return text_hash(*(text for text in example if text is not None))
+    return text_hash(*[text for text in example if text is not None])
 
 
 def in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:

@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 
 from textmi.corpus.links import Keys, Links, link, pair_keys, text_key
 from textmi.corpus.rows import SKIP_REASONS, Corpus, ReadOptions, example_hash, text_hash
+from textmi.corpus.sampling import EvenSample
 from textmi.errors import TextmiError
 from textmi.progress import progress_bar
+
+SAMPLED_SOURCES, SAMPLED_CHARACTERS = 2000, 1000
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Survey:
     options: ReadOptions = field(default_factory=ReadOptions)
     read_characters: int = 0
     """In all the usable sources and given texts of a whole corpus."""
+    sampled_sources: Sequence[str] = ()
+    """The starts of some evenly spaced usable sources of a whole corpus."""
 
     def __len__(self) -> int:
         return len(self.skip_codes)
@@ -119,7 +124,7 @@ def survey(corpus: Corpus) -> Survey:
 def _read_survey(corpus: Corpus) -> Survey:
     pairs, groups, characters, skips = array("Q"), array("Q"), array("I"), array("B")
     sources, targets, givens = array("Q"), array("Q"), array("Q")
-    read_characters = 0
+    read_characters, sample = 0, EvenSample(SAMPLED_SOURCES, size_of=lambda _: 1)
     for row in progress_bar("checking", "rows", corpus):
         pairs.append(example_hash(row.example))
         sources.append(text_key(row.source))
@@ -131,8 +136,10 @@ def _read_survey(corpus: Corpus) -> Survey:
             groups.extend(pairs[len(groups) : -1])  # the rows so far that had no group
             groups.append(text_hash(row.group))
         characters.append(len(row.target))
-        read_characters += 0 if row.skipped else len(row.source) + len(row.given or "")
         skips.append(skip_code(row.skipped))
+        if not row.skipped:
+            read_characters += len(row.source) + len(row.given or "")
+            sample.offer(row.source[:SAMPLED_CHARACTERS])
     if 0 not in skips:
         reasons = ", ".join(count_skips(np.asarray(skips))) or "no rows"
         raise TextmiError(f"{corpus.name}: no usable pairs ({reasons}). Check the input.")
@@ -144,4 +151,6 @@ def _read_survey(corpus: Corpus) -> Survey:
     if givens:
         keys["given"] = np.asarray(givens + targets[len(givens) :])
     sizes, codes = np.asarray(characters), np.asarray(skips)
-    return Survey(pair_hashes, group_hashes, sizes, codes, keys, corpus.options, read_characters)
+    return Survey(
+        pair_hashes, group_hashes, sizes, codes, keys, corpus.options, read_characters, sample.texts
+    )

@@ -107,11 +107,14 @@ def _fields(row: OutputRow) -> Mapping[str, Any]:
 def _json(value: Any) -> str:
     if isinstance(value, JsonLine):
         return value.line
-    return json.dumps(value, ensure_ascii=False, default=_plain)
+    return _ENCODER.encode(value)
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=_plain)
 
 
 def _cell(value: Any) -> str:

@@ -1,7 +1,6 @@
 """What a run remembers of its training pairs, to warn of overlap and of foreign sources."""
 
 from collections.abc import Iterator, Mapping
-from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ Memory = Mapping[str, NDArray[Any]]
 SHARED_TEXTS_SHARE = 0.05
 SAME_SPLIT_SHARE = 0.5
 TRIGRAM_BITS = 15
-SAMPLED_SOURCES, SAMPLED_CHARACTERS = 2000, 1000
 UNFAMILIAR_EXTRA_BITS = 1.25
 """For each three bytes of a source, over what the validation split's cost."""
 
@@ -101,9 +99,7 @@ def _among(keys: Keys, known: NDArray[Any] | None) -> NDArray[np.bool_]:
 
 def _trigram_counts(corpus: Corpus) -> NDArray[np.int64]:
     """Of the bytes of evenly spaced sources, hashed."""
-    usable = survey(corpus).usable
-    rows = islice(compress(corpus, usable), 0, None, 1 + int(usable.sum()) // SAMPLED_SOURCES)
-    text = "".join(f"  {row.source[:SAMPLED_CHARACTERS]}" for row in rows)
+    text = "".join(f"  {source}" for source in survey(corpus).sampled_sources)
     values = np.frombuffer(text.encode(), np.uint8).astype(np.uint32)
     trigrams = values[:-2] << 16 | values[1:-1] << 8 | values[2:]
     buckets = trigrams * np.uint32(2654435761) >> 32 - TRIGRAM_BITS

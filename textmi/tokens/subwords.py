@@ -4,12 +4,12 @@ import io
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
 from typing import Self
 
-import numpy as np
 import sentencepiece
-from numpy.typing import NDArray
 
+from textmi.corpus.sampling import EvenSample
 from textmi.tokens.vocabulary import END_ID, UNKNOWN_ID
 
 SPACE_MARK = "\u2581"  # sentencepiece's own spelling of a space
@@ -34,7 +34,7 @@ class Subwords:
             for i, name in enumerate(self.names)
         ]
         # A token's length in characters is its count of UTF-8 bytes that open one.
-        self._characters = np.array([sum(b >> 6 != 2 for b in piece) for piece in self._bytes])
+        self._characters = [sum(b >> 6 != 2 for b in piece) for piece in self._bytes]
         self._mark_ids = [processor.piece_to_id(f"<0x{b:02X}>") for b in SPACE_MARK.encode()]
 
     @classmethod
@@ -67,12 +67,16 @@ class Subwords:
         return cls(model.getvalue())
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """No token reaches across a space, so each distinct word is cut once."""
+        spaced = [text.split(" ") for text in texts]
+        words = list(set(chain.from_iterable(spaced)))
         # The space in front gives a first word the tokens that it has elsewhere.
-        encoded = self._processor.encode([f" {text}" for text in texts], num_threads=1)
-        return [
-            self._encode_around_marks(text) if SPACE_MARK in text else ids
-            for text, ids in zip(texts, encoded, strict=True)
-        ]
+        encoded = self._processor.encode([f" {word}" for word in words], num_threads=1)
+        ids_of = {
+            word: self._encode_around_marks(word) if SPACE_MARK in word else ids
+            for word, ids in zip(words, encoded, strict=True)
+        }
+        return [[token for word in text for token in ids_of[word]] for text in spaced]
 
     def _encode_around_marks(self, text: str) -> list[int]:
         first, *rest = f" {text}".split(SPACE_MARK)
@@ -84,35 +88,17 @@ class Subwords:
     def decode(self, ids: Sequence[int]) -> str:
         return b"".join(self._bytes[i] for i in ids).decode(errors="replace").removeprefix(" ")
 
-    def ends(self, text: str, ids: Sequence[int]) -> NDArray[np.integer]:
-        return self._characters[list(ids)].cumsum() - 1
+    def ends(self, text: str, ids: Sequence[int]) -> list[int]:
+        return [*accumulate([self._characters[token] for token in ids], initial=-1)][1:]
 
     def to_bytes(self) -> bytes:
         return self._model
 
 
-class _EvenSample:
-    """Every part, or every second, fourth, ..., whichever stays within the ceiling."""
-
-    def __init__(self, max_characters: float) -> None:
-        self.parts: list[str] = []
-        self._max_characters, self._characters = max_characters, 0
-        self._stride, self._seen = 1, 0
-
-    def offer(self, part: str) -> None:
-        if self._seen % self._stride == 0:
-            self.parts.append(part)
-            self._characters += len(part)
-        self._seen += 1
-        if self._characters > self._max_characters:
-            self.parts, self._stride = self.parts[::2], self._stride * 2
-            self._characters = sum(map(len, self.parts))
-
-
 def _training_parts(texts: Iterable[str]) -> list[str]:
     step = TRAINING_PART_CHARACTERS
-    samples = {length: _EvenSample(size) for length, size in SAMPLE_CHARACTERS.items()}
+    samples = {length: EvenSample(size) for length, size in SAMPLE_CHARACTERS.items()}
     for part in (f" {text[i : i + step]}" for text in texts for i in range(0, len(text), step)):
         word_length = len(part) / part.count(" ")
         samples[max(length for length in samples if length <= word_length)].offer(part)
-    return [part for sample in samples.values() for part in sample.parts]
+    return [part for sample in samples.values() for part in sample.texts]

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 END_ID = 0
 UNKNOWN_ID = 1
 
@@ -22,7 +19,7 @@ class Vocabulary(Protocol):
 
     def decode(self, ids: Sequence[int]) -> str: ...
 
-    def ends(self, text: str, ids: Sequence[int]) -> NDArray[np.integer]:
+    def ends(self, text: str, ids: Sequence[int]) -> list[int]:
         """The character offset at which each of the text's tokens ends."""
         ...
 

@@ -6,9 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-import numpy as np
-from numpy.typing import NDArray
-
 from textmi.tokens.vocabulary import UNKNOWN_ID
 
 _WORD = re.compile(r"\S+")
@@ -33,8 +30,8 @@ class Words:
     def decode(self, ids: Sequence[int]) -> str:
         return " ".join("<unk>" if i == UNKNOWN_ID else self.names[i] for i in ids)
 
-    def ends(self, text: str, ids: Sequence[int]) -> NDArray[np.integer]:
-        return np.array([word.end() for word in _WORD.finditer(text)], int)
+    def ends(self, text: str, ids: Sequence[int]) -> list[int]:
+        return [word.end() for word in _WORD.finditer(text)]
 
     def to_bytes(self) -> bytes:
         return self._model

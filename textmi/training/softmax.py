@@ -9,12 +9,15 @@ from torch import Tensor
 from textmi.training.products import add_weight_gradient, product, zeros_like
 
 CHUNK_LOGITS = 1 << 21  # stays in a processor's cache
+CPU_SCORING_CHUNK_LOGITS = 1 << 18  # stays in one core's
 CHUNK_MIN_ROWS = 512  # fewer rows would wait on reading a large vocabulary's weights
 
 
-def _logits(outputs: Tensor, weight: Tensor, bias: Tensor) -> Iterator[tuple[slice, Tensor]]:
+def _logits(
+    outputs: Tensor, weight: Tensor, bias: Tensor, chunk_logits: int = CHUNK_LOGITS
+) -> Iterator[tuple[slice, Tensor]]:
     """Chunks of rows with their logits, in the bias's precision even if products are bf16."""
-    chunk_rows = max(CHUNK_MIN_ROWS, CHUNK_LOGITS // len(weight))
+    chunk_rows = max(CHUNK_MIN_ROWS, chunk_logits // len(weight))
     for start in range(0, len(outputs), chunk_rows):
         rows = slice(start, start + chunk_rows)
         if outputs.dtype == bias.dtype:
@@ -26,10 +29,11 @@ def _logits(outputs: Tensor, weight: Tensor, bias: Tensor) -> Iterator[tuple[sli
 def log_q(outputs: Tensor, embedding: Tensor, bias: Tensor, wanted: Tensor) -> Tensor:
     """ln softmax(outputs @ embedding[:V].T + bias) at `wanted` (N, K), without gradients."""
     weight = embedding[: len(bias)].to(outputs.dtype)
+    chunk_logits = CPU_SCORING_CHUNK_LOGITS if outputs.is_cpu else CHUNK_LOGITS
     return torch.cat(
         [
             torch.log_softmax(logits, -1, out=logits).gather(1, wanted[rows])
-            for rows, logits in _logits(outputs, weight, bias)
+            for rows, logits in _logits(outputs, weight, bias, chunk_logits)
         ]
     )
 

@@ -12,6 +12,9 @@ from textmi.families.seq2seq.network import Decoding, Seq2Seq
 from textmi.tokens.batch import Batch
 from textmi.training.network import Noise, StepInputs
 
+MAX_FUSED_CPU_WIDTH = 256
+"""Up to here torch's own LSTM scores faster than our loop, since gates cost more than products."""
+
 
 class LSTMNetwork(Network, Seq2Seq):
     def draw_noise(self, batch: Batch, generator: torch.Generator | None) -> Noise:
@@ -24,7 +27,8 @@ class LSTMNetwork(Network, Seq2Seq):
 
     def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
         if wanted.is_cpu:
-            return TunedPath(self).log_q(batch, conditional, wanted)
+            fused = self.config.width <= MAX_FUSED_CPU_WIDTH
+            return TunedPath(self, fused_lstm=fused).log_q(batch, conditional, wanted)
         if self.speedups.fused:
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
                 return TunedPath(self, fused_lstm=True).log_q(batch, conditional, wanted)

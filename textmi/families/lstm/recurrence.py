@@ -10,6 +10,13 @@ from textmi.families.lstm.dropout import drop
 from textmi.training.products import repeated_product, weight_gradient
 
 
+def _gates_like(input_gates: Tensor, ctx: Any) -> Tensor:
+    """Scoring needs no record of them, so all its steps share one place, which stays in cache."""
+    if ctx.needs_input_grad[0]:
+        return torch.empty_like(input_gates)
+    return torch.empty_like(input_gates[0]).expand_as(input_gates)
+
+
 class LayerLoop(torch.autograd.Function):
     """One LSTM layer from a blank state: the inputs' share of the gates in, all states out."""
 
@@ -17,7 +24,7 @@ class LayerLoop(torch.autograd.Function):
     def forward(ctx: Any, input_gates: Tensor, hidden_weight: Tensor) -> tuple[Tensor, Tensor]:
         steps, pairs, _ = input_gates.shape
         blank = input_gates.new_zeros(pairs, hidden_weight.shape[1])
-        tape = CellTape(torch.empty_like(input_gates), blank, blank)
+        tape = CellTape(_gates_like(input_gates, ctx), blank, blank)
         recur = repeated_product(hidden_weight, pairs)
         tape.gates[0] = input_gates[0]
         hidden = tape.step(0)
@@ -65,8 +72,8 @@ class FeedingLoop(torch.autograd.Function):
         shortcuts: bool,
     ) -> Tensor:
         steps, pairs, _ = input_gates.shape
-        lower = CellTape(torch.empty_like(input_gates), first_state[0], first_state[1])
-        upper = CellTape(torch.empty_like(input_gates), first_state[2], first_state[3])
+        lower = CellTape(_gates_like(input_gates, ctx), first_state[0], first_state[1])
+        upper = CellTape(_gates_like(input_gates, ctx), first_state[2], first_state[3])
         weights = (feed_weight, lower_weight, between_weight, upper_weight, output_weight)
         feed, recur_lower, lift, recur_upper, emit = (repeated_product(w, pairs) for w in weights)
         keys_by_column = keys.transpose(1, 2)

@@ -170,7 +170,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
 @full_precision()
 def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
     """SQXENT of the network alone: the split's negative log-likelihood over its sequences."""
-    nats, batches = 0.0, scoring_batches(split.source_lengths, split.target_lengths)
+    nats, batches = 0.0, scoring_batches(split.source_lengths, split.target_lengths, network)
     for rows in batches[process_rank() :: process_count()]:
         batch = split.batch(rows).to(network.embedding.device)
         read = batch if role == CONDITIONAL else batch.without_source()

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from textmi.devices import full_precision, out_of_memory_means
+from textmi.devices import full_precision, out_of_memory_means, side_by_side
 from textmi.errors import option
 from textmi.families.seq2seq.copying.evidence import Texts
 from textmi.families.seq2seq.copying.head import CopyHead, Lessons
@@ -19,6 +19,8 @@ from textmi.tokens.batch import Batch, batches_by_length
 
 SCORING_BATCH_TOKENS = 3000
 SCORING_BATCH_PAIRS = 256
+NARROW_WIDTH = 96
+"""A narrower network takes larger batches, or Python would spend longer than the products."""
 EVIDENCE_CELLS = 1 << 17
 """Steps times positions that are weighed at once, so that the work stays in a processor's cache."""
 
@@ -35,13 +37,14 @@ class Item(NamedTuple):
 
 
 def scoring_batches(
-    source_lengths: NDArray[np.integer], target_lengths: NDArray[np.integer]
+    source_lengths: NDArray[np.integer], target_lengths: NDArray[np.integer], network: Seq2Seq
 ) -> list[NDArray[np.intp]]:
+    scale = max(1, NARROW_WIDTH // max(32, network.embedding.shape[1]))
     return batches_by_length(
         source_lengths,
         target_lengths,
-        max_tokens=SCORING_BATCH_TOKENS,
-        max_pairs=SCORING_BATCH_PAIRS,
+        max_tokens=scale * SCORING_BATCH_TOKENS,
+        max_pairs=scale * SCORING_BATCH_PAIRS,
     )
 
 
@@ -55,16 +58,16 @@ class Role:
     def device(self) -> torch.device:
         return self.network.embedding.device
 
-    @torch.no_grad()
     def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
         """Each target's bits by token, its end included. In full precision on any device."""
-        bits = {}
+        batches, bits = [rows.tolist() for rows in self._batches(items)], {}
+        parts = [[items[row] for row in rows] for rows in batches]
         remedy = f"Score with {option('device', 'cpu')}, or train with a lower max_tokens or width."
         with out_of_memory_means(remedy), full_precision():
-            for rows in self._batches(items):
-                nats = self._nats([items[row] for row in rows]).cpu().double().numpy()
-                for row, costs in zip(rows, nats / math.log(2), strict=True):
-                    bits[row] = costs[: len(items[row].target) + 1]
+            all_nats = side_by_side(self._nats, parts, self.device)
+        for rows, nats in zip(batches, all_nats, strict=True):
+            for row, costs in zip(rows, nats.cpu().double().numpy() / math.log(2), strict=True):
+                bits[row] = costs[: len(items[row].target) + 1]
         return [bits[row] for row in range(len(items))]
 
     @torch.no_grad()
@@ -82,7 +85,8 @@ class Role:
 
     def _batches(self, items: Sequence[Item]) -> list[NDArray[np.intp]]:
         lengths = np.array([(len(item.source), len(item.target)) for item in items], int)
-        return scoring_batches(*lengths.reshape(-1, 2).T)
+        lengths = lengths.reshape(-1, 2)
+        return scoring_batches(lengths[:, 0], lengths[:, 1], self.network)
 
     def _batch(self, items: Sequence[Item]) -> Batch:
         sources, targets = [item.source for item in items], [item.target for item in items]

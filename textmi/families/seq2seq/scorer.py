@@ -41,7 +41,7 @@ class Seq2SeqScorer:
         results: list[TokenBits | None] = [None] * len(examples)
         for (row, (ids, *_)), costs in zip(informed.items(), conditional, strict=True):
             text = examples[row].target
-            ends = np.append(self.tokeniser.target.ends(text, ids), len(text))
+            ends = np.array([*self.tokeniser.target.ends(text, ids), len(text)])
             results[row] = TokenBits(
                 marginal[examples[row][1:]], costs, ends, ids.count(UNKNOWN_ID)
             )
