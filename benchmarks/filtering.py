@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -108,17 +109,17 @@ def instructions(data: Path) -> Noisy:
     return spoil(pairs_in(data / "code-alpaca" / "code_alpaca_2k.json.gz"), NOISE_SHARE)
 
 
-def pays(data: Path, run_filter: Filter) -> Rows:
+def pays(data: Path, run_filter: Filter, count: int | None = None) -> Rows:
     """The test cross-entropy of q(X|Y), trained on what each filter keeps."""
-    pairs, _ = mixed_multi30k(data)
-    keeps: dict[str, Any] = {
-        "none": [True] * len(pairs),
-        "length and language": [*map(passes_rules, pairs)],
-        "textmi": run_filter(pairs).keep,
-    }
+    pairs, _ = multi30k(data, NOISE_SHARE, KINDS, count)
     valid, test = (read_split(data / "multi30k", split) for split in ("valid", "test"))
+    keeps: dict[str, Any] = {
+        "textmi": run_filter(pairs).keep,
+        "length and language": map(passes_rules, pairs),
+        "none": [True] * len(pairs),
+    }
     for name, keep in keeps.items():
-        kept = [pair for pair, stays in zip(pairs, keep, strict=True) if stays]
+        kept = list(compress(pairs, keep))
         with tempfile.TemporaryDirectory() as folder:
             run = textmi.train(kept, valid=valid, test=test, config="plain", out=Path(folder, "r"))
             bits = run.estimate.h_x_given_y_bits
@@ -145,6 +146,7 @@ CASES: dict[str, Callable[[Path, Filter], Rows]] = {
     "judged-encoder": partial(judged, encoder=f"hf:{ENCODER}"),
     **{name: partial(known_noise, noisy) for name, noisy in NOISY.items()},
     "pays": pays,
+    "pays-small": partial(pays, count=CUT_PAIRS),
 }
 
 if __name__ == "__main__":

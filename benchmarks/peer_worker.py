@@ -87,7 +87,7 @@ class Peer:
             nats.append(-log_chances.gather(2, batch["tgt"][:, 1:]).sum((1, 2)))
         return float(torch.cat(nats).mean() / torch.tensor(2.0).log())
 
-    def convert(self) -> None:
+    def convert(self, workers: int) -> None:
         """The Transformer that was built, for CTranslate2, in fp32."""
         weights = self._model.state_dict()
         words = [[[*SPECIALS, *map(str, range(size))]] for size in self._sizes]
@@ -96,7 +96,10 @@ class Peer:
         spec.optimize(quantization="float32")
         with tempfile.TemporaryDirectory() as folder:
             spec.save(folder)
-            self._translator = ctranslate2.Translator(folder, intra_threads=torch.get_num_threads())
+            threads = max(1, torch.get_num_threads() // workers)
+            self._translator = ctranslate2.Translator(
+                folder, inter_threads=workers, intra_threads=threads
+            )
 
     def score_converted(self, sources: Texts, targets: Texts, batch_pairs: int) -> float:
         words = ([[*map(str, ids)] for ids in side] for side in (sources, targets))

@@ -106,10 +106,14 @@ def score(data: Path, peer: Peer, config: Seq2SeqConfig, repeats: int) -> list[R
     texts = sources, targets = iwslt_texts(data, "test", config)
     ours, method, results = build_both(peer, config), "score", []
     if config is TRANSFORMER:
-        peer.ask("convert")
+        peer.ask("convert", 2)
         method = "score_converted"
     theirs = partial(peer.ask, method, *texts)
     size = best_batch(lambda size: theirs(size).seconds, (16, 32, 64, 128, 256))
+    if config is TRANSFORMER:  # it too can take two batches at once, and gets the faster way
+        two_at_once = theirs(size).seconds
+        peer.ask("convert", 1)
+        peer.ask("convert", 1 if theirs(size).seconds < two_at_once else 2)
     work = target_tokens([texts]), forward_flop(config, [texts])
     for _ in range(repeats):
         started = time.perf_counter()

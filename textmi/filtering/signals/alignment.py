@@ -45,8 +45,8 @@ class _Links(NamedTuple):
 
 
 class _Counts(NamedTuple):
-    links: NDArray[np.floating]
-    words: list[Values]
+    links: NDArray[np.number]
+    words: Sequence[NDArray[np.number]]
     """Of sources, and of targets."""
     totals: list[float]
 
