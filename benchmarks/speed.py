@@ -23,6 +23,7 @@ from textmi.families.seq2seq.role import Item, Role
 from textmi.families.transformer.config import TransformerConfig
 from textmi.tokens.batch import batches_by_length
 from textmi.tokens.tokeniser import Tokeniser
+from textmi.training.network import Speedups
 
 SMALL = LSTMConfig(
     width=256, target_vocabulary=8000, source_vocabulary=8000, dropout=0.2, batch_pairs=64
@@ -105,6 +106,7 @@ def best_batch(seconds_at: Callable[[int], float], sizes: Sequence[int]) -> int:
 def score(data: Path, peer: Peer, config: Seq2SeqConfig, repeats: int) -> list[Repeat]:
     texts = sources, targets = iwslt_texts(data, "test", config)
     ours, method, results = build_both(peer, config), "score", []
+    ours.network.speedups = Speedups(fused=True)  # as a loaded run has
     if config is TRANSFORMER:
         peer.ask("convert", 2)
         method = "score_converted"

@@ -18,7 +18,7 @@ from textmi.estimate.mixture import fit_mixture
 from textmi.estimate.pairing import Pairing, Shape
 from textmi.estimate.scores import RECORD, PairScores, score_corpus
 from textmi.families.synthetic.topic import HiddenTopic
-from textmi.seam import TokenBits
+from textmi.seam import Background, TokenBits
 
 TRIALS = 1000
 TOPIC = HiddenTopic(facets=4)
@@ -114,6 +114,8 @@ def test_the_contrastive_bound_stays_under_the_entropy_of_repeated_targets():
     corpus = corpus_of([(str(n), str(n)) for n in draws])
 
     class Exact:
+        background = Background("exact")
+
         def token_bits(self, examples):
             return [
                 TokenBits(-np.log2([chances[int(x)]]), np.array([0.0 if x == y else 99.0]), [1])

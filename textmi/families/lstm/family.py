@@ -27,7 +27,7 @@ class LSTMNetwork(Network, Seq2Seq):
 
     def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
         if wanted.is_cpu:
-            fused = self.config.width <= MAX_FUSED_CPU_WIDTH
+            fused = self.speedups.fused and self.config.width <= MAX_FUSED_CPU_WIDTH
             return TunedPath(self, fused_lstm=fused).log_q(batch, conditional, wanted)
         if self.speedups.fused:
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):

@@ -109,7 +109,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
                 head = new_head(reads_source, tokeniser.target_size, config.seed).to(device)
                 head.load_state_dict(copying)
             network.to(device).requires_grad_(False)
-            if config.gpu_tuned and is_accelerator(device):
+            if config.gpu_tuned or not is_accelerator(device):
                 _speed_up_scoring(network, reads_source)
             return Role(network, reads_source, head)
 
