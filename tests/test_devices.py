@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -17,6 +19,7 @@ from tiny_models import saved_model
 
 import textmi
 from textmi.families.lstm import fused, tuned
+from textmi.families.seq2seq.role import Item, Role
 from textmi.training import learner, products, soap, state
 from textmi.training.graphs import SharedBuffers
 from textmi.training.learner import Learner
@@ -201,3 +204,21 @@ def test_the_slurm_script_requeues_after_a_signal_and_not_after_a_failure(signal
     path = f"{Path.cwd()}:{os.environ['PATH']}"
     subprocess.run(["bash", write("job.sh", script)], env={"PATH": path}, timeout=30)
     assert [found.read_text() for found in Path().glob("requeued")] == ["saved\n"] * signalled
+
+
+def test_two_batches_at_once_give_the_bits_of_one_at_a_time_and_leave_the_threads_as_they_were():
+    role, before = Role(random_network(), True), torch.get_num_threads()
+    rng = np.random.default_rng(0)
+    items = [
+        Item(*(rng.integers(1, 7, n).tolist() for n in (1 + row % 9, 5))) for row in range(2000)
+    ]
+    found = {}
+    try:
+        for threads in (1, 4):
+            torch.set_num_threads(threads)
+            found[threads] = np.concatenate(role.bits(items))
+            with ThreadPoolExecutor(1) as later:
+                assert later.submit(torch.get_num_threads).result() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert found[4] == pytest.approx(found[1], abs=1e-5)

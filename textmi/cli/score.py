@@ -1,5 +1,6 @@
 """The estimate on a new corpus, and each pair's bits if asked."""
 
+import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -43,4 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     model, keywords = common.model_and_keywords(arguments)
-    common.show(arguments, model.score(arguments.corpus, **keywords))
+    gc.freeze()  # or the collector walks all of torch's objects again for every few chunks
+    try:
+        common.show(arguments, model.score(arguments.corpus, **keywords))
+    finally:
+        gc.unfreeze()

@@ -17,8 +17,8 @@ from textmi.families.seq2seq.copying.head import CopyHead, Lessons
 from textmi.families.seq2seq.network import Decoding, Seq2Seq
 from textmi.tokens.batch import Batch, batches_by_length
 
-SCORING_BATCH_TOKENS = 3000
-SCORING_BATCH_PAIRS = 256
+SCORING_BATCH_TOKENS, CPU_SCORING_BATCH_TOKENS = 3000, 1500
+SCORING_BATCH_PAIRS, SCORING_MIN_PAIRS = 256, 8
 NARROW_WIDTH = 96
 """A narrower network takes larger batches, or Python would spend longer than the products."""
 EVIDENCE_CELLS = 1 << 17
@@ -40,11 +40,13 @@ def scoring_batches(
     source_lengths: NDArray[np.integer], target_lengths: NDArray[np.integer], network: Seq2Seq
 ) -> list[NDArray[np.intp]]:
     scale = max(1, NARROW_WIDTH // max(32, network.embedding.shape[1]))
+    tokens = CPU_SCORING_BATCH_TOKENS if network.embedding.is_cpu else SCORING_BATCH_TOKENS
     return batches_by_length(
         source_lengths,
         target_lengths,
-        max_tokens=scale * SCORING_BATCH_TOKENS,
+        max_tokens=scale * tokens,
         max_pairs=scale * SCORING_BATCH_PAIRS,
+        min_pairs=SCORING_MIN_PAIRS,
     )
 
 
