@@ -11,7 +11,7 @@ import textmi
 from textmi.config import Config
 from textmi.corpus.splitting import complete_splits
 from textmi.training.config import TrainingConfig
-from textmi.training.loop import about_training
+from textmi.training.loop import Descent, about_training
 
 QUICK = {"config": "tiny", "epochs": 1}
 
@@ -105,9 +105,8 @@ def test_still_improving_means_a_fall_of_two_percent_of_h_x(last_bits, warned):
         {"valid_marginal_bits": alone, "valid_conditional_bits": given}
         for alone, given in [(50, 8.5), last_bits]
     ]
-    assert [n.code for n in about_training(history, TrainingConfig(family="any"))] == [
-        "still_improving"
-    ] * warned
+    notices = about_training(Descent({}, history, 0), TrainingConfig(family="any"), None)
+    assert [notice.code for notice in notices] == ["still_improving"] * warned
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(cli):
