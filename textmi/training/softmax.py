@@ -14,7 +14,7 @@ CHUNK_MIN_ROWS = 512  # fewer rows would wait on reading a large vocabulary's we
 
 
 def _logits(
-    outputs: Tensor, weight: Tensor, bias: Tensor, chunk_logits: int = CHUNK_LOGITS
+    outputs: Tensor, weight: Tensor, bias: Tensor, chunk_logits: int
 ) -> Iterator[tuple[slice, Tensor]]:
     """Chunks of rows with their logits, in the bias's precision even if products are bf16."""
     chunk_rows = max(CHUNK_MIN_ROWS, chunk_logits // len(weight))
@@ -66,7 +66,7 @@ class WeightedLoss(torch.autograd.Function):
         weight, d_embedding = embedding[: len(bias)].to(outputs.dtype), zeros_like(embedding)
         d_outputs, d_bias = torch.empty_like(outputs), torch.zeros_like(bias)
         total = bias.new_zeros(())
-        for rows, logits in _logits(outputs, weight, bias):
+        for rows, logits in _logits(outputs, weight, bias, CHUNK_LOGITS):
             chosen, share = targets[rows, None], shares[rows, None].to(bias.dtype)
             q = torch.softmax(logits, -1, out=logits)
             # The floor touches only the logged training loss, past 87 nats a token.
