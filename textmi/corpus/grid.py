@@ -41,11 +41,7 @@ class Cells(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(1 for text in self.texts if text.strip())
-
-    @property
-    def is_blank(self) -> bool:
-        return not any(map(str.strip, self.texts))
+        return len([*filter(str.strip, self.texts)])
 
 
 class Grid(Corpus):
@@ -101,13 +97,13 @@ class Grid(Corpus):
     def _rows_with_cells(self) -> Iterator[tuple[Cells, Row]]:
         for cells in self.cells():
             is_body = not self._header or cells.line > self._header.line
-            if is_body and (self.counts_blank_rows or cells.problem or not cells.is_blank):
+            if is_body and (cells.problem or cells.filled or self.counts_blank_rows):
                 yield cells, self._row(cells)
 
     def _row(self, row: Cells) -> Row:
         if row.problem:
             return self.bad_row(row.line, row.problem, raw=row.raw)
-        if row.is_blank:
+        if not row.filled:
             return Row("", "", row.line, skipped="empty")
         if len(row.texts) != len(self._names):
             problem = (

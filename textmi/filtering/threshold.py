@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit
 
 from textmi.corpus.rows import Corpus
 from textmi.corpus.views import random_rows
@@ -76,8 +76,10 @@ def fit_threshold(given: Bits, mismatched: Bits) -> Threshold:
         # Half a pair more on each side, so that a clean corpus has a finite threshold.
         return float(sum(map(np.sum, misses)) + np.logaddexp(share_odds, -share_odds) / 2)
 
+    from scipy.stats import iqr  # slow to import, and every command would wait for it
+
     both = np.concatenate([given, mismatched])
-    spread = float(np.ptp(np.quantile(both, (0.25, 0.75))) / (2 * ndtri(0.75)) or np.std(both))
+    spread = float(iqr(both, scale="normal") or np.std(both))
     start = [logit(0.1), np.log(5 / spread), np.quantile(mismatched, 0.9), logit(0.005)]
     slopes = -np.log(10 * spread), np.log(200 / spread)
     limits = [(-20, 20), slopes, (None, None), (-20, logit(MAX_STRAY_SHARE))]
