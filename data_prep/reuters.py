@@ -19,6 +19,7 @@ from prepared import TABLE_3, Record, run_script, write_splits
 from scipy.cluster.hierarchy import DisjointSet
 
 from textmi.errors import TextmiError
+from textmi.files import atomic_path
 
 ARCHIVE = Archive(
     "https://kdd.ics.uci.edu/databases/reuters21578/reuters21578.tar.gz",
@@ -75,10 +76,7 @@ def as_records(pairs: Sequence[tuple[Article, Article]]) -> list[Record]:
     ]
 
 
-def prepare(
-    files: Mapping[str, bytes], first_days: Sequence[date] = FIRST_DAYS
-) -> dict[str, list[Record]]:
-    articles = list(read_articles(files))
+def prepare(articles: Sequence[Article], first_days: Sequence[date]) -> dict[str, list[Record]]:
     collection = Collection(articles)
     splits = {}
     for place, split in enumerate(("train", "valid", "test")):
@@ -101,9 +99,27 @@ def main() -> None:
         action="store_true",
         help="validate on 8 to 13 April, and test on all later",
     )
+    parser.add_argument(
+        "--unpaired",
+        type=int,
+        metavar="N",
+        help="also write unpaired.txt, for --extra-targets: the last N articles of the training "
+        "period that are no pair's target",
+    )
     arguments = parser.parse_args()
+    if arguments.unpaired is not None and arguments.unpaired < 1:
+        parser.error("--unpaired must be at least 1")
     first_days = LARGER_TEST_FIRST_DAYS if arguments.larger_test else FIRST_DAYS
-    write_splits(arguments.out, prepare(ARCHIVE.files(arguments), first_days), TABLE_3)
+    articles = list(read_articles(ARCHIVE.files(arguments)))
+    splits = prepare(articles, first_days)
+    write_splits(arguments.out, splits, TABLE_3)
+    if arguments.unpaired:
+        targets = {record["target_id"] for record in splits["train"]}
+        left = [each for each in articles if each.day < first_days[0] and each.id not in targets]
+        texts = [tokenise(each.text, "en", escape=False) for each in left[-arguments.unpaired :]]
+        with atomic_path(arguments.out / "unpaired.txt") as scratch:
+            scratch.write_text("\n".join([*texts, ""]), encoding="utf-8", newline="\n")
+        print(f"{arguments.out}: {len(texts):,} of {len(left):,} unpaired articles")
 
 
 if __name__ == "__main__":

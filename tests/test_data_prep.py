@@ -230,8 +230,11 @@ def test_reuters_records():
 
 
 def test_reuters_gives_enough_pairs_with_no_article_in_two_splits(script, shared_data):
-    script(reuters, "--archive", shared_data / "reuters21578/reuters21578.tar.gz", "--larger-test")
+    archive = shared_data / "reuters21578/reuters21578.tar.gz"
+    script(reuters, "--archive", archive, "--larger-test", "--unpaired=500")
     splits = [read_jsonl(f"out/{name}.jsonl") for name in ("train", "valid", "test")]
     texts = [{row[side] for row in rows for side in ("source", "target")} for rows in splits]
     assert sum(map(len, splits)) >= 3000 and len(splits[2]) >= 400
     assert sum(map(len, texts)) == len(set.union(*texts))
+    unpaired = set(Path("out/unpaired.txt").read_text(encoding="utf-8").splitlines())
+    assert len(unpaired - texts[1] - texts[2] - {row["target"] for row in splits[0]}) == 500
