@@ -12,10 +12,11 @@ from textmi.families.lstm.dropout import Dropout
 from textmi.families.lstm.tuned import TunedPath
 from textmi.recipes import Recipe
 from textmi.seam import CONDITIONAL, MARGINAL, ROLES
+from textmi.tokens.batch import bucket_size
 from textmi.training import products, softmax
 from textmi.training.learner import Learner, Objective
 from textmi.training.network import StepInputs
-from textmi.training.soap import Soap
+from textmi.training.soap import Soap, nearer_eigenvectors
 
 RECIPES = pytest.mark.parametrize("recipe", ["paper", "default"])
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -180,6 +181,26 @@ def test_soap_is_adamw_until_it_rotates_and_then_beats_it_on_correlated_inputs()
     )
     torch.testing.assert_close(descend(soap(False), inputs, 150)[0], adamw[0])
     assert descend(soap(True), inputs, 150)[1] < adamw[1] / 3
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_a_basis_stays_orthonormal_and_nears_the_eigenvectors_whatever_the_rank(device):
+    torch.manual_seed(0)
+    truth = torch.linalg.qr(torch.randn(12, 12)).Q
+    variances = torch.stack([0.5 ** torch.arange(12), 1e9 * torch.eye(12)[0], torch.zeros(12)])
+    covariances, bases = (truth * variances[:, None]) @ truth.T, torch.eye(12).expand(3, -1, -1)
+    for _ in range(30):
+        bases = nearer_eigenvectors(covariances.to(device), bases.to(device)).float().cpu()
+        torch.testing.assert_close(bases.mT @ bases, torch.eye(12).expand(3, -1, -1))
+    torch.testing.assert_close((truth.T @ bases[0]).abs(), torch.eye(12), atol=1e-3, rtol=0)
+    assert abs(truth[:, 0] @ bases[1, :, 0]) == pytest.approx(1, abs=1e-5)
+
+
+def test_buckets_are_few_and_pad_little():
+    sizes = {count: bucket_size(count, 8) for count in range(1, 1025)}
+    assert all(n <= size <= max(n + 7, 1.25 * n) and size % 8 == 0 for n, size in sizes.items())
+    assert len(set(sizes.values())) == 8 + 4 * 4
+    assert bucket_size(1001, 1) == 1001
 
 
 def test_a_gradient_table_is_blank_and_is_not_lent_again_while_any_view_of_it_lives():

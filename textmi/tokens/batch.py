@@ -33,7 +33,7 @@ class Batch:
         multiple: int = 1,
         given_lengths: Ids | None = None,
     ) -> Self:
-        """End each text, then pad each side to a `multiple` of tokens."""
+        """End each text, then pad each side to its `bucket_size`."""
         source, source_lengths = padded(sources, multiple)
         target, target_lengths = padded(targets, multiple)
         scored = torch.arange(len(target))[:, None] < target_lengths
@@ -65,10 +65,18 @@ class Batch:
         return Batch(*parts)
 
 
+def bucket_size(count: int, multiple: int) -> int:
+    """Rounded up to a `multiple` over 1, and where that is finer, to four sizes a doubling."""
+    if multiple == 1:
+        return count
+    stride = multiple << max(0, ((count - 1) // multiple).bit_length() - 3)
+    return -(-count // stride) * stride
+
+
 def padded(texts: Sequence[Ids], multiple: int = 1) -> tuple[Tensor, Tensor]:
     """The texts as columns, and their lengths with the end."""
     lengths = np.array([len(text) + 1 for text in texts])
-    table = np.full((-(-lengths.max() // multiple) * multiple, len(texts)), END_ID, np.int64)
+    table = np.full((bucket_size(int(lengths.max()), multiple), len(texts)), END_ID, np.int64)
     for column, text in enumerate(texts):
         table[: len(text), column] = text
     return torch.from_numpy(table), torch.from_numpy(lengths)

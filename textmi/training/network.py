@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from textmi.tokens.batch import Batch
+from textmi.tokens.batch import Batch, bucket_size
 
 Noise = tuple[Tensor | None, ...]
 """A step's random numbers, such as dropout masks. Each has the pairs as its second dimension."""
@@ -41,11 +41,11 @@ def share_of(inputs: StepInputs, place: int, count: int, weight: int = 1) -> Ste
 
 
 def with_pairs(inputs: StepInputs, multiple: int) -> StepInputs:
-    """Padded to a multiple of that many pairs, by copies of the last that have no weight."""
+    """Padded to its `bucket_size` of pairs, by copies of the last that have no weight."""
     count = inputs.shares.shape[1]
-    if count % multiple == 0:
+    if (size := bucket_size(count, multiple)) == count:
         return inputs
-    places = torch.arange(-(-count // multiple) * multiple, device=inputs.shares.device)
+    places = torch.arange(size, device=inputs.shares.device)
     rows = places.clamp(max=count - 1)
     padded = StepInputs.of(
         [None if t is None else t.index_select(min(1, t.dim() - 1), rows) for t in inputs.tensors()]

@@ -18,6 +18,8 @@ State = dict[str, Tensor]
 COVARIANCE_EVERY_STEPS = 2
 BASIS_EVERY_STEPS = 20
 COVARIANCE_DECAY = 0.95
+SMALLEST_VARIANCE_SHARE = 1e-6
+"""Of the trace. Its square must stay well within double precision."""
 
 
 class Soap(torch.optim.Optimizer):
@@ -91,12 +93,28 @@ def _follow_bases(states: list[State], gradients: list[Tensor], step: int) -> No
     if (step - 1) % BASIS_EVERY_STEPS == 0:
         # A diverged run must reach the check of its loss, not fail in here.
         stacked = torch.stack(covariances).nan_to_num(0, 0, 0)
-        if stacked.device.type == "mps":  # which has no double precision
-            stacked = stacked.cpu()
-        bases = torch.linalg.eigh(stacked.double()).eigenvectors
+        if step == 1 or stacked.device.type in ("cpu", "mps"):
+            # On the host: mps has no double precision, and a GPU is no faster at this.
+            on_host = stacked if stacked.is_meta else stacked.cpu()
+            bases = torch.linalg.eigh(on_host.double()).eigenvectors
+        else:
+            bases = nearer_eigenvectors(stacked, torch.stack([state["basis"] for state in states]))
         for state, found in zip(states, bases.to(gradients[0].dtype), strict=True):
             basis = found.to(gradients[0].device).clone(memory_format=torch.contiguous_format)
             turn = state["basis"].t() @ basis
             state["mean"] = state["mean"] @ turn
             state["square"] = state["square"] @ turn.square()
             state["basis"] = basis
+
+
+def nearer_eigenvectors(covariances: Tensor, bases: Tensor) -> Tensor:
+    """One round of orthogonal iteration. On a GPU, `eigh` and `qr` take a matrix at a time."""
+    covariances, bases = covariances.double(), bases.double()
+    variances = covariances.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
+    pushed = (covariances / (variances + 1e-30)) @ bases + SMALLEST_VARIANCE_SHARE * bases
+    order = (bases * pushed).sum(1, keepdim=True).argsort(descending=True)
+    bases = pushed.gather(2, order.expand_as(pushed))
+    for _ in range(2):  # Cholesky QR; the second pass removes the first one's rounding
+        triangles = torch.linalg.cholesky_ex(bases.mT @ bases).L.mT
+        bases = torch.linalg.solve_triangular(triangles, bases, upper=True, left=False)
+    return bases
