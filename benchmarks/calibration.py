@@ -54,6 +54,7 @@ def planted(code_words: int) -> Callable[[Path], Truth]:
 CASES = {
     "planted-0": Case(planted(0), 15_000),
     "planted-0-copies": Case(planted(0), 5000, copies=3),
+    "planted-0-five-copies": Case(planted(0), 3000, copies=5),
     "planted-20": Case(planted(5), 15_000),
     "topic": Case(lambda _: HiddenTopic()),
     "summary": Case(lambda _: MarkovSummary(), tuned_on=False),

@@ -34,7 +34,7 @@ def main() -> None:
         with gzip.open(existing(arguments.data / "ptb" / f"ptb.{name}.txt.gz"), "rt") as lines:
             pairs[name] = [("-", line) for line in lines]  # q(X) never reads the source
     characters = sum(len(target) for _, target in pairs["train"])
-    config = lstm_config(arguments.config or "default", settings, characters)
+    config = lstm_config(arguments.config or "plain", settings, characters)
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
         tokeniser, splits = tokenised(Path(scratch), pairs, config)

@@ -174,3 +174,10 @@ def test_a_role_that_peaks_early_gets_a_second_try_and_keeps_its_better():
     for role, bits in [("marginal", "h_x_bits"), ("conditional", "h_x_given_y_bits")]:
         losses = [entry[f"valid_{role}_bits"] for entry in run.history]
         assert getattr(run.estimate, bits) == pytest.approx(min(losses), abs=1e-3)
+
+
+@pytest.mark.parametrize(("copies", "epochs_in_all"), [(1, 2), (5, 4)])
+def test_repeated_pairs_get_a_second_try_though_no_role_peaked_early(copies, epochs_in_all):
+    valid, pairs = generated_pairs(50, seed=1), generated_pairs(100) * copies
+    run = textmi.train(pairs, valid=valid, test=valid, config="tiny", settings={"second_try": True})
+    assert len(run.history) == epochs_in_all

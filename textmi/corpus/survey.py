@@ -77,6 +77,12 @@ class Survey:
         return np.where(self.group_hashes == self.pair_hashes, self.links.units, self.group_hashes)
 
     @property
+    def copies_a_pair(self) -> float:
+        """How often a distinct usable pair occurs, on average."""
+        hashes = self.pair_hashes[self.usable]
+        return len(hashes) / len(np.unique(hashes))
+
+    @property
     def given(self) -> str | None:
         """The name of Z, if there is one."""
         return (self.options.given_column or "source") if "given" in self.text_keys else None

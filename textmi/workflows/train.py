@@ -89,8 +89,7 @@ def _distinct_characters(corpus: Corpus) -> tuple[int, int]:
     """Of its targets, and of what is read. Copies teach nothing new, so they add no size."""
     facts = survey(corpus)
     targets = int(facts.target_characters[facts.usable].sum(dtype=np.int64))
-    share = len(np.unique(facts.pair_hashes[facts.usable])) / facts.usable.sum()
-    return round(targets * share), round(facts.read_characters * share)
+    return round(targets / facts.copies_a_pair), round(facts.read_characters / facts.copies_a_pair)
 
 
 def train(

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from textmi.families.seq2seq.config import Seq2SeqConfig
 
-SECOND_PENALTY_RATIO = 3
+PENALTY_A_COPY, PENALISED_COPIES = 0.25, (3, 8)
+"""In a second try. The more often a pair is seen, the more it pays to recognise its source."""
 
 
 class LSTMConfig(Seq2SeqConfig):
@@ -25,6 +26,8 @@ class LSTMConfig(Seq2SeqConfig):
     def score_scale(self) -> float:
         return 1 / math.sqrt(self.width) if self.scaled_scores else 1.0
 
-    def against_overfitting(self, epochs: int) -> Self:
-        penalty = SECOND_PENALTY_RATIO * self.context_penalty
-        return super().against_overfitting(epochs).model_copy(update={"context_penalty": penalty})
+    def against_overfitting(self, epochs: int, copies: float) -> Self:
+        least, most = PENALISED_COPIES
+        penalty = max(self.context_penalty, PENALTY_A_COPY * min(most, max(least, copies)))
+        shorter = super().against_overfitting(epochs, copies)
+        return shorter.model_copy(update={"context_penalty": penalty})

@@ -16,6 +16,6 @@ class Seq2SeqConfig(TrainingConfig, TokenConfig):
     copying: bool = False
     second_try: bool = False
 
-    def against_overfitting(self, epochs: int) -> Self:
-        """For a second try, after a first that was at its best in that epoch."""
+    def against_overfitting(self, epochs: int, copies: float) -> Self:
+        """For a second try, after a first that peaked in that epoch, on so many copies a pair."""
         return self.model_copy(update={"epochs": epochs})

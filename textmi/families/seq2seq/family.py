@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 import torch
 from safetensors.torch import load_file
 
+from textmi.corpus.survey import survey
 from textmi.devices import (
     full_precision,
     is_accelerator,
@@ -37,7 +38,7 @@ from textmi.training.loop import Descent, Trainer, about_training
 from textmi.training.network import Speedups
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
-EARLY_PEAK_SHARE, MIN_SECOND_EPOCHS = 0.6, 2
+EARLY_PEAK_SHARE, MIN_SECOND_EPOCHS, MANY_COPIES = 0.6, 2, 2.5
 _HEAD, _GIVEN = "copying/", "reads_given"
 """Beside a network's weights: those of its copying head, and a mark that it was trained with Z."""
 
@@ -61,10 +62,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
 
         descent = descend(config, folder / CHECKPOINT, job.label)
         notices = list(about_training(descent, config, job.choices))
-        # A role that peaked early was kept before its learning rate fell, far from its best.
-        epochs = max(MIN_SECOND_EPOCHS, min(descent.best(role)[1] for role in ROLES))
-        if config.second_try and epochs <= EARLY_PEAK_SHARE * config.epochs:
-            again = config.against_overfitting(epochs)
+        if config.second_try and (again := _second_try(job, descent)):
             second = descend(again, folder / SCRATCH / CHECKPOINT, f"{job.label}, second try")
             descent = descent.followed_by(second)
         if process_rank() == 0:
@@ -164,6 +162,18 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             return mean_bits(networks[role], valid, role)
 
         return Trainer(learners, Feed(train, config, device), valid_bits, config)
+
+
+def _second_try(job: Job[ItsConfig], first: Descent) -> ItsConfig | None:
+    """A role that peaked early was kept before its learning rate fell, far from its best.
+
+    Repeated pairs let q(X|Y) overfit even while its validation loss still falls.
+    """
+    config, copies = job.config, survey(job.splits["train"]).copies_a_pair
+    epochs = max(MIN_SECOND_EPOCHS, min(first.best(role)[1] for role in ROLES))
+    again = config.against_overfitting(min(epochs, config.epochs), copies)
+    is_worth_it = epochs <= EARLY_PEAK_SHARE * config.epochs or copies >= MANY_COPIES
+    return again if is_worth_it and again != config else None
 
 
 @torch.no_grad()

@@ -17,6 +17,8 @@ from textmi.training.network import Noise, StepInputs
 
 EMBEDDING_SD = 0.05
 INPUT_SCALE = 8.0
+FIRST_OUTPUT_SCALE = 0.5
+"""At 1, the tied embedding makes an untrained decoder sure that each token repeats."""
 Masks = Iterator[Tensor | None]
 """Dropout masks (B, L, W): one for the embeddings, then one for each branch in turn."""
 
@@ -60,6 +62,7 @@ class Transformer(Seq2Seq):
         self.looking_back = _layers(Attention, config, config.decoder_layers)
         self.decoder_forward = _layers(FeedForward, config, config.decoder_layers)
         self.decoder_norm = nn.LayerNorm(width)
+        nn.init.constant_(self.decoder_norm.weight, FIRST_OUTPUT_SCALE)
         self.output_bias = nn.Parameter(torch.zeros(target_size))
         rows = total_size if reads_source else target_size
         self.embedding = nn.Parameter(torch.empty(rows, width).normal_(std=EMBEDDING_SD))
