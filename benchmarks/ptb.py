@@ -24,7 +24,7 @@ ON_TWO_CORES = {"width": 256, "dropout": 0.25, "epochs": 12, "batch_tokens": 100
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--config", help="a recipe (default: `default`, sized for two cores)")
+    parser.add_argument("--config", help="a recipe (default: `plain`, sized for two cores)")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--device")
     arguments = parser.parse_args()

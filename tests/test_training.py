@@ -98,9 +98,12 @@ def test_a_long_training_pair_is_skipped_counted_and_warned_of():
 
 @pytest.mark.parametrize(
     ("last_bits", "warned"),
-    [((50, 8), False), ((50, 7), True), ((48, 8.5), True), ((55, 12), False)],
+    [
+        *[(bits, False) for bits in [(50, 8), (55, 12), (47.5, 5.5)]],
+        *[(bits, True) for bits in [(50, 7), (48, 8.5), (45, 3.5)]],
+    ],
 )
-def test_still_improving_means_a_fall_of_two_percent_of_h_x(last_bits, warned):
+def test_still_improving_means_that_the_estimate_moved_or_a_loss_fell_steeply(last_bits, warned):
     history = [
         {"valid_marginal_bits": alone, "valid_conditional_bits": given}
         for alone, given in [(50, 8.5), last_bits]

@@ -24,7 +24,8 @@ from textmi.training.schedule import learning_rate
 from textmi.training.signals import stop_requests
 from textmi.training.state import TrainingState, snapshot
 
-STILL_FALLING_SHARE = 0.02
+MOVED_SHARE, STEEP_FALL_SHARE = 0.02, 0.08
+"""Of H(X), in the last epoch. A falling learning rate alone lowers both losses by about 5%."""
 CHECK_EVERY_STEPS = 20
 """Reading the loss makes the host wait for the device, so it is not done at each step."""
 
@@ -181,13 +182,19 @@ def about_training(
         yield Notice(
             "slower_path", " ".join([*descent.faults, "Training was slower, and is no less right."])
         )
-    losses = {role: [entry[f"valid_{role}_bits"] for entry in history] for role in ROLES}
-    # A single epoch cannot show that it was enough.
-    fall_bits = max(min(bits[:-1], default=math.inf) - bits[-1] for bits in losses.values())
-    # Against H(X) for both roles: a large share of a small H(X|Y) hardly moves the estimate.
-    if fall_bits > STILL_FALLING_SHARE * min(losses[MARGINAL]):
+    if _still_improving(history):
         yield Notice(
             "still_improving",
             "The validation loss was still falling in the last epoch, so longer training would "
             "change the figure. To see how much, train again with more --epochs.",
         )
+
+
+def _still_improving(history: History) -> bool:
+    """A single epoch cannot show that it was enough."""
+    losses = [[entry[f"valid_{role}_bits"] for entry in history] for role in ROLES]
+    falls = [min(bits[:-1], default=math.inf) - min(bits) for bits in losses]
+    # Against H(X) for both roles: a large share of a small H(X|Y) hardly moves the estimate.
+    h_x_bits = min(losses[0])
+    moved_bits = abs(falls[0] - falls[1])
+    return max(falls) > STEEP_FALL_SHARE * h_x_bits or moved_bits > MOVED_SHARE * h_x_bits
