@@ -199,9 +199,10 @@ def test_order_and_batching_change_no_score(trained, order, count):
 
 
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 60)), min_size=1), st.integers(1, 200))
-def test_batches_hold_each_pair_once_within_their_ceiling(lengths, ceiling):
+@pytest.mark.parametrize("in_bands", [False, True])
+def test_batches_hold_each_pair_once_within_their_ceiling(in_bands, lengths, ceiling):
     sources, targets = np.array(lengths).T
-    batches = batches_by_length(sources, targets, max_tokens=ceiling, max_pairs=5)
+    batches = batches_by_length(sources, targets, max_tokens=ceiling, max_pairs=5, in_bands=in_bands)
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
     for rows in batches:
         assert len(rows) <= 5

@@ -13,6 +13,7 @@ from textmi.tokens.vocabulary import END_ID
 
 Ids = Sequence[int] | NDArray[np.integer]
 MAX_STRETCH = 4
+_BAND_STARTS = np.unique((1.12 ** np.arange(92)).astype(int))
 
 
 @dataclass(frozen=True)
@@ -90,21 +91,24 @@ def batches_by_length(
     max_pairs: int,
     min_pairs: int = 1,
     rng: np.random.Generator | None = None,
+    in_bands: bool = False,
 ) -> list[NDArray[np.intp]]:
     """Row numbers of each batch, with little padding; `rng` breaks ties and shuffles the batches.
 
     A batch holds at most `max_tokens` padded target tokens and twice as many source tokens,
     unless a single pair is larger. To reach `min_pairs` it may hold MAX_STRETCH times that.
+    `in_bands` treats nearly equal target lengths as one, which pads the sources far less.
     """
     source_lengths, target_lengths = (
         source_lengths.astype(np.int16),
         target_lengths.astype(np.int16),
     )
     order = np.arange(len(target_lengths)) if rng is None else rng.permutation(len(target_lengths))
-    # Sources are sorted upwards at even target lengths and downwards at odd ones, so a batch that
-    # spans two target lengths does not mix the longest sources with the shortest.
-    zigzag = np.where(target_lengths % 2 == 0, source_lengths, -source_lengths)
-    order = order[np.lexsort((zigzag[order], target_lengths[order]))]
+    bands = np.searchsorted(_BAND_STARTS, target_lengths, "right") if in_bands else target_lengths
+    # Sources are sorted upwards in even bands and downwards in odd ones, so a batch that spans
+    # two does not mix the longest sources with the shortest.
+    zigzag = np.where(bands % 2 == 0, source_lengths, -source_lengths)
+    order = order[np.lexsort((zigzag[order], bands[order]))]
     widths = np.maximum(target_lengths + 1, (source_lengths + 2) // 2)[order]
     batches = []
     start = 0

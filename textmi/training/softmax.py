@@ -14,13 +14,13 @@ CHUNK_MIN_ROWS = 512  # fewer rows would wait on reading a large vocabulary's we
 
 
 def _logits(
-    outputs: Tensor, weight: Tensor, bias: Tensor, chunk_logits: int
+    outputs: Tensor, weight: Tensor, bias: Tensor | None, chunk_logits: int
 ) -> Iterator[tuple[slice, Tensor]]:
     """Chunks of rows with their logits, in the bias's precision even if products are bf16."""
     chunk_rows = max(CHUNK_MIN_ROWS, chunk_logits // len(weight))
     for start in range(0, len(outputs), chunk_rows):
         rows = slice(start, start + chunk_rows)
-        if outputs.dtype == bias.dtype:
+        if bias is None or outputs.dtype == bias.dtype:
             yield rows, product(outputs[rows], weight, bias)
         else:
             yield rows, product(outputs[rows], weight).to(bias.dtype).add_(bias)
@@ -30,10 +30,16 @@ def log_q(outputs: Tensor, embedding: Tensor, bias: Tensor, wanted: Tensor) -> T
     """ln softmax(outputs @ embedding[:V].T + bias) at `wanted` (N, K), without gradients."""
     weight = embedding[: len(bias)].to(outputs.dtype)
     chunk_logits = CPU_SCORING_CHUNK_LOGITS if outputs.is_cpu else CHUNK_LOGITS
+    if outputs.is_cpu and len(outputs) > 2 * outputs.shape[1]:
+        # As one more channel, the bias saves two passes over logits that outgrow the cache.
+        outputs = torch.nn.functional.pad(outputs, (0, 1), value=1.0)
+        chunks = _logits(outputs, torch.cat([weight, bias[:, None]], 1), None, chunk_logits)
+    else:
+        chunks = _logits(outputs, weight, bias, chunk_logits)
     return torch.cat(
         [
             torch.log_softmax(logits, -1, out=logits).gather(1, wanted[rows])
-            for rows, logits in _logits(outputs, weight, bias, chunk_logits)
+            for rows, logits in chunks
         ]
     )
 

@@ -47,6 +47,7 @@ def scoring_batches(
         max_tokens=scale * tokens,
         max_pairs=scale * SCORING_BATCH_PAIRS,
         min_pairs=SCORING_MIN_PAIRS,
+        in_bands=bool(source_lengths.any()),
     )
 
 
