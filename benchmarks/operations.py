@@ -44,6 +44,8 @@ def count(tuned: bool) -> dict[str, Any]:
         network = LSTM.network(config, *sizes, role == CONDITIONAL).to("meta")
         learner = Learner(network, (role,), config)
         inputs = StepInputs(batch, network.draw_noise(batch, None), batch.scored)  # type: ignore[arg-type]
+        learner.find_gradients(inputs)
+        learner.update(config.learning_rate)  # the first sets the optimiser up
         with counting:
             counting.part = "gradients"
             learner.find_gradients(inputs)

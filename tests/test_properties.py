@@ -202,7 +202,9 @@ def test_order_and_batching_change_no_score(trained, order, count):
 @pytest.mark.parametrize("in_bands", [False, True])
 def test_batches_hold_each_pair_once_within_their_ceiling(in_bands, lengths, ceiling):
     sources, targets = np.array(lengths).T
-    batches = batches_by_length(sources, targets, max_tokens=ceiling, max_pairs=5, in_bands=in_bands)
+    batches = batches_by_length(
+        sources, targets, max_tokens=ceiling, max_pairs=5, in_bands=in_bands
+    )
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
     for rows in batches:
         assert len(rows) <= 5
