@@ -64,8 +64,8 @@ CASES = {
     "name": Case(
         lambda data: SharedName(captions(data)[0], captions(data)[1]), 6000, tuned_on=False
     ),
-    "given-half": Case(lambda data: PartlyGiven(captions(data), 2), 6000, tuned_on=False),
-    "given-all": Case(lambda data: PartlyGiven(captions(data), 4), 6000, tuned_on=False),
+    "given-half": Case(lambda data: PartlyGiven(captions(data), 2), 6000),
+    "given-all": Case(lambda data: PartlyGiven(captions(data), 4), 6000),
     "given-sum": Case(lambda data: SumOfBoth(captions(data)), 6000),
 }
 
