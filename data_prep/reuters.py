@@ -19,7 +19,7 @@ from prepared import TABLE_3, Record, run_script, write_splits
 from scipy.cluster.hierarchy import DisjointSet
 
 from textmi.errors import TextmiError
-from textmi.files import atomic_path
+from textmi.files import write_bytes
 
 ARCHIVE = Archive(
     "https://kdd.ics.uci.edu/databases/reuters21578/reuters21578.tar.gz",
@@ -117,8 +117,7 @@ def main() -> None:
         targets = {record["target_id"] for record in splits["train"]}
         left = [each for each in articles if each.day < first_days[0] and each.id not in targets]
         texts = [tokenise(each.text, "en", escape=False) for each in left[-arguments.unpaired :]]
-        with atomic_path(arguments.out / "unpaired.txt") as scratch:
-            scratch.write_text("\n".join([*texts, ""]), encoding="utf-8", newline="\n")
+        write_bytes(arguments.out / "unpaired.txt", "\n".join([*texts, ""]).encode())
         print(f"{arguments.out}: {len(texts):,} of {len(left):,} unpaired articles")
 
 

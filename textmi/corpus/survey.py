@@ -76,7 +76,7 @@ class Survey:
             return self.links.units
         return np.where(self.group_hashes == self.pair_hashes, self.links.units, self.group_hashes)
 
-    @property
+    @cached_property
     def copies_a_pair(self) -> float:
         """How often a distinct usable pair occurs, on average."""
         hashes = self.pair_hashes[self.usable]
