@@ -38,6 +38,13 @@ def test_help_imports_nothing_slow():
     assert not {"torch", "numpy", "datasets", "pydantic"} & {*loaded}
 
 
+def test_scipy_s_larger_parts_wait_until_they_are_used():
+    code = "import sys, textmi.api; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "textmi.filtering.mixture" in loaded
+    assert not {"scipy.optimize", "scipy.sparse", "scipy.special", "scipy.stats"} & {*loaded}
+
+
 def test_the_demo_comes_near_the_truth_and_its_control_near_zero(cli, monkeypatch):
     monkeypatch.setattr(demo, "SPLIT_PAIRS", {"train": 5000, "valid": 100, "test": 600})
     result = cli("demo", "--set", "batch_tokens=400", "--json").json

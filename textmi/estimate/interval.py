@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
 
 Hashes = NDArray[np.uint64]
 
@@ -20,7 +20,8 @@ class Mean(NamedTuple):
     def ci95(self) -> tuple[float, float] | None:
         if not self.degrees_of_freedom:
             return None
-        half = float(stdtrit(self.degrees_of_freedom, 0.975)) * math.sqrt(self.variance)
+        quantile = float(scipy.special.stdtrit(self.degrees_of_freedom, 0.975))
+        half = quantile * math.sqrt(self.variance)
         return self.value - half, self.value + half
 
     @property
@@ -30,7 +31,8 @@ class Mean(NamedTuple):
             return None
         if self.variance == 0:
             return float(self.value == 0)
-        return float(2 * stdtr(self.degrees_of_freedom, -abs(self.value) / self.variance**0.5))
+        standard_errors = abs(self.value) / self.variance**0.5
+        return float(2 * scipy.special.stdtr(self.degrees_of_freedom, -standard_errors))
 
     def minus(self, other: "Mean") -> "Mean":
         """Welch's difference of two independent means."""

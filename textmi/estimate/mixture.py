@@ -4,9 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load at their first use, which keeps 35 MB out of the peak of scoring
 from numpy.typing import NDArray
-from scipy.optimize import brentq
-from scipy.special import expit
 
 _NEARLY_ZERO = 1e-9
 SURE_CHANCE, MAX_UNSURE_SHARE = 0.95, 0.1
@@ -23,7 +22,7 @@ class Mixture(NamedTuple):
         return math.log2(share / (1 - share))
 
     def chance_related(self, pmi_bits: NDArray[np.float64]) -> NDArray[np.float64]:
-        return expit((pmi_bits - self.even_odds_bits) * math.log(2))
+        return scipy.special.expit((pmi_bits - self.even_odds_bits) * math.log(2))
 
     def tells_apart(self, pmi_bits: NDArray[np.float64]) -> bool:
         """Nearly every pair is clearly related or clearly not. Else hard pairs pass for noise."""
@@ -46,6 +45,6 @@ def fit_mixture(pmi_bits: NDArray[np.float64]) -> Mixture:
         return Mixture(0.0, float(pmi_bits.mean()))
     if excess(1 - _NEARLY_ZERO) >= 0:
         return Mixture(1.0, 0.0)
-    share = float(brentq(excess, _NEARLY_ZERO, 1 - _NEARLY_ZERO, xtol=1e-10))
+    share = float(scipy.optimize.brentq(excess, _NEARLY_ZERO, 1 - _NEARLY_ZERO, xtol=1e-10))
     mixed = np.logaddexp2(pmi_bits + math.log2(1 - share), math.log2(share))
     return Mixture(share, float(mixed.mean()))

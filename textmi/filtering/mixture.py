@@ -11,9 +11,8 @@ from itertools import compress, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit, logsumexp
 
 from textmi.filtering.signals.gains import Signals
 
@@ -72,12 +71,12 @@ class Detector:
 
         def loss(weights: Values) -> tuple[float, Values]:
             margins, shrunk = signs * (inputs @ weights), np.append(weights[:-1], 0)
-            slope = RIDGE * shrunk - (importance * signs * expit(-margins)) @ inputs
+            slope = RIDGE * shrunk - (importance * signs * scipy.special.expit(-margins)) @ inputs
             return importance @ np.logaddexp(0, -margins) + RIDGE * shrunk @ shrunk / 2, slope
 
         limits = [*[(0, None)] * (inputs.shape[1] - 1), (None, None)]
         start = np.zeros(inputs.shape[1])
-        return cls(knots, minimize(loss, start, jac=True, bounds=limits, tol=1e-6).x)
+        return cls(knots, scipy.optimize.minimize(loss, start, jac=True, bounds=limits, tol=1e-6).x)
 
     def nats(self, signals: Signals) -> Values:
         """The logarithm of a pair's likelihood under the fault, over that as a good pair."""
@@ -106,7 +105,7 @@ class NoiseMixture:
         return mixture if separation >= MIN_SEPARATION else None
 
     def chance_good(self, signals: Signals) -> Values:
-        return expit(self.judge(signals)[0] * np.log(2))
+        return scipy.special.expit(self.judge(signals)[0] * np.log(2))
 
     def only(self, faults: NDArray[np.bool_]) -> Self:
         return type(self)([*compress(self.detectors, faults)], self.shares[faults])
@@ -115,7 +114,7 @@ class NoiseMixture:
         """For each pair, log2 of the odds that it is good, and its likeliest fault."""
         odds = np.log(self.shares / (1 - self.shares.sum()))
         nats = np.array([detector.nats(signals) for detector in self.detectors]).T + odds
-        return -logsumexp(nats, axis=1) / np.log(2), nats.argmax(axis=1)
+        return -scipy.special.logsumexp(nats, axis=1) / np.log(2), nats.argmax(axis=1)
 
 
 def _ramps(knots: Mapping[str, Values], signals: Signals) -> Values:

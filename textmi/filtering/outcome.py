@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from textmi.display import Shown
 from textmi.estimate.result import Estimate
@@ -120,7 +120,7 @@ def _chance_good(
 ) -> NDArray[np.float64] | None:
     """None where the fit is known to miss much of the noise."""
     if rater.judge:
-        return None if rater.judge.near_miss_share else expit(scores * np.log(2))
+        return None if rater.judge.near_miss_share else scipy.special.expit(scores * np.log(2))
     return threshold.chance_related(scores) if threshold and threshold.is_sharp else None
 
 

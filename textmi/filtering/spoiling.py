@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from textmi.corpus.links import text_key
 from textmi.filtering.signals.surface import NUMBER, numbers_in
@@ -93,7 +93,7 @@ class Spoiler:
         return int(similarity.argmax()) if similarity.max() > 0 else self._any_row()
 
     @cached_property
-    def _vectors(self) -> list[tuple[csr_array, csr_array]]:
+    def _vectors(self) -> "list[tuple[scipy.sparse.csr_array, scipy.sparse.csr_array]]":
         by_side = (_tf_idf([pair[side] for pair in self._pairs]) for side in (0, 1))
         return [(vectors, vectors[:MAX_NEIGHBOURS].T.tocsr()) for vectors in by_side]
 
@@ -110,7 +110,7 @@ def _cut(text: str, share: float) -> tuple[str, str]:
     return text[:place], text[place:]
 
 
-def _tf_idf(texts: Sequence[str]) -> csr_array:
+def _tf_idf(texts: Sequence[str]) -> "scipy.sparse.csr_array":
     ids: dict[str, int] = {}
     cells = [
         (row, ids.setdefault(stem, len(ids)))
@@ -120,4 +120,4 @@ def _tf_idf(texts: Sequence[str]) -> csr_array:
     rows, columns = np.array(cells).T
     weights = np.log((1 + len(texts)) / np.bincount(columns))[columns]
     weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
-    return csr_array((weights, (rows, columns)))
+    return scipy.sparse.csr_array((weights, (rows, columns)))

@@ -7,9 +7,8 @@ has learned to doubt its sources, so here the PMI is first rescaled against mism
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit, logit
 
 from textmi.corpus.rows import Corpus
 from textmi.corpus.views import random_rows
@@ -41,7 +40,7 @@ class Threshold:
         return not self.nats_per_bit
 
     def chance_related(self, pmi_bits: Bits) -> Bits:
-        return expit(self.nats_per_bit * (pmi_bits - self.bits))
+        return scipy.special.expit(self.nats_per_bit * (pmi_bits - self.bits))
 
 
 def choose_threshold(scorer: Scorer, corpus: Corpus, scores: PairScores) -> Threshold:
@@ -76,14 +75,13 @@ def fit_threshold(given: Bits, mismatched: Bits) -> Threshold:
         # Half a pair more on each side, so that a clean corpus has a finite threshold.
         return float(sum(map(np.sum, misses)) + np.logaddexp(share_odds, -share_odds) / 2)
 
-    from scipy.stats import iqr  # slow to import, and every command would wait for it
-
     both = np.concatenate([given, mismatched])
-    spread = float(iqr(both, scale="normal") or np.std(both))
+    spread = float(scipy.stats.iqr(both, scale="normal") or np.std(both))
+    logit = scipy.special.logit
     start = [logit(0.1), np.log(5 / spread), np.quantile(mismatched, 0.9), logit(0.005)]
     slopes = -np.log(10 * spread), np.log(200 / spread)
     limits = [(-20, 20), slopes, (None, None), (-20, logit(MAX_STRAY_SHARE))]
-    share_odds, log_slope, even_bits, _ = minimize(loss, start, bounds=limits).x
-    share = float(expit(share_odds))
+    share_odds, log_slope, even_bits, _ = scipy.optimize.minimize(loss, start, bounds=limits).x
+    share = float(scipy.special.expit(share_odds))
     is_sharp = separation - share / 2 >= SHARP_SEPARATION * (1 - share)
     return Threshold(float(even_bits), share, float(np.exp(log_slope)), bool(is_sharp))
