@@ -8,9 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from tqdm import tqdm
-
 from textmi.errors import TextmiError
+from textmi.progress import progress_bar
 
 FILE_NAME_CHARACTERS = 14  # APW_ENG_20030305.0456 is in apw_eng_200303
 _FILE_NAME = re.compile(r"([a-z]{3}_eng_\d{6})(\.gz)?")
@@ -42,7 +41,7 @@ def read_articles(root: Path, ids: Collection[str]) -> Iterator[tuple[str, str]]
     by_file = defaultdict(set)
     for wanted in ids:
         by_file[wanted[:FILE_NAME_CHARACTERS].lower()].add(wanted)
-    for name in tqdm(sorted(by_file.keys() & files.keys()), "Gigaword", unit=" files", delay=1):
+    for name in progress_bar("Gigaword", "files", sorted(by_file.keys() & files.keys())):
         try:
             yield from _documents(files[name], by_file[name])
         except (EOFError, OSError, zlib.error) as error:

@@ -10,9 +10,9 @@ from pathlib import Path
 from archives import Archive
 from moses import tokenise
 from prepared import TABLE_4, Record, run_script, write_splits
-from tqdm import tqdm
 
 from textmi.errors import TextmiError
+from textmi.progress import progress_bar
 
 TEST_SETS = ("TED.dev2010", "TEDX.dev2012", "TED.tst2010", "TED.tst2011", "TED.tst2012")
 TRAINING_FILE = "train.tags.de-en.{}"
@@ -62,7 +62,8 @@ def tokenised_pairs(german: Lines, english: Lines, name: str) -> Iterator[Record
             f"{name} has {len(german):,} German lines and {len(english):,} English ones. "
             f"Fetch {ARCHIVE.url} again."
         )
-    for (source, talk), (target, _) in zip(tqdm(german, name, delay=1), english, strict=True):
+    pairs = progress_bar(name, "pairs", zip(german, english, strict=True), total=len(german))
+    for (source, talk), (target, _) in pairs:
         yield {
             "source": lowercase(tokenise(source, "de", escape=True)),
             "target": lowercase(tokenise(target, "en", escape=True)),

@@ -14,9 +14,9 @@ from functools import cached_property
 
 import numpy as np
 from moses import NEEDS_EXTRA
-from tqdm import tqdm
 
 from textmi.errors import TextmiError
+from textmi.progress import progress_bar
 
 LEAD_WORDS = range(10, 121)
 WINDOWS_DAYS = (1, 3, 7, 14)
@@ -127,7 +127,7 @@ def related_pairs(
         best = near[np.argsort(-scores[near], kind="stable")[: HITS_TRIED + 1]]
         return [hit for hit in best.tolist() if hit != row]
 
-    for row, query in enumerate(tqdm(articles, "pairing", unit=" articles", delay=1)):
+    for row, query in enumerate(progress_bar("pairing", "articles", articles)):
         if len(query.sentences[0]) not in LEAD_WORDS:
             continue
         lead, scores = set(query.sentences[0]), index.get_scores(query.sentences[0])
