@@ -66,6 +66,7 @@ CASES = {
     ),
     "given-half": Case(lambda data: PartlyGiven(captions(data), 2), 6000),
     "given-all": Case(lambda data: PartlyGiven(captions(data), 4), 6000),
+    "given-all-large": Case(lambda data: PartlyGiven(captions(data), 4), 23_000, tuned_on=False),
     "given-sum": Case(lambda data: SumOfBoth(captions(data)), 6000),
 }
 
