@@ -62,3 +62,12 @@ def test_a_mixture_is_the_weighted_sum_of_its_members_and_a_run_like_any(cli, si
 def test_bad_members(text, cause):
     with pytest.raises(textmi.TextmiError, match=cause):
         Recipe(write("mine.toml", text))
+
+
+@pytest.mark.parametrize(("characters", "of_each"), [(10**5, 2), (2 * 10**6, 2), (10**7, 1)])
+def test_best_has_fewer_members_on_a_large_corpus_and_a_file_keeps_its_own(characters, of_each):
+    def names(recipe):
+        return [member["recipe"] for member in Recipe(recipe).config_for(characters).members]
+
+    assert names("best") == ["default", "transformer"] * of_each
+    assert names(write("two.toml", TWO)) == ["plain", "transformer"]
