@@ -1,11 +1,10 @@
 """What a filter's result shows in a terminal, a notebook or a page."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from textmi.display import Block, Grid, Lines, blocks_of
 from textmi.filtering.decision import MEANINGS
 from textmi.filtering.outcome import Filtered
 from textmi.filtering.review import Review
+from textmi.presentation.templates import TEMPLATES
 
 SHOWN_CHARACTERS = 600
 _UNITS = {
@@ -47,14 +46,7 @@ def _summary(result: Filtered) -> Lines:
 
 
 def render_review(result: Filtered, review: Review) -> str:
-    pages = Environment(
-        loader=PackageLoader("textmi.presentation", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return pages.get_template("filtering.html").render(
+    return TEMPLATES.get_template("filtering.html").render(
         result=result,
         summary=_summary(result),
         review=review,

@@ -1,10 +1,9 @@
 """The contents, as a page."""
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from textmi.presentation import results as text
 from textmi.presentation.methods import methods
 from textmi.presentation.report import charts
+from textmi.presentation.templates import TEMPLATES
 from textmi.workflows.report import Contents
 
 SHOWN_WORDS = 120
@@ -14,15 +13,8 @@ FULL_SHADE_BITS = 12.0
 
 
 def render(contents: Contents) -> str:
-    pages = Environment(
-        loader=PackageLoader("textmi.presentation.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     estimates, scores = contents.estimates, contents.scores
-    return pages.get_template("page.html").render(
+    return TEMPLATES.get_template("report/page.html").render(
         contents=contents,
         real=estimates["real"],
         sanity=contents.checked,
