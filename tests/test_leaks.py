@@ -1,5 +1,7 @@
 """Near-copies, and pairs that share a text, never stand on both sides of a split or a fold."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from support import codes, corpus_of, generated_pairs, unrelated_pairs, write_tsv
@@ -8,6 +10,7 @@ import textmi
 from textmi.combine.folds import Folds
 from textmi.config import Config
 from textmi.corpus.links import text_key
+from textmi.corpus.shuffling import shuffled
 from textmi.corpus.splitting import complete_splits
 from textmi.corpus.survey import survey
 
@@ -90,3 +93,20 @@ def test_a_validation_split_that_is_another_is_named(cli, valid, named):
     write_tsv("p.tsv", BASE[:60]), write_tsv("h.tsv", BASE[60:70])
     result = cli("train", "p.tsv", "--valid", valid, "--test=h.tsv", "--config=tiny", "--json")
     assert "valid_not_held_out" in result.codes and f"({valid}) are the {named}" in result.err
+
+
+@pytest.mark.parametrize("spell", [str, str.upper])
+def test_shuffling_gives_no_target_itself_though_it_is_the_source_of_another_pair(spell):
+    texts = [target for _, target in BASE[:30]]
+    chain = corpus_of([(spell(y), x) for y, x in pairwise(texts)])
+    for seed in range(20):
+        rows = list(shuffled(chain, seed))
+        assert sorted(row.source for row in rows) == sorted(row.source for row in chain)
+        assert all(row.source != spell(row.target) for row in rows)
+        assert all(new.source != old.source for new, old in zip(rows, chain, strict=True))
+
+
+def test_a_shuffled_category_meets_itself_as_often_as_chance_has_it():
+    digits = np.random.default_rng(0).integers(10, size=(3000, 2)).astype(str).tolist()
+    rows = list(shuffled(corpus_of(digits), seed=0))
+    assert np.mean([row.source == row.target for row in rows]) == pytest.approx(0.1, abs=0.02)

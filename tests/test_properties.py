@@ -214,6 +214,6 @@ def test_batches_hold_each_pair_once_within_their_ceiling(in_bands, lengths, cei
 @given(st.integers(2, 30), st.integers(1, 5), st.integers(0, 1000))
 def test_shuffling_leaves_no_pair_with_its_partner_or_a_copy_of_it(distinct, copies, seed):
     hashes = np.repeat(np.arange(distinct, dtype=np.uint64), copies)
-    partners = new_partners(hashes, np.random.default_rng(seed))
+    partners = new_partners(hashes, hashes, ~hashes, np.random.default_rng(seed))
     assert sorted(partners) == list(range(len(hashes)))
     assert (hashes[partners] != hashes).all()

@@ -13,6 +13,7 @@ from survival import train_with_kills
 
 import textmi
 from textmi import tensors
+from textmi.corpus.shuffling import shuffled
 from textmi.families.seam import CHECKPOINT
 from textmi.runs import staging
 
@@ -64,6 +65,18 @@ def test_sanity_resumes(cli, train, signal_at):
     signal_at(7)
     assert cli("sanity", "broken").status == 130
     assert list(Path("broken").rglob(CHECKPOINT))
+    assert cli("sanity", "broken", "--json").json == cli("sanity", "whole", "--json").json
+
+
+def test_a_control_that_was_begun_on_another_shuffle_starts_again(
+    cli, train, signal_at, monkeypatch
+):
+    for name in ("whole", "broken"):
+        cli(*train, name)
+    signal_at(7)
+    with monkeypatch.context() as patch:
+        patch.setattr("textmi.workflows.sanity.shuffled", lambda pairs, *_: shuffled(pairs, 99))
+        assert cli("sanity", "broken").status == 130
     assert cli("sanity", "broken", "--json").json == cli("sanity", "whole", "--json").json
 
 

@@ -2,11 +2,12 @@
 
 import tempfile
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.links import FEW_PARTNERS, Keys
+from textmi.corpus.links import FEW_PARTNERS, Keys, is_category
 from textmi.corpus.rows import Corpus, Row
 from textmi.corpus.survey import survey
 from textmi.corpus.views import View
@@ -14,18 +15,30 @@ from textmi.corpus.views import View
 REPAIR_ROUNDS = 200
 
 
-def new_partners(pair_hashes: NDArray[np.uint64], rng: np.random.Generator) -> NDArray[np.intp]:
-    """A random permutation that gives no row the source of its own pair, or of one linked to it.
+def new_partners(
+    units: Keys, sources: Keys, targets: Keys, rng: np.random.Generator
+) -> NDArray[np.intp]:
+    """A random permutation that gives no row the source of its own pair or of one linked to it,
+    nor its own target, which may be another pair's source.
 
     Where one pair makes up most of the rows that is impossible, and some clashes remain.
     """
-    partners = rng.permutation(len(pair_hashes))
+    # A category, such as "yes", must still meet itself, or the two sides would be dependent.
+    in_both = np.isin(targets, sources)
+    texts, counts = np.unique(targets[in_both], return_counts=True)
+    kept_apart = np.isin(targets, texts[~is_category(texts, counts, len(targets))])
+
+    def clash(rows: Any, givers: Any) -> Any:
+        is_own_target = kept_apart[rows] & (sources[givers] == targets[rows])
+        return (units[rows] == units[givers]) | is_own_target
+
+    partners = rng.permutation(len(units))
     for _ in range(REPAIR_ROUNDS):
-        clashes = np.flatnonzero(pair_hashes[partners] == pair_hashes)
+        clashes = np.flatnonzero(clash(slice(None), partners))
         if not len(clashes):
             break
         for row, other in zip(clashes, rng.integers(len(partners), size=len(clashes)), strict=True):
-            if pair_hashes[row] not in (pair_hashes[other], pair_hashes[partners[other]]):
+            if not (clash(row, partners[other]) or clash(other, partners[row])):
                 partners[[row, other]] = partners[[other, row]]
     return partners
 
@@ -51,7 +64,9 @@ def shuffled(base: Corpus, seed: int, intact_share: float = 0.0) -> Corpus:
     moved = usable[round(intact_share * len(usable)) :]
     partners = np.arange(len(facts))
     for alike in _by_given(moved, facts.text_keys.get("given")):
-        partners[alike] = alike[new_partners(facts.links.units[alike], rng)]
+        keys = (facts.links.units, facts.text_keys["source"], facts.text_keys["target"])
+        units, source_keys, target_keys = (column[alike] for column in keys)
+        partners[alike] = alike[new_partners(units, source_keys, target_keys, rng)]
     # The sources wait on disk, so that only their offsets are held.
     sources = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the view)
     sizes = np.fromiter((sources.write(row.source.encode()) for row in base), np.int64)

@@ -20,6 +20,7 @@ from textmi.estimate.sanity import DOSE_PERCENTS, CurvePoint, Sanity, as_control
 from textmi.families.seam import Job, Model, Prompted
 from textmi.files import write_json
 from textmi.runs import layout, staging
+from textmi.runs.manifest import read_manifest
 from textmi.runs.stored import StoredRun
 from textmi.seam import Scorer
 from textmi.workflows.fitting import fit
@@ -110,6 +111,8 @@ def _retrained(run: StoredRun, name: str, job: Job[Any]) -> Estimate:
     kept = work.with_suffix(".json")
     if kept.exists():
         return layout.read_as(Estimate, kept)
+    if (work / layout.MANIFEST).exists() and read_manifest(work).data != job.fingerprints:
+        staging.discard(work)  # begun by a release that shuffled these pairs otherwise
     estimate = as_control(fit(work, job))
     if process_rank() == 0:
         write_json(kept, estimate.to_dict())
