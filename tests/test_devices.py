@@ -98,7 +98,7 @@ def test_graphs_of_many_shapes_share_their_inputs_memory():
 
 
 def test_products_do_without_onednns_private_operators(monkeypatch):
-    monkeypatch.setattr(products, "IS_AMD", True)
+    monkeypatch.setattr(products, "PREFERS_ONEDNN", True)
     monkeypatch.setattr(torch.ops, "mkldnn", object())
     monkeypatch.setattr(products, "has_onednn", products.has_onednn.__wrapped__)
     inputs, weight = torch.randn(2, 128, 128)

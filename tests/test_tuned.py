@@ -55,7 +55,7 @@ def plain_loss(network, roles, batch, dropout, shares):
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=["exact", "onednn"])
 def test_training_path(recipe, rate, roles, dtype, monkeypatch):
     monkeypatch.setattr(products, "ONEDNN_FROM_MULTIPLICATIONS", 0)
-    monkeypatch.setattr(products, "IS_AMD", True)
+    monkeypatch.setattr(products, "PREFERS_ONEDNN", True)
     monkeypatch.setattr(softmax, "CHUNK_LOGITS", 0)
     monkeypatch.setattr(softmax, "CHUNK_MIN_ROWS", 8)
     network, inputs = network_for(recipe, dtype), inputs_for(rate)
@@ -215,7 +215,7 @@ def test_a_gradient_table_is_blank_and_is_not_lent_again_while_any_view_of_it_li
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_products_with_large_weights(monkeypatch, threads):
-    monkeypatch.setattr(products, "IS_AMD", False)
+    monkeypatch.setattr(products, "PREFERS_ONEDNN", False)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     generator = torch.Generator().manual_seed(0)
     stored = torch.randn(2100, 500, generator=generator)

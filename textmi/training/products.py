@@ -1,6 +1,6 @@
 """Matrix products, by whichever of torch's two CPU libraries is faster for them.
 
-oneDNN is twice as fast as torch's default, MKL, on recent AMD processors. On Intel ones it wins
+oneDNN is twice as fast as torch's default, MKL, on AMD processors with AVX-512. On others it wins
 only with weights that outgrow the cache. The choice is never timed, so that runs are repeatable.
 """
 
@@ -20,7 +20,8 @@ from torch import Tensor
 ONEDNN_FROM_MULTIPLICATIONS = 1 << 20
 LARGE_WEIGHTS = 1 << 20
 # Only AMD's processors have SSE4a.
-IS_AMD = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get("sse4a")
+_IS_AMD = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get("sse4a")
+PREFERS_ONEDNN = _IS_AMD and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _spare_tables: deque[NDArray[np.float32]] = deque(maxlen=2)  # one for each role
 
 
@@ -47,7 +48,7 @@ def has_onednn() -> bool:
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """inputs @ weight.T + bias, with no gradient."""
-    if not (IS_AMD and _suits_onednn(weight, len(inputs))):
+    if not (PREFERS_ONEDNN and _suits_onednn(weight, len(inputs))):
         return torch.nn.functional.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
 
@@ -56,7 +57,7 @@ def repeated_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
     """x -> x @ weight.T for many small x, with the weight laid out for that once."""
     large = weight.is_cpu and weight.numel() >= LARGE_WEIGHTS
     costly_to_turn = large and weight.is_contiguous()
-    if (IS_AMD or costly_to_turn) and _suits_onednn(weight, rows):
+    if (PREFERS_ONEDNN or costly_to_turn) and _suits_onednn(weight, rows):
         packed = torch.ops.mkldnn._reorder_linear_weight.default(weight, rows)
         multiply = torch.ops.mkldnn._linear_pointwise.default
         return lambda x: multiply(x, packed, None, "none", [], "")
@@ -74,7 +75,7 @@ def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
 
 
 def add_weight_gradient(total: Tensor, output_gradients: Tensor, inputs: Tensor) -> None:
-    if total.dtype == inputs.dtype and not (IS_AMD and _suits_onednn(total, len(inputs))):
+    if total.dtype == inputs.dtype and not (PREFERS_ONEDNN and _suits_onednn(total, len(inputs))):
         total.addmm_(output_gradients.t(), inputs)
     else:
         total.add_(weight_gradient(inputs, output_gradients).t())
@@ -118,7 +119,7 @@ class FasterLinear(torch.nn.Linear):
     """Through whichever library is fastest on this processor."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if torch.is_autocast_enabled("cpu") or not (IS_AMD and inputs.is_cpu):
+        if torch.is_autocast_enabled("cpu") or not (PREFERS_ONEDNN and inputs.is_cpu):
             return super().forward(inputs)
         outputs = Linear.apply(inputs.reshape(-1, self.in_features), self.weight, self.bias)
         return outputs.view(*inputs.shape[:-1], self.out_features)
