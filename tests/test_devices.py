@@ -20,6 +20,8 @@ from tiny_models import saved_model
 import textmi
 from textmi.families.lstm import fused, tuned
 from textmi.families.seq2seq.role import Item, Role
+from textmi.families.tokenising import weights_path
+from textmi.seam import ROLES
 from textmi.training import learner, products, soap, state
 from textmi.training.graphs import SharedBuffers
 from textmi.training.learner import Learner
@@ -149,7 +151,12 @@ def test_a_faulty_tuned_path_gives_way_to_the_plain_one(
     expected = cli(*train, "plain", "--set=gpu_tuned=false").json
     monkeypatch.setattr(tuned, "fused_layer", fault)
     result = cli(*train, "run")
-    assert (path_of("run"), result.json["mi_bits"]) == ("plain", expected["mi_bits"])
+    assert path_of("run") == "plain"
+    for role in ROLES:
+        found, plain = (load_file(weights_path(Path(run), role)) for run in ("run", "plain"))
+        torch.testing.assert_close(found, plain, rtol=0, atol=0)
+    # Scoring steps down too, to kernels that round otherwise.
+    assert result.json["mi_bits"] == pytest.approx(expected["mi_bits"], abs=1e-4)
     assert "slower_path" in result.codes and cause in result.err
 
 
