@@ -144,6 +144,15 @@ def score_prompted(data: Path, peer: Peer, count: int, repeats: int) -> list[Rep
     return results
 
 
+def to_quality(race: Race, repeats: int) -> list[Repeat]:
+    results = []
+    for _ in range(repeats):
+        results.append(Repeat(race.our_seconds(), race.peer_seconds()))
+        if math.inf in results[-1]:  # there is no ratio, and another try would take an hour
+            break
+    return results
+
+
 def summary(case: str, repeats: Sequence[Repeat], flops: float) -> dict[str, Any]:
     slowest = {k: max(getattr(r, k) for r in repeats) for k in ("our_seconds", "peer_seconds")}
     if math.inf in slowest.values():
@@ -187,9 +196,7 @@ def main() -> None:
                 timed = score_prompted(data, peer, PROMPTED[case], repeats or 3)
             else:
                 race = Race(data, Path(scratch), peer)
-                timed = [
-                    Repeat(race.our_seconds(), race.peer_seconds()) for _ in range(repeats or 2)
-                ]
+                timed = to_quality(race, repeats or 2)
                 details = {"target_bits": TARGET_BITS, "peer_recipe": race.peer_recipe or None}
             rows.append(summary(case, timed, flops) | details)
     ratios = {row["case"]: row["ratio"] for row in rows}
