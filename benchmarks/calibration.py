@@ -14,12 +14,11 @@ from common import of_this_code, parser_for, read_split, show
 from matplotlib.figure import Figure
 
 import textmi
-from textmi.families.synthetic.markov import MarkovSummary
-from textmi.families.synthetic.planted import PlantedBits, SharedName
-from textmi.families.synthetic.third_text import PartlyGiven, SumOfBoth
-from textmi.families.synthetic.topic import HiddenTopic
-from textmi.families.synthetic.translation import NoisyTranslation
-from textmi.seam import Example
+from textmi.scorer import Example
+from textmi.synthetic.markov import MarkovSummary
+from textmi.synthetic.planted import PartlyGiven, PlantedBits, SharedName, SumOfBoth
+from textmi.synthetic.topic import HiddenTopic
+from textmi.synthetic.translation import NoisyTranslation
 
 VALID_PAIRS, TEST_PAIRS = 1000, 5000
 

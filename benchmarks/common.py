@@ -14,15 +14,16 @@ import torch
 from tabulate import tabulate
 
 import textmi
-from textmi.corpus.opening import open_corpus
-from textmi.corpus.rows import Corpus, ReadOptions
-from textmi.families.lstm.config import LSTMConfig
-from textmi.families.seam import Job
-from textmi.families.seq2seq import family
-from textmi.recipes import BUILT_IN, Recipe
-from textmi.seam import Pair
-from textmi.tokens.store import TokenisedSplit
-from textmi.tokens.tokeniser import Tokeniser
+from textmi.data.tokeniser import Tokeniser
+from textmi.io.opening import open_reader
+from textmi.io.options import ReadOptions
+from textmi.io.rows import Reader
+from textmi.models.family import Job
+from textmi.models.lstm.reference import LSTMConfig
+from textmi.models.seq2seq import family
+from textmi.runs.recipes import BUILT_IN, Recipe
+from textmi.scorer import Pair
+from textmi.training.token_store import TokenisedSplit
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -53,8 +54,8 @@ def existing(path: Path) -> Path:
     return path
 
 
-def as_corpus(pairs: Any) -> Corpus:
-    return open_corpus(pairs, ReadOptions())
+def as_corpus(pairs: Any) -> Reader:
+    return open_reader(pairs, ReadOptions())
 
 
 def read_split(folder: Path, split: str, sides: Sequence[str] = ("de", "en")) -> list[Pair]:

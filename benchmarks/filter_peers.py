@@ -13,7 +13,7 @@ from noise import KINDS, spoil
 from numpy.typing import NDArray
 
 import textmi
-from textmi.seam import Pair
+from textmi.scorer import Pair
 
 Scores = NDArray[np.float64]
 

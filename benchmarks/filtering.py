@@ -18,7 +18,7 @@ from scipy.stats import mannwhitneyu
 import textmi
 from textmi.cli.common import parse_settings
 from textmi.filtering.signals.language import majority_language
-from textmi.seam import Pair
+from textmi.scorer import Pair
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CUT_PAIRS = 10_000

@@ -8,7 +8,7 @@ from random import Random
 from common import parser_for, read_split, show
 
 import textmi
-from textmi.seam import Pair
+from textmi.scorer import Pair
 
 DISTINCT_PAIRS = 1000
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import regex
 
-from textmi.seam import Pair
+from textmi.scorer import Pair
 
 KINDS = ("misaligned", "neighbouring", "truncated", "copied", "wrong-language")
 

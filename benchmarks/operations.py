@@ -9,9 +9,9 @@ from common import lstm_config, parser_for, show
 from steps import random_texts
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from textmi.families.lstm.family import LSTM
-from textmi.seam import CONDITIONAL, ROLES
-from textmi.tokens.batch import Batch
+from textmi.models.lstm.family import LSTM
+from textmi.scorer import CONDITIONAL, ROLES
+from textmi.training.batch import Batch
 from textmi.training.learner import Learner
 from textmi.training.network import StepInputs
 from textmi.training.soap import BASIS_EVERY_STEPS

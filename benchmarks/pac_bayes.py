@@ -18,13 +18,13 @@ import torch
 from common import parser_for, show
 
 from textmi.estimate.bounds import bounded_loss
-from textmi.families.lstm.config import LSTMConfig
-from textmi.families.lstm.family import LSTM
-from textmi.families.seq2seq.network import Seq2Seq
-from textmi.families.seq2seq.role import Item, Role
+from textmi.models.lstm.family import LSTM
+from textmi.models.lstm.reference import LSTMConfig
+from textmi.models.seq2seq.network import Seq2Seq
+from textmi.models.seq2seq.role import Item, Role
 from textmi.runs.stored import StoredRun
-from textmi.seam import CONDITIONAL, MARGINAL
-from textmi.tokens.store import TokenisedSplit, write_tokens
+from textmi.scorer import CONDITIONAL, MARGINAL
+from textmi.training.token_store import TokenisedSplit, write_tokens
 
 SIGMAS = (0.01, 0.03, 0.1, 0.3, 1.0)
 DELTA = 0.05 / len(SIGMAS)  # so that the best of them holds with 95% confidence
@@ -56,7 +56,7 @@ def bounds(run: StoredRun, scratch: Path) -> Iterator[dict[str, Any]]:
     if run.manifest.given:
         raise SystemExit("This bound is computed for runs with no third text.")
     scorer = LSTM.load(run.folder, config, run.device)
-    tokeniser, limit_bits = scorer.tokeniser, scorer.background.max_sequence_bits or math.inf
+    tokeniser, limit_bits = scorer.tokeniser, scorer.info.max_sequence_bits or math.inf
     write_tokens(scratch, run.split("train"), partial(tokeniser.encode_within, config.max_tokens))
     train, rng = TokenisedSplit(scratch), np.random.default_rng(0)
     rows = np.arange(len(train))

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from textmi.families.seq2seq.config import Seq2SeqConfig
-from textmi.families.transformer.config import TransformerConfig
+from textmi.models.seq2seq.network import Seq2SeqConfig
+from textmi.models.transformer.layers import TransformerConfig
 
 PEERS = ("OpenNMT-py==3.5.1", "ctranslate2==4.9.5", "minicons==0.3.39")
 PACKAGES = (*PEERS, "configargparse", "six", "wonderwords")

@@ -12,10 +12,10 @@ import numpy as np
 from common import existing, lstm_config, parser_for, show, tokenised
 
 from textmi.cli.common import parse_settings
-from textmi.devices import choose_device
-from textmi.families.lstm.family import LSTM
-from textmi.families.seq2seq.family import mean_bits
-from textmi.seam import MARGINAL
+from textmi.models.lstm.family import LSTM
+from textmi.models.seq2seq.family import mean_bits
+from textmi.scorer import MARGINAL
+from textmi.training.devices import choose_device
 
 PAPER_PERPLEXITY = 72.26
 WORDS = {"tokens": "words", "target_vocabulary": 10_000, "source_vocabulary": 1}

@@ -15,10 +15,10 @@ from common import lstm_config, read_split, tokenised
 from numpy.typing import NDArray
 from peer import Peer, flags_like
 
-from textmi.families.lstm.family import LSTM
-from textmi.seam import CONDITIONAL
+from textmi.models.lstm.family import LSTM
+from textmi.scorer import CONDITIONAL
 from textmi.training.feed import Feed
-from textmi.training.schedule import learning_rate
+from textmi.training.learner import learning_rate
 
 TRAIN_PAIRS, VALID_PAIRS, TARGET_BITS = 20_000, 1000, 125.0
 CHECKS_AN_EPOCH = 4

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from textmi.corpus.opening import open_corpus
-from textmi.corpus.rows import ReadOptions
-from textmi.corpus.writing import output_stream, write_table
 from textmi.errors import TextmiError
+from textmi.io.opening import open_reader
+from textmi.io.options import ReadOptions
+from textmi.io.writing import output_stream, write_table
 
 SIZES = (100_000, 1_000_000)
 
@@ -102,11 +102,11 @@ def measured(work: Callable[[Any], int], given: Any) -> dict[str, Any]:
 
 
 def read(paths: list[Path]) -> int:
-    return sum(not row.skipped for row in open_corpus(paths, ReadOptions()))
+    return sum(not row.skipped for row in open_reader(paths, ReadOptions()))
 
 
 def learn(count: int) -> int:
-    from textmi.tokens.subwords import Subwords
+    from textmi.data.vocabularies import Subwords
 
     letters = [chr(0x4E00 + rank) for rank in range(3000)]
     weights, rng = [1 / rank for rank in range(1, 3001)], random.Random(0)

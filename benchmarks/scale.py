@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from common import parser_for, show
 
-from textmi.families.synthetic.translation import NoisyTranslation
+from textmi.synthetic.translation import NoisyTranslation
 
 HERE = Path(__file__).resolve().parent
 TEXTMI = [sys.executable, "-m", "textmi"]
@@ -31,9 +31,9 @@ PREPARE = """
 import sys
 from pathlib import Path
 from common import as_corpus
-from textmi.recipes import Recipe
+from textmi.runs.recipes import Recipe
 import torch
-from textmi.families.seq2seq.family import tokenised
+from textmi.models.seq2seq.family import tokenised
 from textmi.training.feed import Feed
 from textmi.workflows.fitting import store_job
 from textmi.workflows.train import plan_job
@@ -45,7 +45,7 @@ Feed(tokenised(job, folder)[1]["train"], job.config, job.device).batches(0)
 ARTICLE_STEP = """
 import numpy, torch
 from steps import Stepper, random_texts
-from textmi.recipes import Recipe
+from textmi.runs.recipes import Recipe
 config = Recipe("paper-articles").config_for(0)
 texts = random_texts(10, 400, config, numpy.random.default_rng(0))
 Stepper(config, torch.device("cpu")).seconds([texts, texts])

@@ -17,12 +17,12 @@ from quality import TARGET_BITS, Race
 from steps import Stepper, Texts, best_flops, forward_flop, target_tokens
 
 import textmi
-from textmi.families.lstm.config import LSTMConfig
-from textmi.families.seq2seq.config import Seq2SeqConfig
-from textmi.families.seq2seq.role import Item, Role
-from textmi.families.transformer.config import TransformerConfig
-from textmi.tokens.batch import batches_by_length
-from textmi.tokens.tokeniser import Tokeniser
+from textmi.data.tokeniser import Tokeniser
+from textmi.models.lstm.reference import LSTMConfig
+from textmi.models.seq2seq.network import Seq2SeqConfig
+from textmi.models.seq2seq.role import Item, Role
+from textmi.models.transformer.layers import TransformerConfig
+from textmi.training.batch import batches_by_length
 from textmi.training.network import Speedups
 
 SMALL = LSTMConfig(

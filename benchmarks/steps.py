@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from textmi.families.lstm.family import LSTM
-from textmi.families.seq2seq.config import Seq2SeqConfig
-from textmi.families.transformer.config import TransformerConfig
-from textmi.families.transformer.network import TRANSFORMER
-from textmi.seam import CONDITIONAL
-from textmi.tokens.batch import Batch
+from textmi.models.lstm.family import LSTM
+from textmi.models.seq2seq.network import Seq2SeqConfig
+from textmi.models.transformer.layers import TransformerConfig
+from textmi.models.transformer.network import TRANSFORMER
+from textmi.scorer import CONDITIONAL
+from textmi.training.batch import Batch
 from textmi.training.graphs import LENGTH_MULTIPLE
 from textmi.training.learner import Learner
 from textmi.training.network import StepInputs

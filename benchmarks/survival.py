@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from textmi.families.synthetic.translation import NoisyTranslation
+from textmi.synthetic.translation import NoisyTranslation
 
 
 def train_with_kills(folder: Path, kills: int, pairs: int) -> dict[str, int]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 from textmi.errors import TextmiError
-from textmi.files import atomic_path
+from textmi.io.files import atomic_path
 
 Record = dict[str, str]
 Splits = Mapping[str, Sequence[Record]]

@@ -19,7 +19,7 @@ from prepared import TABLE_3, Record, run_script, write_splits
 from scipy.cluster.hierarchy import DisjointSet
 
 from textmi.errors import TextmiError
-from textmi.files import write_bytes
+from textmi.io.files import write_bytes
 
 ARCHIVE = Archive(
     "https://kdd.ics.uci.edu/databases/reuters21578/reuters21578.tar.gz",

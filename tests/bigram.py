@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textmi.config import Config
-from textmi.families.seam import Fitted
-from textmi.seam import Background, TokenBits
+from textmi.models.family import Fitted
+from textmi.scorer import ScorerInfo, TokenBits
+from textmi.training.config import Config
 
 
 class BigramConfig(Config):
@@ -27,7 +27,7 @@ def steps(source, target):
 class BigramScorer:
     counts: dict
     smoothing: float
-    background = Background("tokens:words")
+    info = ScorerInfo("tokens:words")
 
     def bits(self, word, context):
         seen, choices = self.counts.get(context, {}), len(self.counts["any"]) + 1

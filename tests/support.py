@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from textmi.corpus.opening import open_corpus
-from textmi.corpus.rows import ReadOptions
-from textmi.families.lstm.config import LSTMConfig
-from textmi.families.lstm.family import LSTMNetwork
-from textmi.families.seq2seq.role import Item, Role
-from textmi.families.synthetic.translation import NoisyTranslation
-from textmi.tokens.batch import Batch
+from textmi.io.opening import open_reader
+from textmi.io.options import ReadOptions
+from textmi.models.lstm.family import LSTMNetwork
+from textmi.models.lstm.reference import LSTMConfig
+from textmi.models.seq2seq.role import Item, Role
+from textmi.synthetic.translation import NoisyTranslation
+from textmi.training.batch import Batch
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -45,7 +45,7 @@ def read_jsonl(name):
 
 
 def corpus_of(given, **options):
-    return open_corpus(given, ReadOptions(**options))
+    return open_reader(given, ReadOptions(**options))
 
 
 def read_pairs(*paths, **options):

@@ -13,7 +13,7 @@ import torch
 from support import ROOT, generated_pairs, read_jsonl, write_tsv
 
 import textmi
-from textmi.gaussians import experiment
+from textmi.synthetic import gaussians as experiment
 from textmi.workflows import demo
 
 PAIRS = generated_pairs(40, seed=3)

@@ -16,7 +16,7 @@ from support import COMMAND, generated_pairs, read_jsonl, write, write_jsonl, wr
 
 import textmi
 from textmi.estimate import journal
-from textmi.families.synthetic.planted import PlantedBits
+from textmi.synthetic.planted import PlantedBits
 from textmi.workflows import demo
 
 ESTIMATE_KEYS = {"mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens"}
@@ -158,7 +158,7 @@ def test_a_closed_pipe_ends_quietly(trained):
 
 
 def test_shards_and_resuming_give_the_whole(cli, score, monkeypatch):
-    monkeypatch.setattr("textmi.corpus.rows.CHUNK_ROWS", 25)
+    monkeypatch.setattr("textmi.io.rows.CHUNK_ROWS", 25)
     whole = cli(*score, "--pairs", "whole.jsonl").json
     rows = [cli(*score, "--pairs", "s.jsonl", "--shard", f"{n}/3").json["rows"] for n in (1, 3)]
     assert rows == [50, 25]

@@ -6,10 +6,10 @@ import torch
 from support import random_network, sequence_bits, unrelated_pairs
 
 import textmi
-from textmi.families.seq2seq import role
-from textmi.families.seq2seq.copying.evidence import DEPTHS, Texts
-from textmi.families.seq2seq.copying.head import CopyHead
-from textmi.families.synthetic.planted import SharedName
+from textmi.models.seq2seq import role
+from textmi.models.seq2seq.copy_evidence import DEPTHS, Texts
+from textmi.models.seq2seq.copy_head import CopyHead
+from textmi.synthetic.planted import SharedName
 
 SOURCE, TARGET = [3, 4, 5, 3, 4, 1, 3], [3, 4, 5, 2, 3, 4, 5, 3, 4, 1, 3, 4]
 BOTH_ROLES = pytest.mark.parametrize("reads_source", [False, True])

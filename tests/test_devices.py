@@ -18,11 +18,13 @@ from support import ROOT, codes, generated_pairs, random_batch, random_network, 
 from tiny_models import saved_model
 
 import textmi
-from textmi.families.lstm import fused, tuned
-from textmi.families.seq2seq.role import Item, Role
-from textmi.families.tokenising import weights_path
-from textmi.seam import ROLES
-from textmi.training import learner, products, soap, state
+from textmi.models.family import weights_path
+from textmi.models.lstm import tuned
+from textmi.models.lstm import tuned as fused
+from textmi.models.seq2seq.role import Item, Role
+from textmi.scorer import ROLES
+from textmi.training import checkpoint as state
+from textmi.training import learner, products, soap
 from textmi.training.graphs import SharedBuffers
 from textmi.training.learner import Learner
 from textmi.training.network import StepInputs, with_pairs

@@ -7,18 +7,18 @@ import pytest
 from scipy import stats
 from support import FAMILY, codes, corpus_of, generated_pairs
 
-from textmi.corpus.survey import Survey
+from textmi.data.profile import Profile
 from textmi.estimate import bounds
 from textmi.estimate.collapse import find_collapse
 from textmi.estimate.comparison import Side, compare_sides
 from textmi.estimate.contrastive import contrastive_bound, from_critic
 from textmi.estimate.difference import summarise
 from textmi.estimate.interval import grouped_mean
-from textmi.estimate.mixture import fit_mixture
 from textmi.estimate.pairing import Pairing, Shape
 from textmi.estimate.scores import RECORD, PairScores, score_corpus
-from textmi.families.synthetic.topic import HiddenTopic
-from textmi.seam import Background, TokenBits
+from textmi.estimate.unrelated import fit_mixture
+from textmi.scorer import ScorerInfo, TokenBits
+from textmi.synthetic.topic import HiddenTopic
 
 TRIALS = 1000
 TOPIC = HiddenTopic(facets=4)
@@ -39,11 +39,11 @@ def as_scores(pmi, groups=None, copies=None):
     records["h_x_bits"], records["h_x_given_y_bits"], records["tokens"] = 100, 100 - pmi, 8
     copies = np.uint64(np.arange(len(pmi)) if copies is None else copies)
     groups = copies if groups is None else np.uint64(groups)
-    return PairScores(records, Survey(copies, groups, records["tokens"], records["skip_code"]))
+    return PairScores(records, Profile(copies, groups, records["tokens"], records["skip_code"]))
 
 
 def estimate_of(scores):
-    return summarise(scores, FAMILY.background)
+    return summarise(scores, FAMILY.info)
 
 
 def independent(pool, rng):
@@ -103,7 +103,7 @@ def test_a_weak_model_is_not_taken_for_a_noisy_corpus(share):
     rng = np.random.default_rng(0)
     scores = as_scores(rng.normal(np.where(rng.random(4000) < share, -16, 7), 12))
     assert fit_mixture(scores.pmi_bits).unrelated_share > share + 0.1
-    found = summarise(scores, FAMILY.background, mismatched_median_bits=lambda: -16)
+    found = summarise(scores, FAMILY.info, mismatched_median_bits=lambda: -16)
     assert found.unrelated_share_is_ceiling and "many_unrelated" not in codes(found)
     assert share <= found.unrelated_share < share + 0.07
 
@@ -114,7 +114,7 @@ def test_the_contrastive_bound_stays_under_the_entropy_of_repeated_targets():
     corpus = corpus_of([(str(n), str(n)) for n in draws])
 
     class Exact:
-        background = Background("exact")
+        info = ScorerInfo("exact")
 
         def token_bits(self, examples):
             return [

@@ -8,8 +8,8 @@ import pytest
 from support import read_jsonl, write, write_jsonl
 
 import textmi
-from textmi.families import FAMILIES
-from textmi.families.synthetic.translation import NoisyTranslation
+from textmi.models import FAMILIES
+from textmi.synthetic.translation import NoisyTranslation
 
 WORD_FOR_WORD = NoisyTranslation(words=20, phrases=range(3, 5), noise=0.02, swap=0.0)
 PAIRS = WORD_FOR_WORD.sample(4000, np.random.default_rng(0))

@@ -6,10 +6,10 @@ import pytest
 import torch
 from support import corpus_of, generated_pairs, read_jsonl, write, write_tsv
 
-from textmi.corpus.rows import text_hash
 from textmi.filtering.threshold import fit_threshold
-from textmi.recipes import Recipe
-from textmi.seam import Example
+from textmi.io.rows import text_hash
+from textmi.runs.recipes import Recipe
+from textmi.scorer import Example
 from textmi.workflows.crossfit import CrossFitting
 
 
@@ -39,9 +39,7 @@ def test_no_pair_is_scored_by_a_model_that_saw_it_and_the_sample_is_capped():
         recipe=Recipe("tiny"), device=torch.device("cpu"), folds=3, rounds=1, max_pairs=200
     )
     scorer = fitting.fit(corpus_of(pairs), np.ones(800, bool), Path())
-    seen = [
-        set(part.background.memory["pair_hashes"].view("u8").tolist()) for part in scorer.scorers
-    ]
+    seen = [set(part.info.memory["pair_hashes"].view("u8").tolist()) for part in scorer.scorers]
     assert 150 < len(set.union(*seen)) <= 200
     examples = [Example(*pair) for pair in pairs]
     alone = [[bits.pmi_bits for bits in part.token_bits(examples)] for part in scorer.scorers]

@@ -27,8 +27,8 @@ from samples import (
 from support import corpus_of, read_pairs, write, write_jsonl, write_tsv
 
 from textmi import TextmiError
-from textmi.corpus.opening import open_sources, open_splits
-from textmi.corpus.rows import ReadOptions
+from textmi.io.opening import open_sources, open_splits
+from textmi.io.options import ReadOptions
 
 SWAPPED = [(target, source) for source, target in PAIRS]
 

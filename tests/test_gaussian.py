@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from textmi.gaussians import ESTIMATORS, experiment, lower_bounds
+from textmi.synthetic import ESTIMATORS, lower_bounds
+from textmi.synthetic import gaussians as experiment
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from textmi import information
+from textmi.estimate import information
 
 
 def test_the_primers_surprises():

@@ -7,12 +7,12 @@ import pytest
 from support import codes, corpus_of, generated_pairs, unrelated_pairs, write_tsv
 
 import textmi
-from textmi.combine.folds import Folds
-from textmi.config import Config
-from textmi.corpus.links import text_key
-from textmi.corpus.shuffling import shuffled
-from textmi.corpus.splitting import complete_splits
-from textmi.corpus.survey import survey
+from textmi.data.groups import text_key
+from textmi.data.profile import survey
+from textmi.data.shuffling import shuffled
+from textmi.data.splitting import complete_splits
+from textmi.models.folds import Folds
+from textmi.training.config import Config
 
 BASE = unrelated_pairs(300)
 RESPELLINGS = (str, str.upper, lambda text: text.replace(" ", "  "), lambda text: f"{text}!")

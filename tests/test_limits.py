@@ -11,11 +11,11 @@ from samples import workbook, zipped
 from support import COMMAND, generated_pairs, read_pairs, write, write_jsonl, write_tsv
 
 from textmi import TextmiError
-from textmi.config import MAX_PAIR_TOKENS
-from textmi.corpus import spreadsheet
-from textmi.corpus.columns import MAX_NESTING
-from textmi.corpus.lines import MAX_LINE_BYTES
-from textmi.tokens import subwords
+from textmi.data import vocabularies as subwords
+from textmi.io import spreadsheet
+from textmi.io.columns import MAX_NESTING
+from textmi.io.lines import MAX_LINE_BYTES
+from textmi.training.config import MAX_PAIR_TOKENS
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's ulimit -v")
 

@@ -8,9 +8,9 @@ import pytest
 from support import generated_pairs, write, write_tsv
 
 import textmi
-from textmi.families.mixture import best_shares
-from textmi.recipes import Recipe
-from textmi.seam import Example
+from textmi.models.mixture import best_shares
+from textmi.runs.recipes import Recipe
+from textmi.scorer import Example
 
 SMALL = {"width": 16, "epochs": 2, "target_vocabulary": 320, "source_vocabulary": 320}
 TWO = 'extends = "best"\n[[members]]\nextends = "plain"\n[[members]]\nextends = "transformer"\n'

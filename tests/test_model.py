@@ -9,11 +9,10 @@ import pytest
 import torch
 from support import random_batch, random_network, sequence_bits
 
-from textmi.families.lstm.dropout import Dropout
-from textmi.families.lstm.reference import Network
-from textmi.families.seq2seq.beam import beam_search
-from textmi.recipes import Recipe
-from textmi.tokens.batch import Batch
+from textmi.models.lstm.reference import Dropout, Network
+from textmi.models.seq2seq.scorer import beam_search
+from textmi.runs.recipes import Recipe
+from textmi.training.batch import Batch
 
 BOTH_ROLES = pytest.mark.parametrize("conditional", [False, True])
 

@@ -8,9 +8,9 @@ from support import codes, corpus_of, generated_pairs, read_jsonl, write_tsv
 from tiny_models import CHAT, PAIRS, direct_bits, saved_model
 
 import textmi
-from textmi.families.pretrained.base import Base
-from textmi.families.pretrained.prompts import PromptedScorer
-from textmi.seam import Example
+from textmi.models.pretrained.base import Base
+from textmi.models.pretrained.prompted import PromptedScorer
+from textmi.scorer import Example
 
 EXAMPLES = [Example(*pair) for pair in PAIRS]
 

@@ -22,13 +22,13 @@ from support import corpus_of, generated_pairs, write
 
 from textmi import TextmiError
 from textmi.cli.common import parse_settings
-from textmi.corpus import json_files
-from textmi.corpus.shuffling import new_partners
-from textmi.corpus.writing import spreadsheet_cell, write_table
-from textmi.filtering.output import RowWriter
-from textmi.recipes import Recipe
-from textmi.tokens.batch import batches_by_length
-from textmi.tokens.subwords import Subwords
+from textmi.data.shuffling import new_partners
+from textmi.data.vocabularies import Subwords
+from textmi.io import json_files
+from textmi.io.kept_rows import RowWriter
+from textmi.io.writing import spreadsheet_cell, write_table
+from textmi.runs.recipes import Recipe
+from textmi.training.batch import batches_by_length
 
 AWKWARD = " \t\r\n\"',;\\\u2028\x85\u2581\u2585\ufeff<>/=0"
 CHARACTERS = st.characters(codec="utf-8") | st.sampled_from(AWKWARD)

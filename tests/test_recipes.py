@@ -4,11 +4,12 @@ from pathlib import Path
 import pytest
 from support import ROOT, generated_pairs, write, write_tsv
 
-from textmi import TextmiError, recipes
+from textmi import TextmiError
 from textmi.cli.common import parse_settings
-from textmi.families import FAMILIES, find_family
-from textmi.recipes import Recipe
-from textmi.training.schedule import learning_rate
+from textmi.models import FAMILIES, find_family
+from textmi.runs import recipes
+from textmi.runs.recipes import Recipe
+from textmi.training.learner import learning_rate
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 from support import ROOT, generated_pairs, read_jsonl
 
 import textmi
-from textmi.recipes import Recipe
 from textmi.runs.manifest import FORMAT_VERSION
+from textmi.runs.recipes import Recipe
 
 FIXTURES = ROOT / "tests"
 

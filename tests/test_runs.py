@@ -12,10 +12,10 @@ from support import ROOT, generated_pairs, write, write_tsv
 from survival import train_with_kills
 
 import textmi
-from textmi import tensors
-from textmi.corpus.shuffling import shuffled
-from textmi.families.seam import CHECKPOINT
+from textmi.data.shuffling import shuffled
+from textmi.models.family import CHECKPOINT
 from textmi.runs import staging
+from textmi.training import tensors
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from textmi.families.synthetic.markov import MarkovSummary
-from textmi.families.synthetic.planted import PlantedBits
-from textmi.families.synthetic.topic import HiddenTopic
-from textmi.families.synthetic.translation import NoisyTranslation
+from textmi.synthetic.markov import MarkovSummary
+from textmi.synthetic.planted import PlantedBits
+from textmi.synthetic.topic import HiddenTopic
+from textmi.synthetic.translation import NoisyTranslation
 
 DRAWS = 200_000
 SMALL_CASES = {

@@ -9,8 +9,8 @@ from scipy import stats
 from support import corpus_of, write, write_jsonl, write_tsv
 
 import textmi
-from textmi.corpus.shuffling import shuffled
-from textmi.families.synthetic.third_text import PartlyGiven, SumOfBoth
+from textmi.data.shuffling import shuffled
+from textmi.synthetic.planted import PartlyGiven, SumOfBoth
 
 NO_CARRIERS = [[""] * 30_000] * 3
 HALF = PartlyGiven(NO_CARRIERS, given_words=1, code_words=2)

@@ -2,8 +2,7 @@ import pytest
 from support import generated_pairs
 
 import textmi
-from textmi.tokens.subwords import Subwords
-from textmi.tokens.words import Words
+from textmi.data.vocabularies import Subwords, Words
 
 QUICK = {"config": "tiny", "epochs": 1}
 

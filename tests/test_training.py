@@ -8,9 +8,8 @@ import pytest
 from support import SMALL, codes, corpus_of, generated_pairs, write, write_jsonl, write_tsv
 
 import textmi
-from textmi.config import Config
-from textmi.corpus.splitting import complete_splits
-from textmi.training.config import TrainingConfig
+from textmi.data.splitting import complete_splits
+from textmi.training.config import Config, TrainingConfig
 from textmi.training.loop import Descent, about_training
 
 QUICK = {"config": "tiny", "epochs": 1}

@@ -6,10 +6,9 @@ import torch
 from support import generated_pairs, random_batch, sequence_bits
 
 import textmi
-from textmi.families.seq2seq.role import Item, Role
-from textmi.families.transformer.config import TransformerConfig
-from textmi.families.transformer.layers import rotated, turns_for
-from textmi.families.transformer.network import Transformer
+from textmi.models.seq2seq.role import Item, Role
+from textmi.models.transformer.layers import TransformerConfig, rotated, turns_for
+from textmi.models.transformer.network import Transformer
 from textmi.training.learner import Objective
 from textmi.training.network import StepInputs, share_of
 

@@ -8,12 +8,12 @@ from support import random_batch, random_network
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from textmi.families.lstm.dropout import Dropout
-from textmi.families.lstm.tuned import TunedPath
-from textmi.recipes import Recipe
-from textmi.seam import CONDITIONAL, MARGINAL, ROLES
-from textmi.tokens.batch import bucket_size
+from textmi.models.lstm.reference import Dropout
+from textmi.models.lstm.tuned import TunedPath
+from textmi.runs.recipes import Recipe
+from textmi.scorer import CONDITIONAL, MARGINAL, ROLES
 from textmi.training import products, softmax
+from textmi.training.batch import bucket_size
 from textmi.training.learner import Learner, Objective
 from textmi.training.network import StepInputs
 from textmi.training.soap import Soap, nearer_eigenvectors

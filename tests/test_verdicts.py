@@ -13,7 +13,7 @@ from textmi.workflows.sanity import check_on_corpus
 class IgnoresItsSource:
     """Its q(X) is worse than its q(X|Y) by a few bits, whatever the source."""
 
-    background = FAMILY.background
+    info = FAMILY.info
 
     def __init__(self, excess_bits):
         self.excess_bits = excess_bits

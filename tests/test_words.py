@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from textmi.estimate.words import word_bits
-from textmi.seam import TokenBits
+from textmi.scorer import TokenBits
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ from samples import PAIRS, RECORDS, SAMPLES, SGM_SOURCE, SGM_TARGET, SOURCES, TA
 from support import corpus_of, read_jsonl, read_pairs, write, write_jsonl
 
 from textmi import TextmiError
-from textmi.corpus.writing import write_table
-from textmi.files import check_output
 from textmi.filtering.decision import REASONS, Decision, find_copies
-from textmi.filtering.output import RowWriter
+from textmi.io.kept_rows import RowWriter
+from textmi.io.writing import write_table
+from textmi.runs.outputs import check_output
 
 
 def filtered(given, kept, removed=None, drop=(1,), **options):
@@ -28,7 +28,7 @@ def filtered(given, kept, removed=None, drop=(1,), **options):
     writer = RowWriter(corpus, *paths)
     reasons = [row.skipped or "low_pmi" * (n in drop) for n, row in enumerate(corpus)]
     codes = np.array([*map(REASONS.index, reasons)], np.uint8)
-    writer.write(Decision(np.arange(len(codes), dtype=float), codes, 0.0))
+    writer.write(Decision(np.arange(len(codes), dtype=float), codes, 0.0).table)
     return [notice.code for notice in writer.notices]
 
 
@@ -89,7 +89,7 @@ def test_json_numbers_stay_numbers():
 
 @pytest.mark.parametrize("late", ['"x"', "true", "1e999", str(2**70), "0.12345678901234567891"])
 def test_a_late_value_that_parquet_cannot_hold_is_refused_at_once(late, monkeypatch):
-    monkeypatch.setattr("textmi.corpus.parquet_writing.GROUP_ROWS", 10)
+    monkeypatch.setattr("textmi.io.parquet_writing.GROUP_ROWS", 10)
     line = '{"source": "a", "target": "b", "n": %s}\n'
     corpus = corpus_of(write("p.jsonl", line % "1.5" * 25 + line % late))
     with pytest.raises(TextmiError, match="the column 'n'"):

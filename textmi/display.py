@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
-from textmi.notice import Notice
+from textmi.errors import Notice
 
 
 class Grid(NamedTuple):

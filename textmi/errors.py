@@ -1,8 +1,9 @@
-"""The failures that a user can mend, worded for a Python caller or for the command line."""
+"""The failures that a user can mend, and the warnings that travel with a result."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 _ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 _OTHER_NAMES = {"settings": "--set", "pairs": "CORPUS"}
@@ -35,3 +36,11 @@ def option(keyword: str, value: object = None, *, flag: str | None = None) -> st
         return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
     flag = flag or _OTHER_NAMES.get(keyword) or f"--{keyword.replace('_', '-')}"
     return flag if value is None or value is True else f"{flag} {value}"
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    """Stable, for programs."""
+    message: str
+    """What was seen and what to do, for people."""

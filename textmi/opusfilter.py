@@ -11,10 +11,11 @@ from opusfilter import CLEAN_HIGH, ConfigurationError, FilterABC
 
 from textmi.api.filtering import checked_rule
 from textmi.api.models import load
-from textmi.corpus.in_memory import PairsInMemory
-from textmi.corpus.opening import HUB_PREFIX, open_corpus
-from textmi.corpus.rows import CHUNK_ROWS, ReadOptions
 from textmi.filtering.decision import Rating
+from textmi.io.in_memory import PairsInMemory
+from textmi.io.opening import HUB_PREFIX, open_reader
+from textmi.io.options import ReadOptions
+from textmi.io.rows import CHUNK_ROWS
 from textmi.workflows.filter import Assessed, assess
 from textmi.workflows.filter_stream import FIRST_ROWS
 
@@ -52,7 +53,7 @@ class TextmiFilter(FilterABC):
         self._learned: Assessed | None = None
         if sample:
             paths = [folder / name for name in ([sample] if isinstance(sample, str) else sample)]
-            self._learn(open_corpus(paths, ReadOptions()))
+            self._learn(open_reader(paths, ReadOptions()))
 
     def score(self, pairs: Iterable[Segments]) -> Iterator[float]:
         rest = iter(pairs)

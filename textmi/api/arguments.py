@@ -4,26 +4,44 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, SupportsFloat, SupportsIndex
+from typing import Any, SupportsFloat, SupportsIndex, TypedDict
 
-from textmi.corpus.lines import STANDARD_INPUT
-from textmi.corpus.opening import (
+from textmi.errors import TextmiError, option
+from textmi.io.lines import STANDARD_INPUT
+from textmi.io.opening import (
     HUB_PREFIX,
     PairsLike,
-    open_corpus,
+    open_reader,
     open_sources,
     open_splits,
     path_names,
     pick_split,
 )
-from textmi.corpus.rows import Corpus, ReadKeywords, ReadOptions
-from textmi.errors import TextmiError, option
-from textmi.families.seam import MAX_EXAMPLES, ExampleSource
-from textmi.recipes import Recipe
+from textmi.io.options import ReadOptions
+from textmi.io.rows import Reader
+from textmi.models.family import MAX_EXAMPLES, ExampleSource
+from textmi.runs.recipes import Recipe
+
+
+class ReadKeywords(TypedDict, total=False):
+    """`ReadOptions` as the API's keyword arguments."""
+
+    source_column: str | Sequence[str] | None
+    target_column: str | None
+    group: str | None
+    header: bool
+    encoding: str | Sequence[str] | None
+    delimiter: str | None
+    format: str | None
+    skip_bad_rows: bool
+    hf_config: str | None
+    given_column: str | None
+    context: int | None
+
 
 PathLike = str | os.PathLike[str]
 MAX_CONTEXT_ROWS = 100
@@ -85,25 +103,25 @@ def examples_from(given: Examples) -> int | ExampleSource | None:
         if not pairs:
             return 0
         if not isinstance(pairs[0], Mapping):
-            return ExampleSource(lambda _: open_corpus(pairs, ReadOptions(), None))
-    return ExampleSource(lambda own: open_corpus(pairs, replace(own, format=None), None), paths)
+            return ExampleSource(lambda _: open_reader(pairs, ReadOptions(), None))
+    return ExampleSource(lambda own: open_reader(pairs, replace(own, format=None), None), paths)
 
 
 def training_splits(
     pairs: PairsLike, valid: PairsLike, test: PairsLike, options: ReadOptions
-) -> dict[str, Corpus]:
+) -> dict[str, Reader]:
     """Those that were given, or that the corpus has."""
     opened = open_splits(pairs, options)
-    splits = {"train": opened if isinstance(opened, Corpus) else pick_split(opened, "train")}
+    splits = {"train": opened if isinstance(opened, Reader) else pick_split(opened, "train")}
     for name, heldout in (("valid", valid), ("test", test)):
         if heldout is not None:
-            splits[name] = open_corpus(heldout, options, usual_split=name)
-        elif not isinstance(opened, Corpus) and name in opened:
+            splits[name] = open_reader(heldout, options, usual_split=name)
+        elif not isinstance(opened, Reader) and name in opened:
             splits[name] = opened[name]
     return splits
 
 
-def sources_from(given: PairsLike, options: ReadOptions, split: str | None) -> Corpus:
+def sources_from(given: PairsLike, options: ReadOptions, split: str | None) -> Reader:
     """Strings in a sequence are the sources themselves, and one text file has one a line."""
     if isinstance(given, str | os.PathLike):
         return open_sources([os.fspath(given)], options, split)
@@ -112,7 +130,7 @@ def sources_from(given: PairsLike, options: ReadOptions, split: str | None) -> C
         given = list(given)
         if any(isinstance(item, str) for item in given):
             given = [(text, "") for text in given]
-    return open_corpus(given, options, split)
+    return open_reader(given, options, split)
 
 
 def train_command(corpora: Mapping[str, PairsLike], settings: Settings, **flags: Any) -> str:

@@ -6,6 +6,7 @@ from typing import SupportsFloat, SupportsIndex, Unpack
 
 from textmi.api.arguments import (
     PathLike,
+    ReadKeywords,
     Settings,
     path_or_none,
     read_options,
@@ -14,20 +15,19 @@ from textmi.api.arguments import (
     whole_number,
 )
 from textmi.api.models import Examples, ModelLike, as_model
-from textmi.corpus.lines import STANDARD_INPUT
-from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus, path_names
-from textmi.corpus.rows import ReadKeywords
-from textmi.devices import working_device
 from textmi.errors import TextmiError, option
-from textmi.families import seam
-from textmi.files import write_bytes
 from textmi.filtering.decision import PMI, RANKINGS, SCORE
 from textmi.filtering.outcome import Filtered
-from textmi.filtering.output import as_paths
 from textmi.filtering.review import review
 from textmi.filtering.signals.encoder import Encoder
+from textmi.io.files import write_bytes
+from textmi.io.kept_rows import as_paths
+from textmi.io.lines import STANDARD_INPUT
+from textmi.io.opening import HUB_PREFIX, PairsLike, open_reader, path_names
+from textmi.models import family as seam
 from textmi.presentation.filtering import render_review
 from textmi.progress import is_lead_process
+from textmi.training.devices import working_device
 from textmi.workflows import crossfit
 from textmi.workflows.filter import Outputs, Rule, filter_corpus
 from textmi.workflows.filter_stream import FIRST_ROWS, filter_stream
@@ -108,7 +108,7 @@ def filter_pairs(
         chosen, options = opened._model, opened._reading(reading)
         if streams:
             return filter_stream(options, chosen, rule, outputs)
-    corpus = open_corpus(pairs, options, split, usual_split="train")
+    corpus = open_reader(pairs, options, split, usual_split="train")
     result = filter_corpus(corpus, chosen, rule, outputs)
     if outputs.report and is_lead_process():
         page = render_review(result, review(corpus, result._decision))

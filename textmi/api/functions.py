@@ -10,6 +10,7 @@ from typing import SupportsIndex, Unpack
 from textmi.api.arguments import (
     Examples,
     PathLike,
+    ReadKeywords,
     Settings,
     path_or_none,
     read_options,
@@ -21,17 +22,17 @@ from textmi.api.arguments import (
     whole_number,
 )
 from textmi.api.models import Model, ModelLike, Run, as_model
-from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus, path_names
-from textmi.corpus.rows import ReadKeywords, ReadOptions
-from textmi.devices import working_device
 from textmi.errors import TextmiError, option
 from textmi.estimate.comparison import Comparison
 from textmi.estimate.sanity import Sanity
-from textmi.gaussians import ESTIMATORS, PAPER_RHOS
+from textmi.io.opening import HUB_PREFIX, PairsLike, open_reader, path_names
+from textmi.io.options import ReadOptions
 from textmi.presentation.gaussian import save_plot
 from textmi.presentation.plots import check_plot_output, runs_figure, save_figure
 from textmi.presentation.table import FORMATS, Table
 from textmi.runs.layout import is_run
+from textmi.synthetic import ESTIMATORS, PAPER_RHOS
+from textmi.training.devices import working_device
 from textmi.workflows import compare as comparing
 from textmi.workflows import demo as demonstrating
 from textmi.workflows import gaussian as sampling
@@ -125,7 +126,7 @@ def sanity(
             f"{option('dose' if dose else 'curve')} retrains on the run's own splits, so drop "
             f"{option('pairs')}."
         )
-    return check_on_corpus(opened._model, open_corpus(pairs, opened._reading(reading), split))
+    return check_on_corpus(opened._model, open_reader(pairs, opened._reading(reading), split))
 
 
 def compare(
@@ -150,7 +151,7 @@ def compare(
         pairs, other_model = None, pairs[0] if isinstance(pairs, list) else pairs
     first, second = opened(model), None if other_model is None else opened(other_model)
     corpus, other = (
-        None if given is None else open_corpus(given, side._reading(reading), split)
+        None if given is None else open_reader(given, side._reading(reading), split)
         for given, side in ((pairs, first), (other_corpus, second or first))
     )
     if corpus is None:

@@ -9,17 +9,25 @@ from typing import Any, SupportsIndex, Unpack, overload
 import textmi.presentation.filtering
 import textmi.presentation.results  # noqa: F401 (they tell results how to show themselves)
 from textmi.api import arguments
-from textmi.api.arguments import Examples, PathLike, path_or_none, read_options, whole_number
-from textmi.corpus.opening import HUB_PREFIX, PairsLike, open_corpus
-from textmi.corpus.rows import ReadKeywords, ReadOptions
-from textmi.devices import working_device
+from textmi.api.arguments import (
+    Examples,
+    PathLike,
+    ReadKeywords,
+    path_or_none,
+    read_options,
+    whole_number,
+)
 from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
-from textmi.families import open_pretrained, seam
-from textmi.files import write_bytes
+from textmi.io.files import write_bytes
+from textmi.io.opening import HUB_PREFIX, PairsLike, open_reader
+from textmi.io.options import ReadOptions
+from textmi.models import family as seam
+from textmi.models import open_pretrained
 from textmi.runs.result import Member, Seeds, Trained, read_result
 from textmi.runs.stored import StoredRun
-from textmi.seam import History
+from textmi.scorer import History
+from textmi.training.devices import working_device
 from textmi.workflows.report import Report, gather_report
 from textmi.workflows.score import Scores, Shard, score, score_shard
 from textmi.workflows.translate import Translated, translate
@@ -78,7 +86,7 @@ class Model:
                 f"{option('resume')} and {option('shard')} need a file for the scores. Name it "
                 f"with {option('out', flag='--pairs')}."
             )
-        corpus = open_corpus(pairs, self._reading(reading), split)
+        corpus = open_reader(pairs, self._reading(reading), split)
         if out is not None and shard:
             numbers = arguments.shard_numbers(shard)
             return score_shard(self._model, corpus, Path(out), *numbers, words=words)
@@ -110,7 +118,7 @@ class Model:
         if pairs is None:
             corpus = self._own_run().split(split or "test")
         else:
-            corpus = open_corpus(pairs, self._reading(reading), split)
+            corpus = open_reader(pairs, self._reading(reading), split)
         own = pairs is None and split in (None, "test")
         others = [(m if isinstance(m, Model) else load(m))._model for m in beside]
         contents = gather_report(self._model, corpus, Path(out), others, own_test_split=own)

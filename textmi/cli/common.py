@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import textmi
-from textmi.errors import TextmiError
-from textmi.notice import Notice
+from textmi.errors import Notice, TextmiError
 
 
 def add_device(parser: ArgumentParser) -> None:

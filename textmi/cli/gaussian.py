@@ -5,7 +5,7 @@ from pathlib import Path
 
 import textmi
 from textmi.cli import common
-from textmi.gaussians import ESTIMATORS
+from textmi.synthetic import ESTIMATORS
 
 
 def add_arguments(parser: ArgumentParser) -> None:

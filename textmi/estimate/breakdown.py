@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.columns import find_column, flatten
-from textmi.corpus.rows import Corpus, Row
 from textmi.errors import TextmiError, option
 from textmi.estimate.difference import summarise
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import PairScores
-from textmi.seam import Background
+from textmi.io.columns import find_column, flatten
+from textmi.io.rows import Reader, Row
+from textmi.scorer import ScorerInfo
 
 MAX_LABELS = 10_000
 BAND_TOPS_WORDS = (5, 10, 20, 40, 80, 160, 320)
@@ -33,7 +33,7 @@ class Labels(NamedTuple):
     """Each row's place in `names`, or -1 for a row that will not be scored."""
 
 
-def label_rows(corpus: Corpus, column: str) -> Labels:
+def label_rows(corpus: Reader, column: str) -> Labels:
     """By that column; `length`, unless a column has that name, is the target's band of length."""
     places = {band: place for place, band in enumerate(BANDS)}
     codes = array("i")
@@ -62,12 +62,12 @@ def _label(row: Row, column: str, where: str) -> str:
 def estimates_by(
     labels: Labels,
     scores: PairScores,
-    background: Background,
+    info: ScorerInfo,
     mismatched_median_bits: Callable[[], float],
 ) -> dict[str, Estimate]:
     return {
         labels.names[code]: summarise(
-            scores.select(labels.codes == code), background, (), None, mismatched_median_bits
+            scores.select(labels.codes == code), info, (), None, mismatched_median_bits
         )
         for code in np.unique(labels.codes[scores.scored])
     }

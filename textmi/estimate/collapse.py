@@ -6,10 +6,10 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import Corpus
+from textmi.errors import Notice
+from textmi.estimate.information import entropy
 from textmi.estimate.scores import PairScores
-from textmi.information import entropy
-from textmi.notice import Notice
+from textmi.io.rows import Reader
 
 MIN_STRETCH_PAIRS = 8
 MIN_DROP = 0.4
@@ -17,7 +17,7 @@ MIN_DROP = 0.4
 FALSE_ALARM_RATE = 0.01
 
 
-def about_collapse(scores: PairScores, corpus: Corpus) -> Iterator[Notice]:
+def about_collapse(scores: PairScores, corpus: Reader) -> Iterator[Notice]:
     scored = scores.scored
     stretch = find_collapse(scores.pmi_bits[scored] > 0)
     if stretch is None:

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textmi.display import Shown
-from textmi.errors import TextmiError
+from textmi.errors import Notice, TextmiError
 from textmi.estimate.difference import mean_pmi
 from textmi.estimate.interval import Mean, grouped_mean
 from textmi.estimate.pairing import Pairing, Shape
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import PairScores
-from textmi.notice import Notice
 
 UNLIKE_LENGTH_RATIO = 1.2
 UNLIKE_SOURCE_RATIO = 1.5

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import Corpus
-from textmi.corpus.views import subset
+from textmi.data.corpus import subset
 from textmi.errors import TextmiError
 from textmi.estimate.scores import PairScores
+from textmi.io.rows import Reader
 from textmi.progress import progress_bar
-from textmi.seam import Example, Pair, Scorer
+from textmi.scorer import Example, Pair, Scorer
 
 BLOCK_PAIRS = 32
 MAX_BLOCKS = 8
@@ -29,7 +29,7 @@ class Contrastive:
     pairs: int
 
 
-def contrastive_bound(scorer: Scorer, corpus: Corpus, scores: PairScores) -> Contrastive:
+def contrastive_bound(scorer: Scorer, corpus: Reader, scores: PairScores) -> Contrastive:
     """On a fixed random sample of the rows, with at most one from each of the user's groups.
 
     Repeated texts stay in. Without them a block is easier than the corpus, and bounds nothing.

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.survey import Survey, count_skips
-from textmi.errors import TextmiError
-from textmi.estimate import bounds, cautions, familiarity
+from textmi.data.profile import Profile, count_skips
+from textmi.errors import Notice, TextmiError
+from textmi.estimate import bounds, familiarity
+from textmi.estimate import warnings as cautions
 from textmi.estimate.interval import Mean, group_sizes, grouped_mean
-from textmi.estimate.mixture import fit_mixture, unrelated_ceiling
 from textmi.estimate.result import Estimate, LabelFigures
 from textmi.estimate.scores import PairScores
-from textmi.notice import Notice
-from textmi.seam import Background
+from textmi.estimate.unrelated import fit_mixture, unrelated_ceiling
+from textmi.scorer import ScorerInfo
 from textmi.version import __version__
 
 
@@ -26,7 +26,7 @@ def mean_pmi(scores: PairScores) -> Mean:
 
 def summarise(
     all_scores: PairScores,
-    background: Background,
+    info: ScorerInfo,
     notices: Iterable[Notice] = (),
     skipped_elsewhere: Mapping[str, int] | None = None,
     mismatched_median_bits: Callable[[], float] | None = None,
@@ -43,7 +43,7 @@ def summarise(
     mean, mixture = mean_pmi(scores), fit_mixture(scores.pmi_bits)
     unrelated_share = mixture.unrelated_share
     # A model that had few pairs to learn from is often sure, and wrong.
-    well_trained = all(notice.code != "small_sample" for notice in background.notices)
+    well_trained = all(notice.code != "small_sample" for notice in info.notices)
     is_sure = not unrelated_share or (well_trained and mixture.tells_apart(scores.pmi_bits))
     is_sure = is_sure and not scores.labels  # an unrelated source often has the right label
     if mismatched_median_bits and not is_sure:
@@ -54,7 +54,7 @@ def summarise(
     h_x_bits, h_x_given_y_bits = (float(h.mean(dtype=np.float64)) for h in (h_x, h_x_given_y))
     h_x_bound, h_x_given_y_bound = (
         bounds.theorem_5_1_interval_bits(h, limit, bounds.effective_samples(sizes))
-        if (limit := background.max_sequence_bits)
+        if (limit := info.max_sequence_bits)
         else None
         for h in (h_x, h_x_given_y)
     )
@@ -62,11 +62,11 @@ def summarise(
     unknown_rate = int(records["unknown_tokens"].sum(dtype=np.int64)) / tokens
     warnings = (
         *notices,
-        *background.notices,
+        *info.notices,
         *cautions.about_skips(skipped, len(all_scores.records), "the pairs to score"),
         *cautions.about_sample(len(sizes), mean, mixture if is_sure else None),
-        *familiarity.about_overlap(facts, background.memory),
-        *cautions.about_text(scores, background, unknown_rate),
+        *familiarity.about_overlap(facts, info.memory),
+        *cautions.about_text(scores, info, unknown_rate),
     )
     for reason, count in (skipped_elsewhere or {}).items():
         skipped[reason] = skipped.get(reason, 0) + count
@@ -84,7 +84,7 @@ def summarise(
         accuracy=_accuracy(records) if scores.labels else None,
         by_label=_by_label(scores),
         skipped=skipped,
-        seen_pairs=int(familiarity.seen_pairs(facts, background.memory).sum()),
+        seen_pairs=int(familiarity.seen_pairs(facts, info.memory).sum()),
         unknown_token_rate=unknown_rate,
         unrelated_share=unrelated_share,
         unrelated_share_is_ceiling=not is_sure,
@@ -96,7 +96,7 @@ def summarise(
         if h_x_bound and h_x_given_y_bound
         else None,
         warnings=tuple(dict.fromkeys(warnings)),
-        signature=_signature(background, all_scores.survey),
+        signature=_signature(info, all_scores.survey),
     )
 
 
@@ -117,7 +117,7 @@ def _by_label(scores: PairScores) -> dict[str, LabelFigures]:
     return figures
 
 
-def _signature(background: Background, facts: Survey) -> str:
+def _signature(info: ScorerInfo, facts: Profile) -> str:
     asked = {"given": facts.given, "context": facts.options.context, "data": facts.fingerprint}
     parts = (f"{name}:{value}" for name, value in asked.items() if value)
-    return "|".join([f"textmi:{__version__}", background.signature, *parts])
+    return "|".join([f"textmi:{__version__}", info.signature, *parts])

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.links import Keys, is_category, pair_keys
-from textmi.corpus.rows import Corpus
-from textmi.corpus.survey import Survey, survey
-from textmi.notice import Notice
+from textmi.data.groups import Keys, is_category, pair_keys
+from textmi.data.profile import Profile, survey
+from textmi.errors import Notice
+from textmi.io.rows import Reader
 
 Memory = Mapping[str, NDArray[Any]]
 """Runs of format 1 have only `pair_hashes`."""
@@ -20,7 +20,7 @@ UNFAMILIAR_EXTRA_BITS = 1.25
 """For each three bytes of a source, over what the validation split's cost."""
 
 
-def remember(train: Corpus, valid: Corpus) -> dict[str, NDArray[Any]]:
+def remember(train: Reader, valid: Reader) -> dict[str, NDArray[Any]]:
     facts = survey(train)
     sides = {name: keys[facts.usable] for name, keys in facts.text_keys.items()}
     near, first = np.unique(pair_keys(list(sides.values())), return_index=True)
@@ -38,14 +38,14 @@ def remember(train: Corpus, valid: Corpus) -> dict[str, NDArray[Any]]:
     return memory
 
 
-def seen_pairs(facts: Survey, memory: Memory) -> NDArray[np.bool_]:
+def seen_pairs(facts: Profile, memory: Memory) -> NDArray[np.bool_]:
     """The rows that training held, in any spelling."""
     if "pair_keys" in memory and facts.text_keys:
         return _among(pair_keys(list(facts.text_keys.values())), memory["pair_keys"])
     return _among(facts.pair_hashes, memory.get("pair_hashes"))
 
 
-def about_overlap(facts: Survey, memory: Memory) -> Iterator[Notice]:
+def about_overlap(facts: Profile, memory: Memory) -> Iterator[Notice]:
     seen, shared = seen_pairs(facts, memory), np.zeros(len(facts), bool)
     if seen.any():
         yield Notice(
@@ -65,7 +65,7 @@ def about_overlap(facts: Survey, memory: Memory) -> Iterator[Notice]:
         )
 
 
-def about_sources(corpus: Corpus, memory: Memory) -> Iterator[Notice]:
+def about_sources(corpus: Reader, memory: Memory) -> Iterator[Notice]:
     if "trigram_bits" in memory:
         extra = _mean_bits(corpus, memory["trigram_bits"]) - memory["usual_trigram_bits"][0]
         if extra > UNFAMILIAR_EXTRA_BITS:
@@ -76,7 +76,7 @@ def about_sources(corpus: Corpus, memory: Memory) -> Iterator[Notice]:
             )
 
 
-def about_splits(splits: Mapping[str, Corpus]) -> Iterator[Notice]:
+def about_splits(splits: Mapping[str, Reader]) -> Iterator[Notice]:
     """The validation split chooses the models, so it must be neither of the others."""
     valid = survey(splits["valid"])
     for name, effect in (("test", "chosen on its own test pairs"), ("train", "left to overfit")):
@@ -97,7 +97,7 @@ def _among(keys: Keys, known: NDArray[Any] | None) -> NDArray[np.bool_]:
     return known.take(np.searchsorted(known, keys), mode="clip") == keys
 
 
-def _trigram_counts(corpus: Corpus) -> NDArray[np.int64]:
+def _trigram_counts(corpus: Reader) -> NDArray[np.int64]:
     """Of the bytes of evenly spaced sources, hashed."""
     text = "".join(f"  {source}" for source in survey(corpus).sampled_sources)
     values = np.frombuffer(text.encode(), np.uint8).astype(np.uint32)
@@ -106,5 +106,5 @@ def _trigram_counts(corpus: Corpus) -> NDArray[np.int64]:
     return np.bincount(buckets, minlength=1 << TRIGRAM_BITS)
 
 
-def _mean_bits(corpus: Corpus, costs: NDArray[Any]) -> float:
+def _mean_bits(corpus: Reader, costs: NDArray[Any]) -> float:
     return float(np.average(costs.astype(float), weights=_trigram_counts(corpus)))

@@ -18,9 +18,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from textmi.corpus.rows import Corpus, Row
-from textmi.corpus.survey import survey
-from textmi.corpus.writing import write_table
+from textmi.data.profile import survey
 from textmi.errors import TextmiError, option
 from textmi.estimate.scores import (
     PairScores,
@@ -31,23 +29,25 @@ from textmi.estimate.scores import (
     to_records,
 )
 from textmi.estimate.words import WORD_COLUMNS, word_cells
-from textmi.files import read_json, write_bytes, write_json
+from textmi.io.files import read_json, write_bytes, write_json
+from textmi.io.rows import Reader, Row
+from textmi.io.writing import write_table
 from textmi.progress import is_lead_process
-from textmi.seam import Scorer
+from textmi.scorer import Scorer
 
 _MARKER, _WHOLE = "job.json", "all"
 
 
 class Journal:
     def __init__(
-        self, output: Path, scorer: Scorer, corpus: Corpus, *, words: bool, resume: bool
+        self, output: Path, scorer: Scorer, corpus: Reader, *, words: bool, resume: bool
     ) -> None:
         output = output.resolve() if output.is_symlink() else output
         self.folder = output.with_name(f"{output.name}.parts")
         self._output, self._scorer, self._corpus, self._words = output, scorer, corpus, words
-        self._resume, self._labels = resume, scorer.background.labels
+        self._resume, self._labels = resume, scorer.info.labels
         self._job = {
-            "model": scorer.background.signature,
+            "model": scorer.info.signature,
             "corpus": survey(corpus).fingerprint,
             "--words": words,
         }

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.links import Keys
-from textmi.corpus.rows import Corpus, text_hash
+from textmi.data.groups import Keys
+from textmi.io.rows import Reader, text_hash
 
 MATCHED_SHARE = 0.9
 """Of each corpus. With less, a paired test would leave out much of what was asked about."""
@@ -22,7 +22,7 @@ class Pairing(NamedTuple):
     second: NDArray[np.intp]
 
 
-def pair_up(one: Corpus, other: Corpus) -> Pairing | None:
+def pair_up(one: Reader, other: Reader) -> Pairing | None:
     """By place where the rows are in one order, and else by texts that occur once."""
     hashes = _hashes(one), _hashes(other)
     found = []
@@ -34,7 +34,7 @@ def pair_up(one: Corpus, other: Corpus) -> Pairing | None:
     return max(found, key=lambda pairing: len(pairing.first), default=None)
 
 
-def _hashes(corpus: Corpus) -> Keys:
+def _hashes(corpus: Reader) -> Keys:
     """(rows, 3). Targets count as shared only with the same Z, so that q(X|Z) is the same."""
     keys = (
         (text_hash(y, x, z or ""), text_hash(x, z or ""), text_hash(y))
@@ -62,7 +62,7 @@ class Shape(NamedTuple):
     """Of the targets' stretches of COPIED_RUN_CHARACTERS, those that their sources hold too."""
 
 
-def shape_of(corpus: Corpus) -> Shape:
+def shape_of(corpus: Reader) -> Shape:
     lengths, copied, runs = [], 0, 0
     for row in islice((row for row in corpus if not row.skipped), SAMPLED_PAIRS):
         lengths.append(len(row.source))

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from textmi.display import Shown
-from textmi.notice import Notice
+from textmi.errors import Notice
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import Corpus, Row, in_chunks
-from textmi.corpus.survey import Survey, skip_code, skip_reason, survey
+from textmi.data.profile import Profile, skip_code, skip_reason, survey
 from textmi.errors import TextmiError
 from textmi.estimate.words import word_cells
+from textmi.io.rows import Reader, Row, in_chunks
 from textmi.progress import progress_bar
-from textmi.seam import Scorer, TokenBits
+from textmi.scorer import Scorer, TokenBits
 
 RECORD = np.dtype(
     [
@@ -42,13 +42,13 @@ class PairScores:
     """One record for each input row, in input order. A skipped row's bits are NaN."""
 
     records: NDArray[np.void]
-    survey: Survey
+    survey: Profile
     labels: tuple[str, ...] = ()
 
     @classmethod
     def joined(cls, parts: Sequence["PairScores"]) -> "PairScores":
         records = np.concatenate([part.records for part in parts])
-        return cls(records, Survey.joined([part.survey for part in parts]), parts[0].labels)
+        return cls(records, Profile.joined([part.survey for part in parts]), parts[0].labels)
 
     @property
     def bits_per_character(self) -> float:
@@ -143,19 +143,19 @@ def to_records(
     return records
 
 
-def chunks_to_score(corpus: Corpus) -> Iterator[list[Row]]:
+def chunks_to_score(corpus: Reader) -> Iterator[list[Row]]:
     return in_chunks(progress_bar("scoring", "pairs", corpus, total=len(survey(corpus))))
 
 
-def score_corpus(scorer: Scorer, corpus: Corpus) -> PairScores:
-    labels = scorer.background.labels
+def score_corpus(scorer: Scorer, corpus: Reader) -> PairScores:
+    labels = scorer.info.labels
     records = (to_records(rows, row_bits(scorer, rows), labels) for rows in chunks_to_score(corpus))
     return gather(records, survey(corpus), labels)
 
 
-def score_words(scorer: Scorer, corpus: Corpus) -> tuple[PairScores, list[dict[str, Any]]]:
+def score_words(scorer: Scorer, corpus: Reader) -> tuple[PairScores, list[dict[str, Any]]]:
     """Also each row's `word_cells`, whose memory grows with the corpus."""
-    records, cells, labels = [], [], scorer.background.labels
+    records, cells, labels = [], [], scorer.info.labels
     for rows in chunks_to_score(corpus):
         all_bits = row_bits(scorer, rows)
         records.append(to_records(rows, all_bits, labels))
@@ -164,7 +164,7 @@ def score_words(scorer: Scorer, corpus: Corpus) -> tuple[PairScores, list[dict[s
 
 
 def gather(
-    chunks: Iterator[NDArray[np.void]], facts: Survey, labels: tuple[str, ...] = ()
+    chunks: Iterator[NDArray[np.void]], facts: Profile, labels: tuple[str, ...] = ()
 ) -> PairScores:
     records = np.empty(len(facts), record_type(labels))
     filled = 0

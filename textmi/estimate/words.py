@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
-from textmi.corpus.rows import Row
-from textmi.seam import TokenBits
+from textmi.io.rows import Row
+from textmi.scorer import TokenBits
 
 WORD_COLUMNS: dict[str, type | None] = {"words": list[str], "word_bits": list[float]}
 WORD_COLUMNS |= {"word_h_x_bits": list[float], "word_h_x_given_y_bits": list[float]}

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import SKIP_REASONS, Row
-from textmi.corpus.survey import skip_code
+from textmi.data.profile import skip_code
 from textmi.filtering.signals.surface import is_copy
+from textmi.io.rows import SKIP_REASONS, Row
 
 MEANINGS = {
     "low_pmi": "The source says too little about the target",
@@ -63,6 +64,21 @@ class Decision:
     @property
     def kept(self) -> NDArray[np.bool_]:
         return self.reasons == 0
+
+    @property
+    def table(self) -> pa.Table:
+        reasons = pa.array([reason or None for reason in REASONS]).take(self.reasons)
+        scores, bits = (pa.array(own, from_pandas=True) for own in (self.scores, self.pmi_bits))
+        index = np.arange(len(reasons))
+        return pa.table(
+            {
+                "index": index,
+                "score": scores,
+                "pmi_bits": bits,
+                "kept": self.kept,
+                "reason": reasons,
+            }
+        )
 
     def counts(self) -> dict[str, int]:
         counts = np.bincount(self.reasons, minlength=len(REASONS)).tolist()

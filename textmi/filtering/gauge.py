@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from textmi.corpus.links import text_key
+from textmi.data.groups import text_key
 from textmi.filtering.signals.alignment import Ids, WordTable
 from textmi.filtering.signals.encoder import Encoder
 from textmi.filtering.signals.gains import Signals
@@ -18,7 +18,7 @@ from textmi.filtering.signals.language import (
 from textmi.filtering.signals.network import network_signals
 from textmi.filtering.signals.surface import kept_signals, length_ratios, length_signals
 from textmi.filtering.signals.words import words
-from textmi.seam import Pair, TokenBits
+from textmi.scorer import Pair, TokenBits
 
 LANGUAGE_PAIRS = 500
 MAX_SHARED_WORDS = 0.2

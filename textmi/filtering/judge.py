@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.links import pair_keys
-from textmi.corpus.rows import Corpus, text_hash
-from textmi.corpus.splitting import shuffle_keys
-from textmi.corpus.survey import survey
+from textmi.data.groups import pair_keys
+from textmi.data.profile import survey
+from textmi.data.splitting import shuffle_keys
 from textmi.filtering.faults import OF_ANY_CORPUS, OF_TRANSLATIONS, Fault
 from textmi.filtering.gauge import Gauge
 from textmi.filtering.mixture import Examples, NoiseMixture
@@ -21,8 +20,9 @@ from textmi.filtering.signals.alignment import FOLDS
 from textmi.filtering.signals.encoder import Encoder
 from textmi.filtering.signals.gains import Signals
 from textmi.filtering.spoiling import Spoiled, Spoiler
+from textmi.io.rows import Reader, text_hash
 from textmi.progress import progress_bar
-from textmi.seam import Example, Pair, Partitioned, Scorer, TokenBits
+from textmi.scorer import Example, Pair, Partitioned, Scorer, TokenBits
 
 MIN_PAIRS = 200
 FITTED_PAIRS = 8000
@@ -67,7 +67,7 @@ class Judge:
 
 def learn_judge(
     scorer: Scorer,
-    corpus: Corpus,
+    corpus: Reader,
     allowed: NDArray[np.bool_],
     encoder: Encoder | None,
     max_pairs: int,
@@ -113,7 +113,7 @@ def learn_judge(
     return Judge(gauge, mixture, reasons)
 
 
-def _sample(corpus: Corpus, allowed: NDArray[np.bool_], max_pairs: int) -> list[Pair]:
+def _sample(corpus: Reader, allowed: NDArray[np.bool_], max_pairs: int) -> list[Pair]:
     """One of each set of near-copies, in a random order that the rows' own does not change."""
     facts, rows = survey(corpus), np.flatnonzero(allowed)
     keys = pair_keys([facts.text_keys[side][rows] for side in ("source", "target")])

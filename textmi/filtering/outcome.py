@@ -9,12 +9,12 @@ import scipy
 from numpy.typing import NDArray
 
 from textmi.display import Shown
+from textmi.errors import Notice
 from textmi.estimate.result import Estimate
 from textmi.filtering.decision import REASONS, Decision, Rating
 from textmi.filtering.rating import Rater
 from textmi.filtering.threshold import Threshold
 from textmi.frames import data_frame
-from textmi.notice import Notice
 
 if TYPE_CHECKING:
     import pandas

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import Row
-from textmi.corpus.survey import Survey
+from textmi.data.profile import Profile
 from textmi.estimate.scores import PairScores, row_bits, to_records
 from textmi.filtering.decision import PMI, REASONS, SCORE, Rating, find_copies
 from textmi.filtering.judge import Judge
-from textmi.seam import Scorer
+from textmi.io.rows import Row
+from textmi.scorer import Scorer
 
-_NO_SURVEY = Survey(np.empty(0, "u8"), np.empty(0, "u8"), np.empty(0, "u4"), np.empty(0, "u1"))
+_NO_SURVEY = Profile(np.empty(0, "u8"), np.empty(0, "u8"), np.empty(0, "u4"), np.empty(0, "u1"))
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textmi.corpus.rows import Corpus
-from textmi.corpus.views import random_rows
+from textmi.data.corpus import random_rows
 from textmi.filtering.decision import MEANINGS, REASONS, Decision
+from textmi.io.rows import Reader
 
 NEAR_ROWS, ROWS_A_REASON = 25, 5
 
@@ -31,7 +31,7 @@ class Review:
     """A few rows, drawn at random."""
 
 
-def review(corpus: Corpus, decision: Decision) -> Review:
+def review(corpus: Reader, decision: Decision) -> Review:
     scores, reasons = decision.scores, decision.reasons
     ranked = np.argsort(scores, kind="stable")[: np.count_nonzero(~np.isnan(scores))]
     kept, removed = ranked[decision.kept[ranked]], ranked[~decision.kept[ranked]]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from textmi.corpus.links import text_key
+from textmi.data.groups import text_key
 from textmi.filtering.signals.surface import NUMBER, numbers_in
 from textmi.filtering.signals.words import stems
-from textmi.seam import Pair
+from textmi.scorer import Pair
 
 MAX_NEIGHBOURS = 20_000
 KEPT_SHARES = (0.3, 0.7)

@@ -10,11 +10,11 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import Corpus
-from textmi.corpus.views import random_rows
-from textmi.estimate.mismatch import mismatched_scores
+from textmi.data.corpus import random_rows
 from textmi.estimate.scores import PairScores
-from textmi.seam import Scorer
+from textmi.estimate.unrelated import mismatched_scores
+from textmi.io.rows import Reader
+from textmi.scorer import Scorer
 
 Bits = NDArray[np.float64]
 MISMATCHED_PAIRS = 10_000
@@ -43,7 +43,7 @@ class Threshold:
         return scipy.special.expit(self.nats_per_bit * (pmi_bits - self.bits))
 
 
-def choose_threshold(scorer: Scorer, corpus: Corpus, scores: PairScores) -> Threshold:
+def choose_threshold(scorer: Scorer, corpus: Reader, scores: PairScores) -> Threshold:
     mismatched = mismatched_scores(scorer, corpus, random_rows(scores.scored, MISMATCHED_PAIRS))
     return fit_threshold(scores.pmi_bits[scores.scored], mismatched.without_skips().pmi_bits)
 

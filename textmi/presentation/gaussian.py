@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from textmi.display import Block, Grid, blocks_of
-from textmi.gaussians.experiment import BATCH_SAMPLES, Outcome, true_nats
 from textmi.presentation.plots import save_figure
+from textmi.synthetic.gaussians import BATCH_SAMPLES, Outcome, true_nats
 from textmi.workflows.gaussian import Gaussians
 
 SMOOTHING_STEPS = 25

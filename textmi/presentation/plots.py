@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from textmi.errors import TextmiError
-from textmi.files import atomic_path, check_output
+from textmi.io.files import atomic_path
 from textmi.presentation.results import printable
+from textmi.runs.outputs import check_output
 from textmi.workflows.table import TableRow
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 from textmi.display import Block, Grid, Lines, blocks_of
-from textmi.estimate.cautions import list_skips
 from textmi.estimate.comparison import Comparison
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
+from textmi.estimate.warnings import list_skips
 from textmi.runs.result import Trained
 from textmi.workflows.demo import Demo
 from textmi.workflows.report import Report

@@ -6,9 +6,9 @@ import json
 import re
 from typing import Any, Self
 
-from textmi.corpus.writing import spreadsheet_cell
 from textmi.display import Grid, grid_text
-from textmi.notice import Notice
+from textmi.errors import Notice
+from textmi.io.writing import spreadsheet_cell
 from textmi.presentation.results import FIGURE_HEADINGS, interval, printable
 from textmi.workflows.table import RunRows, TableRow
 

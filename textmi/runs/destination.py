@@ -5,11 +5,11 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
-from textmi.devices import process_rank, wait_for_processes
 from textmi.errors import TextmiError, option
-from textmi.files import own_files_of_run
 from textmi.runs.layout import SPLITS, is_run
+from textmi.runs.outputs import own_files_of_run
 from textmi.runs.staging import partial_folder, set_aside
+from textmi.training.devices import process_rank, wait_for_processes
 
 
 def new_folder_name(recipe: str) -> Path:

@@ -9,13 +9,12 @@ from typing import Literal, Self
 import tomli_w
 from pydantic import BaseModel, Field, model_validator
 
-from textmi.config import Choices, Config
-from textmi.corpus.rows import NO_GROUPS
-from textmi.errors import TextmiError
-from textmi.families import FIRST_FAMILY, find_family
-from textmi.files import write_bytes, write_json
-from textmi.notice import Notice
+from textmi.errors import Notice, TextmiError
+from textmi.io.files import write_bytes, write_json
+from textmi.io.options import NO_GROUPS
+from textmi.models import FIRST_FAMILY, find_family
 from textmi.runs.layout import CONFIG, MANIFEST, read_as, reading
+from textmi.training.config import Choices, Config
 from textmi.version import __version__
 
 FORMAT_VERSION = 2

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from textmi.display import Shown
+from textmi.errors import Notice
 from textmi.estimate.result import Estimate
-from textmi.files import write_json
-from textmi.notice import Notice
+from textmi.io.files import write_json
 from textmi.runs.layout import RESULT, read_as
 
 

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from textmi.corpus.rows import Corpus, ReadOptions, Row, in_chunks
-from textmi.corpus.survey import skip_code, skip_reason
+from textmi.data.profile import skip_code, skip_reason
 from textmi.errors import TextmiError, option
+from textmi.io.options import ReadOptions
+from textmi.io.rows import Reader, Row, in_chunks
+from textmi.io.streams import write_stream
 from textmi.runs.layout import SPLITS, reading
-from textmi.streams import write_stream
 
 _SCHEMA = pa.schema(
     {
@@ -28,7 +29,7 @@ def _path(folder: Path, name: str) -> Path:
     return folder / SPLITS / f"{name}.arrow"
 
 
-def write_split(folder: Path, name: str, corpus: Corpus) -> None:
+def write_split(folder: Path, name: str, corpus: Reader) -> None:
     (folder / SPLITS).mkdir(parents=True, exist_ok=True)
     chunks = (
         [(*row[:4], skip_code(row.skipped), row.given) for row in rows]
@@ -37,7 +38,7 @@ def write_split(folder: Path, name: str, corpus: Corpus) -> None:
     write_stream(_path(folder, name), _SCHEMA, chunks)
 
 
-class StoredSplit(Corpus):
+class StoredSplit(Reader):
     def __init__(self, folder: Path, name: str, options: ReadOptions) -> None:
         super().__init__(f"the {name} split", options, [_path(folder, name)])
         if not self.paths[0].exists():

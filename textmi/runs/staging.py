@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from textmi.devices import process_rank, wait_for_processes
 from textmi.errors import TextmiError
+from textmi.training.devices import process_rank, wait_for_processes
 
 
 def partial_folder(out: Path) -> Path:

@@ -8,23 +8,23 @@ from pathlib import Path
 import torch
 from safetensors.numpy import load_file
 
-from textmi.combine.folds import CrossFitted
-from textmi.combine.ranks import across_ranks
-from textmi.config import Config
-from textmi.corpus.rows import Corpus, ReadOptions
-from textmi.corpus.survey import survey
+from textmi.data.profile import survey
 from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
-from textmi.families import find_family
-from textmi.files import own_files_of_run
+from textmi.io.options import ReadOptions
+from textmi.io.rows import Reader
+from textmi.models import find_family
+from textmi.models.folds import CrossFitted, fold_folder, read_folds
 from textmi.runs import layout
-from textmi.runs.folds import fold_folder, read_folds
 from textmi.runs.manifest import Split, read_config, read_manifest
+from textmi.runs.outputs import own_files_of_run
 from textmi.runs.result import read_result
 from textmi.runs.splits import StoredSplit
 from textmi.runs.staging import partial_folder
-from textmi.seam import ROLES, Background, Example, History, Scorer, TokenBits
+from textmi.scorer import ROLES, Example, History, Scorer, ScorerInfo, TokenBits
+from textmi.training.config import Config
+from textmi.training.ranks import across_ranks
 
 _LEARNED_FROM: tuple[Split, ...] = ("train", "valid", "extra")
 _EPOCH_KEYS = {"epoch", *(f"{part}_{role}_bits" for part in ("train", "valid") for role in ROLES)}
@@ -33,7 +33,7 @@ _EPOCH_KEYS = {"epoch", *(f"{part}_{role}_bits" for part in ("train", "valid") f
 @dataclass(frozen=True)
 class _WithBackground:
     models: Scorer
-    background: Background
+    info: ScorerInfo
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         return self.models.token_bits(examples)
@@ -80,7 +80,7 @@ class StoredRun:
         path = self.folder / layout.SANITY
         return layout.read_as(Sanity, path) if path.exists() else None
 
-    def split(self, name: str) -> Corpus:
+    def split(self, name: str) -> Reader:
         return StoredSplit(self.folder, name, ReadOptions(**self.manifest.question.model_dump()))
 
     @cached_property
@@ -92,31 +92,31 @@ class StoredRun:
             parts = (StoredRun(fold_folder(self.folder, n), self.device) for n in range(count))
             scorers = [part.scorer for part in parts]
             # A fold may lack a rare label, and all must number the labels alike.
-            labels = (*sorted({label for one in scorers for label in one.background.labels}),)
-            alike = [_WithBackground(s, replace(s.background, labels=labels)) for s in scorers]
+            labels = (*sorted({label for one in scorers for label in one.info.labels}),)
+            alike = [_WithBackground(s, replace(s.info, labels=labels)) for s in scorers]
             return CrossFitted(read_folds(self.folder, count), alike)
         with layout.reading(self.folder / layout.MANIFEST):
             return family.load(self.folder, self.config, self.device)
 
     @cached_property
     def scorer(self) -> Scorer:
-        own, config, manifest = self.models.background, self.config, self.manifest
-        if manifest.folds:  # each fold's run has its own background
+        own, config, manifest = self.models.info, self.config, self.manifest
+        if manifest.folds:  # each fold's run has its own info
             return self.models
         with layout.reading(self.folder / layout.SEEN) as path:
             memory = load_file(path)
         data = (f"{name}:{manifest.data[name]}" for name in _LEARNED_FROM if name in manifest.data)
         recipe = f"recipe:{config.recipe}-{manifest.settings_hash}"
-        background = replace(
+        info = replace(
             own,
             signature="|".join([recipe, own.signature, *data, f"seed:{config.seed}"]),
             memory=memory,
             familiar_bits_per_character=manifest.familiar_bits_per_character,
             notices=(*own.notices, *manifest.notices),
         )
-        return across_ranks(_WithBackground(self.models, background))
+        return across_ranks(_WithBackground(self.models, info))
 
-    def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
+    def scorer_for(self, corpus: Reader) -> tuple[Scorer, Reader]:
         self.check_given(survey(corpus).given is not None)
         return self.scorer, corpus
 

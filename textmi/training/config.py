@@ -1,10 +1,58 @@
-"""The settings of a family that is trained by gradient descent."""
+"""The settings that every kind of model has, and those of gradient descent."""
 
-from typing import Literal
+import json
+from hashlib import blake2b
+from typing import ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from textmi.config import Config
+MAX_PAIR_TOKENS = 8192
+
+
+class Choices(NamedTuple):
+    """What a user asked for, as against what a built-in recipe filled in."""
+
+    built_in: str
+    own_keys: list[str]
+
+
+class Config(BaseModel):
+    """A key's default never changes, so that a stored run that lacks the key keeps its meaning.
+
+    What a user gets without asking is the `default` recipe. docs/recipes.md describes each key.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    HOW_IT_RUNS: ClassVar[frozenset[str]] = frozenset({"checkpoint_seconds"})
+    """Keys that leave the model as it is, and so may change on resuming."""
+    NOT_HASHED: ClassVar[frozenset[str]] = frozenset(
+        {"recipe", "checkpoint_seconds", "batch_parts", "seed"}
+    )
+
+    recipe: str = "custom"
+    family: str
+    split_seed: int = Field(0, ge=0, lt=2**32)
+    heldout_share: float = Field(0.1, gt=0, lt=0.5)
+    heldout_max_pairs: int = Field(5000, ge=2)
+    seed: int = Field(0, ge=0, lt=2**32)
+    checkpoint_seconds: float = Field(300.0, ge=0)
+
+    def pinned(self) -> Self:
+        """With whatever it names outside the run fixed as it is now."""
+        return self
+
+    def modelling_choices(self) -> dict[str, object]:
+        """The settings that the weights depend on."""
+        return self.model_dump(exclude={"recipe", *self.HOW_IT_RUNS})
+
+    def hashed_settings(self) -> dict[str, object]:
+        """Keys at their defaults are left out, so that a new key changes no stored run's hash."""
+        return self.model_dump(exclude={*self.NOT_HASHED}, exclude_defaults=True)
+
+    def settings_hash(self) -> str:
+        chosen = json.dumps(self.hashed_settings(), sort_keys=True)
+        return blake2b(chosen.encode(), digest_size=3).hexdigest()
 
 
 class TrainingConfig(Config):

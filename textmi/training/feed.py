@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from textmi.devices import process_count, process_rank
-from textmi.tokens.batch import Batch, batches_by_length
-from textmi.tokens.store import TokenisedSplit
+from textmi.training.batch import Batch, batches_by_length
 from textmi.training.config import TrainingConfig
+from textmi.training.devices import process_count, process_rank
 from textmi.training.graphs import LENGTH_MULTIPLE
 from textmi.training.network import Noise, StepInputs, share_of
+from textmi.training.token_store import TokenisedSplit
 
 
 class Feed:

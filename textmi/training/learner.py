@@ -1,25 +1,26 @@
-"""One network with its optimiser, and the role or roles that it is learning."""
+"""One network with its optimiser and learning rate, and the role or roles that it is learning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from itertools import accumulate
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from textmi.devices import (
+from textmi.scorer import CONDITIONAL
+from textmi.training.config import TrainingConfig
+from textmi.training.devices import (
     has_bf16,
     is_accelerator,
     matmul_precision,
     process_count,
     sum_over_processes,
 )
-from textmi.seam import CONDITIONAL
-from textmi.training.config import TrainingConfig
 from textmi.training.graphs import GraphedGradients
 from textmi.training.network import Speedups, StepInputs, Trainable, share_of
-from textmi.training.schedule import make_optimiser
+from textmi.training.soap import Soap
 
 Path = Literal["graphs", "tuned", "plain"]
 LOSS_TOLERANCE, GRADIENT_TOLERANCE, SMALL_GRADIENT_SHARE = 0.02, 0.15, 0.05
@@ -144,3 +145,42 @@ def _mismatch(found: list[Tensor], expected: list[Tensor]) -> str | None:
         if not (error := (own - plain).norm()) <= GRADIENT_TOLERANCE * (plain.norm() + floor):
             return f"a gradient was off by {error / (plain.norm() + floor):.0%}"
     return None
+
+
+BETAS = (0.9, 0.99)
+WARMUP_STEPS = 40
+DECAY_SHARE = 0.7
+PLATEAU_DIVISOR = 4
+
+
+def make_optimiser(network: Trainable, config: TrainingConfig) -> torch.optim.Optimizer:
+    rate = config.learning_rate
+    tables = network.token_tables()
+    matrices = [p for p in network.parameters() if p.dim() > 1 and all(p is not t for t in tables)]
+    decay, multiple = config.weight_decay, config.embedding_rate
+    groups = [
+        {"params": matrices, "weight_decay": decay, "multiple": 1.0, "rotate": True},
+        {"params": tables, "weight_decay": decay / multiple, "multiple": multiple},
+        {
+            "params": [p for p in network.parameters() if p.dim() <= 1],
+            "weight_decay": 0.0,
+            "multiple": 1.0,
+        },
+    ]
+    if config.optimiser == "soap":
+        return Soap(groups, rate, BETAS)
+    fused = network.device.type in ("cpu", "cuda") or None
+    if config.optimiser == "adamw":
+        return torch.optim.AdamW(groups, rate, BETAS, fused=fused)
+    return torch.optim.SGD(groups, rate)
+
+
+def learning_rate(
+    config: TrainingConfig, step: int, total_steps: int, valid_bits: Sequence[float]
+) -> float:
+    """For `step`, from 0, after epochs with those validation losses. It has no other state."""
+    if config.schedule == "plateau":
+        stalls = sum(map(float.__ge__, valid_bits[1:], accumulate(valid_bits, min)))
+        return config.learning_rate / PLATEAU_DIVISOR**stalls
+    warmup = (step + 1) / min(WARMUP_STEPS, total_steps // 10 + 1)
+    return config.learning_rate * min(1.0, warmup, (1 - step / total_steps) / DECAY_SHARE)

@@ -1,28 +1,32 @@
 """The training loop. Both roles see the same batches and dropout, for the same number of steps."""
 
 import math
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
 import torch
 
-from textmi.config import Choices
-from textmi.devices import out_of_memory_means, process_count, process_rank, sum_over_processes
-from textmi.errors import Interrupted, TextmiError, option
-from textmi.notice import Notice
+from textmi.errors import Interrupted, Notice, TextmiError, option
 from textmi.progress import progress_bar
-from textmi.seam import CONDITIONAL, MARGINAL, ROLES, History
-from textmi.tensors import Weights
-from textmi.training.config import TrainingConfig
+from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, History
+from textmi.training.checkpoint import TrainingState, snapshot
+from textmi.training.config import Choices, TrainingConfig
+from textmi.training.devices import (
+    out_of_memory_means,
+    process_count,
+    process_rank,
+    sum_over_processes,
+)
 from textmi.training.feed import Feed
-from textmi.training.learner import Learner
+from textmi.training.learner import Learner, learning_rate
 from textmi.training.network import StepInputs
-from textmi.training.schedule import learning_rate
-from textmi.training.signals import stop_requests
-from textmi.training.state import TrainingState, snapshot
+from textmi.training.tensors import Weights
 
 MOVED_SHARE, STEEP_FALL_SHARE = 0.02, 0.08
 """Of H(X), in the last epoch. A falling learning rate alone lowers both losses by about 5%."""
@@ -198,3 +202,24 @@ def _still_improving(history: History) -> bool:
     h_x_bits = min(losses[0])
     moved_bits = abs(falls[0] - falls[1])
     return max(falls) > STEEP_FALL_SHARE * h_x_bits or moved_bits > MOVED_SHARE * h_x_bits
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """The event is set by either signal. A second SIGINT stops at once."""
+    requested = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield requested
+        return
+
+    def request(number: int, _: object) -> None:
+        if requested.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        requested.set()
+
+    before = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield requested
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

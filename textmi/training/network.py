@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from textmi.tokens.batch import Batch, bucket_size
+from textmi.training.batch import Batch, bucket_size
 
 Noise = tuple[Tensor | None, ...]
 """A step's random numbers, such as dropout masks. Each has the pairs as its second dimension."""

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textmi.devices import is_accelerator
+from textmi.training.devices import is_accelerator
 from textmi.training.products import product
 
 State = dict[str, Tensor]

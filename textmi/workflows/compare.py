@@ -1,15 +1,15 @@
 """Two models, two corpora, or each model on a corpus of its own."""
 
-from textmi.corpus.rows import Corpus
 from textmi.errors import TextmiError, option
 from textmi.estimate.comparison import Comparison, Side, compare_sides
 from textmi.estimate.pairing import pair_up, shape_of
-from textmi.families.seam import Model, Prompted
+from textmi.io.rows import Reader
+from textmi.models.family import Model, Prompted
 from textmi.workflows.score import scored
 
 
 def compare(
-    model: Model, corpus: Corpus, other_model: Model | None, other_corpus: Corpus | None
+    model: Model, corpus: Reader, other_model: Model | None, other_corpus: Reader | None
 ) -> Comparison:
     if other_model is None and other_corpus is None:
         raise TextmiError(f"Give {option('other_model')}, {option('other_corpus')} or both.")

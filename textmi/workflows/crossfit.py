@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from textmi.combine.folds import CrossFitted, Folds
-from textmi.corpus.rows import Corpus
-from textmi.corpus.splitting import shuffle_keys
-from textmi.corpus.survey import survey
-from textmi.corpus.views import subset, without_groups
+from textmi.data.corpus import subset, without_groups
+from textmi.data.profile import survey
+from textmi.data.splitting import shuffle_keys
 from textmi.errors import TextmiError, option
 from textmi.estimate.scores import score_corpus
 from textmi.filtering.threshold import choose_threshold
-from textmi.recipes import Recipe
+from textmi.io.rows import Reader
+from textmi.models.folds import CrossFitted, Folds
+from textmi.runs.recipes import Recipe
 from textmi.runs.stored import StoredRun
 from textmi.workflows.train import plan_job, train
 
@@ -32,7 +32,7 @@ class CrossFitting:
     rounds: int = ROUNDS
     max_pairs: int = TRAIN_PAIRS
 
-    def fit(self, corpus: Corpus, allowed: NDArray[np.bool_], work: Path) -> CrossFitted:
+    def fit(self, corpus: Reader, allowed: NDArray[np.bool_], work: Path) -> CrossFitted:
         """Each later round trains on the sampled pairs that the round before would keep.
 
         Trainings are kept in `work` under their own signatures, so a stopped job continues.
@@ -53,7 +53,7 @@ class CrossFitting:
         return scorer
 
     def _round(
-        self, sample: Corpus, folds: Folds, trusted: NDArray[np.bool_], work: Path
+        self, sample: Reader, folds: Folds, trusted: NDArray[np.bool_], work: Path
     ) -> CrossFitted:
         scorers = []
         for fold in range(self.folds):
@@ -65,7 +65,7 @@ class CrossFitting:
         return CrossFitted(folds, scorers)
 
 
-def _check_enough(corpus: Corpus, chosen: NDArray[np.bool_]) -> None:
+def _check_enough(corpus: Reader, chosen: NDArray[np.bool_]) -> None:
     if chosen.sum() < MIN_TRAINING_PAIRS:
         raise TextmiError(
             f"{corpus.name} has too few related pairs to train a filter on. Give thousands, or "

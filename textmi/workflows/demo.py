@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from textmi.corpus.opening import open_corpus
-from textmi.corpus.rows import ReadOptions
 from textmi.display import Shown
+from textmi.errors import Notice
 from textmi.estimate.result import Estimate
-from textmi.families.synthetic.translation import NoisyTranslation
-from textmi.notice import Notice
-from textmi.recipes import Recipe
+from textmi.io.opening import open_reader
+from textmi.io.options import ReadOptions
+from textmi.runs.recipes import Recipe
 from textmi.runs.stored import StoredRun
-from textmi.seam import Pair
+from textmi.scorer import Pair
+from textmi.synthetic.translation import NoisyTranslation
 from textmi.workflows.sanity import check_by_retraining
 from textmi.workflows.train import plan_job, train
 
@@ -44,7 +44,7 @@ class Demo(Shown):
 def demo(recipe: Recipe, out: Path | None, device: torch.device) -> Demo:
     rng, generator = np.random.default_rng(recipe.config_for(0).seed), NoisyTranslation()
     pairs = {name: generator.sample(count, rng) for name, count in SPLIT_PAIRS.items()}
-    splits = {name: open_corpus(pairs[name], ReadOptions()) for name in pairs}
+    splits = {name: open_reader(pairs[name], ReadOptions()) for name in pairs}
     with tempfile.TemporaryDirectory(prefix="textmi-") as scratch:
         folder = train(plan_job(splits, recipe, device), out or Path(scratch, "demo"))
         checked = check_by_retraining(StoredRun(folder, device), dose=False)

@@ -8,15 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from textmi.corpus.rows import Corpus
-from textmi.corpus.survey import survey
-from textmi.corpus.writing import check_table_output
-from textmi.devices import process_count
-from textmi.errors import Interrupted, TextmiError, option
+from textmi.data.profile import survey
+from textmi.errors import Interrupted, Notice, TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import chunks_to_score, gather
-from textmi.families.seam import Model
-from textmi.files import check_output
 from textmi.filtering.decision import (
     PMI,
     SCORE,
@@ -28,13 +23,17 @@ from textmi.filtering.decision import (
 )
 from textmi.filtering.judge import MIN_PAIRS, learn_judge
 from textmi.filtering.outcome import Filtered, summarise_filter
-from textmi.filtering.output import RowWriter, write_scores
 from textmi.filtering.rating import Rater, joined
 from textmi.filtering.signals.encoder import Encoder
 from textmi.filtering.threshold import Threshold, choose_threshold
-from textmi.notice import Notice
+from textmi.io.kept_rows import RowWriter
+from textmi.io.rows import Reader
+from textmi.io.writing import write_batches
+from textmi.models.family import Model
 from textmi.progress import is_lead_process
-from textmi.seam import Scorer
+from textmi.runs.outputs import check_output, check_table_output
+from textmi.scorer import Scorer
+from textmi.training.devices import process_count
 from textmi.workflows.crossfit import TRAIN_PAIRS, CrossFitting
 from textmi.workflows.score import scored_by
 
@@ -105,7 +104,7 @@ class Assessed(NamedTuple):
         return summarise_filter(decision, *parts, notices)
 
 
-def assess(scorer: Scorer, corpus: Corpus, rule: Rule) -> Assessed:
+def assess(scorer: Scorer, corpus: Reader, rule: Rule) -> Assessed:
     rater = Rater(scorer, rule.ranking)
     if rule.ranking == SCORE:
         usable = survey(corpus).usable
@@ -119,7 +118,7 @@ def assess(scorer: Scorer, corpus: Corpus, rule: Rule) -> Assessed:
 
 
 def filter_corpus(
-    corpus: Corpus, model: Model | CrossFitting, rule: Rule, outputs: Outputs
+    corpus: Reader, model: Model | CrossFitting, rule: Rule, outputs: Outputs
 ) -> Filtered:
     """With `CrossFitting` for a model, it trains on the corpus itself."""
     outputs.check([*corpus.paths, *(() if isinstance(model, CrossFitting) else model.files)])
@@ -145,15 +144,15 @@ def filter_corpus(
     decision = found.decide(found.rating)
     if is_lead_process():
         if writer:
-            writer.write(decision)
+            writer.write(decision.table)
         if outputs.scores:
-            write_scores(outputs.scores, decision)
+            write_batches(outputs.scores, decision.table.schema, decision.table.to_batches(4096))
         if beside:
             shutil.rmtree(beside, ignore_errors=True)
     return replace(found.summarise(decision, writer.notices if writer else ()), _index=index)
 
 
-def _writer(corpus: Corpus, outputs: Outputs) -> RowWriter | None:
+def _writer(corpus: Reader, outputs: Outputs) -> RowWriter | None:
     if outputs.kept:
         rows = corpus.as_read or corpus
         return RowWriter(rows, outputs.kept, outputs.removed, outputs.add_score)

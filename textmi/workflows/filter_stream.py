@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, compress, islice
 
-from textmi.corpus.rows import Corpus, ReadOptions, Row, in_chunks
-from textmi.corpus.views import View
-from textmi.devices import process_count
 from textmi.errors import TextmiError, option
-from textmi.families.seam import Model
 from textmi.filtering.decision import Rating
-from textmi.filtering.live import LiveInput
 from textmi.filtering.outcome import Filtered
-from textmi.filtering.output import write_scores
 from textmi.filtering.rating import joined
+from textmi.io.live import LiveInput
+from textmi.io.options import ReadOptions
+from textmi.io.rows import Reader, Row, View, in_chunks
+from textmi.io.writing import write_batches
+from textmi.models.family import Model
+from textmi.training.devices import process_count
 from textmi.workflows.filter import Assessed, Outputs, Rule, assess
 
 FIRST_ROWS = 10_000
@@ -22,7 +22,7 @@ FIRST_ROWS = 10_000
 
 
 def learn_from_first(
-    model: Model, base: Corpus, rows: Iterator[Row], rule: Rule
+    model: Model, base: Reader, rows: Iterator[Row], rule: Rule
 ) -> tuple[list[Row], Assessed]:
     """Takes those rows out of `rows`."""
     first = list(islice(rows, rule.sample_pairs))
@@ -51,7 +51,7 @@ def filter_stream(options: ReadOptions, model: Model, rule: Rule, outputs: Outpu
     whole = found._replace(rating=joined(ratings or [found.rating]))
     decision = whole.decide(whole.rating)
     if outputs.scores:
-        write_scores(outputs.scores, decision)
+        write_batches(outputs.scores, decision.table.schema, decision.table.to_batches(4096))
     return whole.summarise(decision)
 
 

@@ -9,21 +9,18 @@ from typing import Any
 
 import torch
 
-from textmi.combine.ranks import across_ranks
-from textmi.corpus.survey import count_skips, survey
-from textmi.corpus.writing import write_table
-from textmi.devices import full_precision, process_count, process_rank, wait_for_processes
-from textmi.errors import TextmiError, option
-from textmi.estimate import cautions
+from textmi.data.profile import count_skips, survey
+from textmi.errors import Notice, TextmiError, option
+from textmi.estimate import warnings as cautions
 from textmi.estimate.difference import summarise
 from textmi.estimate.familiarity import about_splits, remember
-from textmi.estimate.mismatch import median_when_needed
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import score_corpus
-from textmi.families import find_family
-from textmi.families.seam import CHECKPOINT, MEMBERS, SCRATCH, Fitted, Job
-from textmi.files import write_json
-from textmi.notice import Notice
+from textmi.estimate.unrelated import median_when_needed
+from textmi.io.files import write_json
+from textmi.io.writing import write_table
+from textmi.models import find_family
+from textmi.models.family import CHECKPOINT, MEMBERS, SCRATCH, Fitted, Job
 from textmi.runs import layout
 from textmi.runs.manifest import (
     Manifest,
@@ -37,8 +34,10 @@ from textmi.runs.manifest import (
 from textmi.runs.result import Member, Trained, read_result
 from textmi.runs.splits import write_split
 from textmi.runs.stored import StoredRun
-from textmi.seam import ROLES, Mixing
-from textmi.tensors import save_tensors
+from textmi.scorer import ROLES, Mixing
+from textmi.training.devices import full_precision, process_count, process_rank, wait_for_processes
+from textmi.training.ranks import across_ranks
+from textmi.training.tensors import save_tensors
 from textmi.version import __version__
 from textmi.workflows.folds import fit_folds
 from textmi.workflows.score import scored
@@ -158,7 +157,7 @@ def _test_estimate(folder: Path, job: Job[Any], fitted: Fitted) -> Estimate:
     notices += cautions.about_skips(in_valid, len(valid.records), "the pairs of the valid split")
     scores = score_corpus(run.scorer, job.splits["test"])
     median = median_when_needed(run.scorer, job.splits["test"], scores)
-    return summarise(scores, run.scorer.background, notices, in_train + in_valid, median)
+    return summarise(scores, run.scorer.info, notices, in_train + in_valid, median)
 
 
 def _members(folder: Path, job: Job[Any]) -> list[Member] | None:
@@ -167,7 +166,7 @@ def _members(folder: Path, job: Job[Any]) -> list[Member] | None:
         return None
     members = []
     for place, (scorer, config) in enumerate(zip(mixed.members, job.config.members, strict=True)):
-        alone = summarise(score_corpus(across_ranks(scorer), job.splits["test"]), scorer.background)
+        alone = summarise(score_corpus(across_ranks(scorer), job.splits["test"]), scorer.info)
         bits = alone.h_x_bits, alone.h_x_given_y_bits, alone.mi_bits
         marginal, conditional = (mixed.shares[role][place] for role in ROLES)
         members.append(Member(config["recipe"], *bits, marginal, conditional))

@@ -5,15 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from textmi.combine.folds import Folds
-from textmi.corpus.splitting import complete_splits
-from textmi.corpus.survey import survey
-from textmi.corpus.views import subset
-from textmi.devices import process_rank
+from textmi.data.corpus import subset
+from textmi.data.profile import survey
+from textmi.data.splitting import complete_splits
 from textmi.errors import TextmiError, option
-from textmi.families.seam import Fitted, Job
-from textmi.runs.folds import fold_folder, table_path, write_folds
+from textmi.models.family import Fitted, Job
+from textmi.models.folds import Folds, fold_folder, table_path, write_folds
 from textmi.runs.manifest import read_manifest
+from textmi.training.devices import process_rank
 
 
 def fit_folds(job: Job[Any], folder: Path, fit: Callable[[Path, Job[Any]], object]) -> Fitted:

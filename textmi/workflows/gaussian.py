@@ -8,8 +8,8 @@ import torch
 
 from textmi.display import Shown
 from textmi.errors import TextmiError, option
-from textmi.gaussians import ESTIMATORS
-from textmi.gaussians.experiment import Outcome, run_estimator, true_nats
+from textmi.synthetic import ESTIMATORS
+from textmi.synthetic.gaussians import Outcome, run_estimator, true_nats
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import Corpus
-from textmi.corpus.views import random_rows, subset
+from textmi.data.corpus import random_rows, subset
 from textmi.display import Shown
+from textmi.errors import Notice
 from textmi.estimate.difference import summarise
-from textmi.estimate.mismatch import mismatched_scores
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
 from textmi.estimate.scores import PairScores, row_bits
+from textmi.estimate.unrelated import mismatched_scores
 from textmi.estimate.words import Word, word_bits
-from textmi.families.seam import Model
-from textmi.files import check_output
-from textmi.notice import Notice
+from textmi.io.rows import Reader
+from textmi.models.family import Model
 from textmi.runs.manifest import Provenance
+from textmi.runs.outputs import check_output
 from textmi.runs.stored import StoredRun
-from textmi.seam import Scorer
+from textmi.scorer import Scorer
 from textmi.workflows.score import scored
 
 MISMATCHED_PAIRS = 5000
@@ -81,7 +81,7 @@ class Report(Shown):
 
 
 def gather_report(
-    model: Model, given: Corpus, out: Path, beside: Sequence[Model], *, own_test_split: bool
+    model: Model, given: Reader, out: Path, beside: Sequence[Model], *, own_test_split: bool
 ) -> Contents:
     check_output(out, [*given.paths, *(path for one in (model, *beside) for path in one.files)])
     run = model if isinstance(model, StoredRun) else None
@@ -100,8 +100,7 @@ def gather_report(
     return Contents(
         model_name=model.name,
         corpus_name=_without_folders(corpus),
-        estimates=estimates
-        | {"real": real, "mismatched": summarise(mismatched, scorer.background)},
+        estimates=estimates | {"real": real, "mismatched": summarise(mismatched, scorer.info)},
         checked=checked,
         beside=sorted([(model.name, real), *others], key=_total_bits) if others else [],
         training=run.manifest.provenance if run else None,
@@ -119,7 +118,7 @@ def _total_bits(named: tuple[str, Estimate]) -> float:
     return named[1].h_x_bits + named[1].h_x_given_y_bits
 
 
-def _without_folders(corpus: Corpus) -> str:
+def _without_folders(corpus: Reader) -> str:
     """The page is made to be sent on."""
     name = corpus.name
     for path in corpus.paths:
@@ -127,7 +126,7 @@ def _without_folders(corpus: Corpus) -> str:
     return name
 
 
-def likely_mislabelled(corpus: Corpus, scores: PairScores) -> list[Doubt]:
+def likely_mislabelled(corpus: Reader, scores: PairScores) -> list[Doubt]:
     """Of the rows that the model would label otherwise, those whose label it believes least."""
     records = scores.records
     rows = np.flatnonzero(scores.scored & (records["predicted"] != records["label"]))
@@ -147,7 +146,7 @@ def likely_mislabelled(corpus: Corpus, scores: PairScores) -> list[Doubt]:
 
 
 def extreme_pairs(
-    scorer: Scorer, corpus: Corpus, scores: PairScores
+    scorer: Scorer, corpus: Reader, scores: PairScores
 ) -> tuple[list[ShownPair], list[ShownPair]]:
     """The highest and the lowest, each from the extreme inwards, with no pair twice."""
     rows = np.flatnonzero(scores.scored)

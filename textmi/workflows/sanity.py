@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from textmi.corpus.opening import SPLITS
-from textmi.corpus.rows import Corpus
-from textmi.corpus.shuffling import shuffled
-from textmi.corpus.splitting import shuffle_keys
-from textmi.corpus.survey import survey
-from textmi.corpus.views import subset
-from textmi.devices import process_rank
+from textmi.data.corpus import subset
+from textmi.data.profile import survey
+from textmi.data.shuffling import shuffled
+from textmi.data.splitting import shuffle_keys
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.estimate.difference import summarise
-from textmi.estimate.mismatch import mismatched_scores
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import DOSE_PERCENTS, CurvePoint, Sanity, as_control, judge_dose
-from textmi.families.seam import Job, Model, Prompted
-from textmi.files import write_json
+from textmi.estimate.unrelated import mismatched_scores
+from textmi.io.files import write_json
+from textmi.io.opening import SPLITS
+from textmi.io.rows import Reader
+from textmi.models.family import Job, Model, Prompted
 from textmi.runs import layout, staging
 from textmi.runs.manifest import read_manifest
 from textmi.runs.stored import StoredRun
-from textmi.seam import Scorer
+from textmi.scorer import Scorer
+from textmi.training.devices import process_rank
 from textmi.workflows.fitting import fit
 from textmi.workflows.score import scored
 
@@ -30,7 +30,7 @@ CURVE_PERCENTS = (25, 50)
 _IN_ORDER = (*SPLITS, "extra")
 
 
-def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
+def check_on_corpus(model: Model, corpus: Reader) -> Sanity:
     control = None
     if isinstance(model, Prompted):  # it learns from the corpus itself, so needs no training
         control = as_control(scored(model.for_control(), shuffled(corpus, seed=1)).estimate)
@@ -67,7 +67,7 @@ def check_by_retraining(run: StoredRun, *, dose: bool, curve: bool = False) -> S
 
 
 def stored_job(run: StoredRun) -> Job[Any]:
-    splits: dict[str, Corpus] = {
+    splits: dict[str, Reader] = {
         name: run.split(name) for name in _IN_ORDER if name in run.manifest.data
     }
     job = Job(splits, run.config, run.device, control_of=run.folder, folds=run.manifest.folds)
@@ -77,8 +77,8 @@ def stored_job(run: StoredRun) -> Job[Any]:
     return job
 
 
-def _mismatched(scorer: Scorer, corpus: Corpus) -> Estimate:
-    return as_control(summarise(mismatched_scores(scorer, corpus), scorer.background))
+def _mismatched(scorer: Scorer, corpus: Reader) -> Estimate:
+    return as_control(summarise(mismatched_scores(scorer, corpus), scorer.info))
 
 
 def _control(run: StoredRun, real: Job[Any], intact_percent: int) -> Estimate:

@@ -7,27 +7,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.corpus.rows import Corpus
-from textmi.corpus.survey import skip_reason, survey
-from textmi.corpus.writing import check_table_output
-from textmi.devices import wait_for_processes
+from textmi.data.profile import skip_reason, survey
 from textmi.display import Shown
-from textmi.errors import Interrupted, TextmiError, option
+from textmi.errors import Interrupted, Notice, TextmiError, option
 from textmi.estimate.breakdown import estimates_by, label_rows
 from textmi.estimate.collapse import about_collapse
 from textmi.estimate.contrastive import Contrastive, contrastive_bound
 from textmi.estimate.difference import summarise
 from textmi.estimate.familiarity import about_sources
 from textmi.estimate.journal import Journal
-from textmi.estimate.mismatch import median_when_needed
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import PairScores, score_corpus, score_words
+from textmi.estimate.unrelated import median_when_needed
 from textmi.estimate.words import WORD_COLUMNS, Gain, top_gains
-from textmi.families.seam import Model
 from textmi.frames import data_frame
-from textmi.notice import Notice
+from textmi.io.rows import Reader
+from textmi.models.family import Model
 from textmi.progress import is_lead_process
-from textmi.seam import Scorer
+from textmi.runs.outputs import check_table_output
+from textmi.scorer import Scorer
+from textmi.training.devices import wait_for_processes
 
 if TYPE_CHECKING:
     import pandas
@@ -89,28 +88,26 @@ class Scored(NamedTuple):
     """What the other workflows start from."""
 
     scorer: Scorer
-    corpus: Corpus
+    corpus: Reader
     scores: PairScores
     estimate: Estimate
 
 
-def scored(model: Model, corpus: Corpus) -> Scored:
+def scored(model: Model, corpus: Reader) -> Scored:
     return scored_by(*model.scorer_for(corpus))
 
 
-def scored_by(scorer: Scorer, corpus: Corpus, scores: PairScores | None = None) -> Scored:
+def scored_by(scorer: Scorer, corpus: Reader, scores: PairScores | None = None) -> Scored:
     scores = scores or score_corpus(scorer, corpus)
     notices = [*corpus.notices, *about_collapse(scores, corpus)]
-    notices += about_sources(corpus, scorer.background.memory)
+    notices += about_sources(corpus, scorer.info.memory)
     median = median_when_needed(scorer, corpus, scores)
-    return Scored(
-        scorer, corpus, scores, summarise(scores, scorer.background, notices, None, median)
-    )
+    return Scored(scorer, corpus, scores, summarise(scores, scorer.info, notices, None, median))
 
 
 def score(
     model: Model,
-    given: Corpus,
+    given: Reader,
     *,
     out: Path | None,
     words: bool,
@@ -144,7 +141,7 @@ def score(
         records["h_x_bits"].astype(np.float64),
         records["h_x_given_y_bits"].astype(np.float64),
         top_words=gains,
-        by=estimates_by(labels, scores, scorer.background, median) if labels else None,
+        by=estimates_by(labels, scores, scorer.info, median) if labels else None,
         contrastive=contrastive_bound(scorer, corpus, scores) if contrastive else None,
         predicted=scores.predicted if scores.labels else None,
         _columns={
@@ -161,7 +158,7 @@ def score(
 
 
 def score_shard(
-    model: Model, corpus: Corpus, out: Path, shard: int, shards: int, *, words: bool
+    model: Model, corpus: Reader, out: Path, shard: int, shards: int, *, words: bool
 ) -> Shard:
     check_table_output(out, [*corpus.paths, *model.files])
     journal = Journal(out, *model.scorer_for(corpus), words=words, resume=True)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from pydantic import TypeAdapter
 
+from textmi.errors import Notice
 from textmi.estimate.pairing import pair_up
 from textmi.estimate.result import Estimate
-from textmi.notice import Notice
 from textmi.runs.layout import SPLITS
 from textmi.runs.stored import StoredRun
 

@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from textmi.corpus.rows import NO_GROUPS, Corpus
-from textmi.corpus.splitting import complete_splits
-from textmi.corpus.survey import survey
-from textmi.corpus.unpaired import extra_targets
-from textmi.corpus.views import reversed_pairs, with_options
-from textmi.devices import process_count, process_rank, wait_for_processes
-from textmi.errors import Interrupted, TextmiError, option
+from textmi.data.corpus import reversed_pairs, with_options
+from textmi.data.profile import survey
+from textmi.data.splitting import complete_splits
+from textmi.data.unpaired import extra_targets
+from textmi.errors import Interrupted, Notice, TextmiError, option
 from textmi.estimate.result import Estimate
-from textmi.families.labels import count_labels
-from textmi.families.seam import CHECKPOINT, Job
-from textmi.notice import Notice
-from textmi.recipes import Recipe
+from textmi.io.options import NO_GROUPS
+from textmi.io.rows import Reader
+from textmi.models.family import CHECKPOINT, Job
+from textmi.models.labels import count_labels
 from textmi.runs import destination, layout, staging
 from textmi.runs.manifest import read_config, read_manifest
+from textmi.runs.recipes import Recipe
 from textmi.runs.result import Seeds, read_result
+from textmi.training.devices import process_count, process_rank, wait_for_processes
 from textmi.workflows.fitting import check_same_job, fit
 
 FEW_TEST_PAIRS = 200
@@ -37,12 +37,12 @@ _TRY_FOLDS = Notice(
 
 
 def plan_job(
-    given: Mapping[str, Corpus],
+    given: Mapping[str, Reader],
     recipe: Recipe,
     device: torch.device,
     resumed: Path | None = None,
     folds: int | None = None,
-    extra: Corpus | None = None,
+    extra: Reader | None = None,
 ) -> Job[Any]:
     """Reads and checks all of the input, and settles the splits and the config.
 
@@ -72,7 +72,7 @@ def plan_job(
     return Job(splits, config, device, folds=folds, notices=(*notices,), choices=recipe.choices)
 
 
-def _about_labels(corpus: Corpus) -> Iterator[Notice]:
+def _about_labels(corpus: Reader) -> Iterator[Notice]:
     facts = survey(corpus)
     values = len(np.unique(facts.text_keys["target"][facts.usable]))
     if corpus.options.labels:
@@ -85,7 +85,7 @@ def _about_labels(corpus: Corpus) -> Iterator[Notice]:
         )
 
 
-def _distinct_characters(corpus: Corpus) -> tuple[int, int]:
+def _distinct_characters(corpus: Reader) -> tuple[int, int]:
     """Of its targets, and of what is read. Copies teach nothing new, so they add no size."""
     facts = survey(corpus)
     targets = int(facts.target_characters[facts.usable].sum(dtype=np.int64))

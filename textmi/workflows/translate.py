@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from textmi.corpus.rows import Corpus, in_chunks
 from textmi.display import Shown
-from textmi.errors import TextmiError
-from textmi.families.seam import Model
-from textmi.files import check_output, write_bytes
-from textmi.notice import Notice
+from textmi.errors import Notice, TextmiError
+from textmi.io.files import write_bytes
+from textmi.io.rows import Reader, in_chunks
+from textmi.models.family import Model
 from textmi.progress import progress_bar
+from textmi.runs.outputs import check_output
 from textmi.runs.stored import StoredRun
-from textmi.seam import Translator
+from textmi.scorer import Translator
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +38,7 @@ class Translated(Shown):
         return {key: getattr(self, key) for key in keys}
 
 
-def translate(model: Model, corpus: Corpus, beam: int, out: Path | None) -> Translated:
+def translate(model: Model, corpus: Reader, beam: int, out: Path | None) -> Translated:
     if not (isinstance(model, StoredRun) and isinstance(model.models, Translator)):
         raise TextmiError(
             f"{model.name} can score text but not write it. Use a trained run without folds."

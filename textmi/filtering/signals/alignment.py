@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from textmi.filtering.signals.gains import SUMMARIES, Signals, named, summarise_gains
 from textmi.filtering.signals.words import stems
-from textmi.seam import Pair
+from textmi.scorer import Pair
 
 Ids = NDArray[np.int64]
 Values = NDArray[np.float64]

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from textmi.devices import full_precision
 from textmi.errors import TextmiError, option
 from textmi.filtering.signals.gains import Signals, named, summarise_gains
-from textmi.seam import Pair
+from textmi.scorer import Pair
+from textmi.training.devices import full_precision
 
 MAX_TOKENS = 256
 BATCH_TEXTS, CHUNK_PAIRS = 32, 1024

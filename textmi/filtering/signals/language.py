@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from textmi.filtering.signals.gains import Signals, named
-from textmi.seam import Pair
+from textmi.scorer import Pair
 
 NO_LANGUAGE = "zxx"
 READ_CHARACTERS = 500

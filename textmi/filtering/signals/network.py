@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from textmi.filtering.signals.gains import Signals, named, summarise_gains
-from textmi.seam import Pair, TokenBits
+from textmi.scorer import Pair, TokenBits
 
 _NAMES = ("pmi", "per_character", "worst_stretch", "end_gain", "end_cost", "explained_share")
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from textmi.filtering.signals.gains import Signals, named
 from textmi.filtering.signals.words import STEM_CHARACTERS, words
-from textmi.seam import Pair
+from textmi.scorer import Pair
 
 NUMBER = regex.compile(r"\d+")
 _THOUSANDS_MARK = regex.compile(r"(?<=\d)[\s.,'’٬](?=\d{3}(?!\d))")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from textmi.estimate.sanity import CurvePoint
 from textmi.estimate.scores import PairScores
-from textmi.seam import ROLES
+from textmi.scorer import ROLES
 
 BLUE, ORANGE, GREY = "#1f6fb2", "#c8571b", "#5b6470"
 HISTOGRAM_BINS = 50

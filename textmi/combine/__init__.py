@@ -1,1 +1,0 @@
-"""Scorers made of scorers."""

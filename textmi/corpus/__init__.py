@@ -1,1 +1,0 @@
-"""Users' files and datasets in; rows of text out."""

@@ -1,0 +1,1 @@
+"""A corpus once it is read: its profile, groups, splits and tokens."""

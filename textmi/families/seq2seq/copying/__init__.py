@@ -1,1 +1,0 @@
-"""Copying: raising the chance of tokens that the source, or the target so far, holds."""

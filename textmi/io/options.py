@@ -1,0 +1,77 @@
+"""The options that say how to read a corpus."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+
+from textmi.options import Options, flag
+
+NO_GROUPS = "none"
+_COLUMN = "a name, a dotted path, or a position from 1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadFlags(Options):
+    source_column: str | Sequence[str] | None = flag(
+        f"{_COLUMN}; repeat it to join columns", "COLUMN", values="repeated"
+    )
+    target_column: str | None = flag(_COLUMN, "COLUMN")
+    group: str | None = flag(
+        "pairs that belong together (default: `group`, if any); `none` turns grouping off", "COLUMN"
+    )
+    header: bool = flag("the table's first row names its columns", default=False)
+    encoding: str | Sequence[str] | None = flag(
+        "of all the files, or one for each (default: utf-8)", values="one_a_file"
+    )
+    delimiter: str | None = flag("between a table's cells, where that is not evident")
+    format: str | None = flag("the file ending to assume, such as tsv, csv or jsonl.gz")
+    skip_bad_rows: bool = flag("count unreadable rows instead of stopping", default=False)
+    hf_config: str | None = flag("the configuration of an hf:NAME dataset", "NAME")
+    given_column: str | None = flag(
+        "a third text Z, for I(X;Y|Z); of three aligned files, its position", "COLUMN"
+    )
+    context: int | None = flag(
+        "measure what the targets of the N rows before add to a row's source",
+        "N",
+        parse=int,
+        between=(1, 100),
+    )
+
+    def reading(self, labels: bool = False) -> "ReadOptions":
+        """These options alone, out of a job's."""
+        own = {each.name: getattr(self, each.name) for each in fields(ReadFlags)}
+        return ReadOptions(**own, labels=labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(ReadFlags):
+    labels: bool = False
+    """The targets are a closed set, which may be numbers."""
+
+    def __post_init__(self) -> None:
+        for name in ("source_column", "target_column", "group", "given_column"):
+            if isinstance(position := getattr(self, name), Integral):
+                object.__setattr__(self, name, str(position))
+        super().__post_init__()
+
+    @property
+    def links_texts(self) -> bool:
+        """Whether near-copies, and pairs that share a text, form groups."""
+        return self.group != NO_GROUPS
+
+    def target_text(self, cell: str) -> str:
+        """pandas turns whole labels into floats as soon as one is missing."""
+        return re.sub(r"^\s*(-?\d+)\.0\s*$", r"\1", cell) if self.labels else cell
+
+    @property
+    def source_columns(self) -> list[str]:
+        return _as_list(self.source_column)
+
+    @property
+    def encodings(self) -> list[str]:
+        return [name for given in _as_list(self.encoding) for name in given.split(",")]
+
+
+def _as_list(given: str | Sequence[str] | None) -> list[str]:
+    return [] if not given else [given] if isinstance(given, str) else [*map(str, given)]

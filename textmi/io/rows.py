@@ -1,0 +1,159 @@
+"""What every reader yields."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from hashlib import blake2b
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import regex
+
+from textmi.errors import Notice, TextmiError, option
+from textmi.io.options import ReadOptions
+from textmi.scorer import Example
+
+SKIP_REASONS = (
+    "empty",
+    "bad_row",
+    "too_long",
+    "repeated_header",
+    "copy_across_splits",
+    "example",
+    "no_context",
+    "unseen_label",
+)
+"""Stored by position, so add new reasons at the end."""
+CHUNK_ROWS = 4096
+CHUNK_CHARACTERS = 4_000_000
+_VISIBLE = regex.compile(r"[^\s\p{Control}\p{Default_Ignorable_Code_Point}]")
+
+
+class Row(NamedTuple):
+    source: str
+    target: str
+    line: int
+    """Where it starts in its file, or its place in its dataset, from 1."""
+    group: str | None = None
+    skipped: str | None = None
+    fields: Mapping[str, Any] = {}
+    """Every column, as it was read."""
+    json_line: str | None = None
+    """The line that it came from, if that was JSON."""
+    raw: str | None = None
+    """What stood in the file, where that gave no fields."""
+    given: str | None = None
+
+    @property
+    def example(self) -> Example:
+        return Example(self.source, self.target, self.given)
+
+
+def make_row(
+    source: str,
+    target: str,
+    line: int,
+    fields: Mapping[str, Any],
+    group: str | None = None,
+    json_line: str | None = None,
+) -> Row:
+    source, target = clean(source), clean(target)
+    skipped = None if _VISIBLE.search(source) and _VISIBLE.search(target) else "empty"
+    return Row(source, target, line, clean(group or "") or None, skipped, fields, json_line)
+
+
+def clean(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def text_hash(*texts: str) -> int:
+    """64 bits that are the same on every machine. No UTF-8 text holds the byte between texts."""
+    digest = blake2b(b"\xff".join(map(str.encode, texts)), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def example_hash(example: Example) -> int:
+    return text_hash(*[text for text in example if text is not None])
+
+
+def in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Runs of rows small enough to tokenise at once. Their bounds depend on the rows alone."""
+    chunk: list[Row] = []
+    characters = 0
+    for row in rows:
+        chunk.append(row)
+        characters += len(row.source) + len(row.target) + len(row.given or "")
+        if len(chunk) == CHUNK_ROWS or characters >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
+
+
+class BadRow(Exception):
+    """One row cannot be read; the rest of its file can."""
+
+
+class Reader(ABC):
+    """Rows that can be read any number of times, without being held in memory."""
+
+    index: Any = None
+    """A pandas input's own index."""
+    as_read: "Reader | None" = None
+    """Where a third text or other groups were asked for, the corpus without them."""
+    is_arrow = False
+    """Whether it has `arrow_tables`."""
+
+    def __init__(
+        self, name: str, options: ReadOptions | None = None, paths: Sequence[Path] = ()
+    ) -> None:
+        self.name = name
+        self.options = options or ReadOptions()
+        self.paths = tuple(paths)
+        self.notices: list[Notice] = []
+        self.unnamed_columns: dict[str, str] = {}
+        """Of a table with no header: the positions that hold "source" and "target"."""
+        self.has_header = True
+        self.text_names: tuple[str, ...] = ()
+        """The columns of the source, then that of the target."""
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Row]: ...
+
+    def arrow_tables(self) -> Iterator[Any]:
+        """Its rows, a few at a time, in the types that they are stored in."""
+        raise NotImplementedError
+
+    def can_copy_to(self, formats: Sequence[str]) -> bool:
+        """Whether files with those endings can take `copy_rows`."""
+        return False
+
+    def copy_rows(self, chosen: Iterable[bool], outs: Sequence[IO[bytes]]) -> None:
+        """Its own files again, with the chosen rows alone. `chosen` is read once for each file."""
+        raise NotImplementedError
+
+    def place(self, line: int) -> str:
+        """A row's place, for a message."""
+        return f"line {line}"
+
+    def bad_row(
+        self, line: int, problem: object, where: str | None = None, raw: object = ""
+    ) -> Row:
+        """The counted skip that stands for an unreadable row, if the user allowed that."""
+        if self.options.skip_bad_rows:
+            return Row("", "", line, skipped="bad_row", raw=str(raw))
+        raise TextmiError(
+            f"{where or self.name}, {self.place(line)}: {problem}. "
+            f"To leave out such rows and count them, pass {option('skip_bad_rows', True)}."
+        )
+
+
+class View(Reader):
+    def __init__(self, base: Reader, rows: Callable[[], Iterable[Row]], name: str = "") -> None:
+        super().__init__(name or base.name, base.options, base.paths)
+        self.notices = base.notices
+        self.text_names = base.text_names
+        self._rows = rows
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self._rows())

@@ -1,0 +1,38 @@
+"""The kinds of model. Each is one folder here, and one line of `FAMILIES`."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+
+from textmi.errors import TextmiError
+from textmi.models.family import ExampleSource, Family, Model
+from textmi.models.labels import Labelled
+
+FAMILIES = {
+    "lstm": "textmi.models.lstm.family:LSTM",
+    "mixture": "textmi.models.mixture:MIXTURE",
+    "pretrained": "textmi.models.pretrained.tuning:TUNING",
+    "transformer": "textmi.models.transformer.network:TRANSFORMER",
+}
+"""By name, and imported only when used."""
+FIRST_FAMILY = "lstm"
+"""That of a config which names none."""
+
+
+def find_family(name: object, labels: bool = False) -> Family[Any]:
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise TextmiError(f"No family is called {name!r}. The families are {', '.join(FAMILIES)}.")
+    family = resolve_name(FAMILIES[name])
+    return Labelled(family) if labels else family
+
+
+def open_pretrained(
+    name: str, device: torch.device, examples: int | ExampleSource | None, template: str | None
+) -> Model:
+    from textmi.models.pretrained.base import Base
+    from textmi.models.pretrained.prompted import PromptedModel
+    from textmi.models.pretrained.template import check_template
+
+    template = None if template is None else check_template(template)
+    return PromptedModel(Base.load(name, device), examples, template)

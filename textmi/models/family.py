@@ -1,0 +1,161 @@
+"""A family of models: it fits a training into a folder, and loads a scorer from there."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+
+import torch
+from pydantic import PositiveInt, TypeAdapter
+
+from textmi.data.profile import survey
+from textmi.errors import Notice, TextmiError, option
+from textmi.io.options import ReadOptions
+from textmi.io.rows import Reader
+from textmi.scorer import History, Scorer
+from textmi.training.config import Choices, Config
+from textmi.training.devices import process_rank, wait_for_processes
+from textmi.training.token_store import Encoder, TokenisedSplit, write_tokens
+
+ItsConfig = TypeVar("ItsConfig", bound=Config)
+CHECKPOINT, SCRATCH = "checkpoint.safetensors", "scratch"
+"""A file and a folder for a family's unfinished work. Both are deleted when the run is whole."""
+MEMBERS = "members"
+"""Holds a folder for each model of a run that has several. Each may have both of those."""
+LABELS = "labels.json"
+MAX_EXAMPLES = 1000
+
+
+def read_label_counts(folder: Path) -> dict[str, int]:
+    """Each label's count in training, stored before a family fits. Empty for free text."""
+    path = folder / LABELS
+    return (
+        TypeAdapter(dict[str, PositiveInt]).validate_json(path.read_bytes())
+        if path.exists()
+        else {}
+    )
+
+
+@dataclass(frozen=True)
+class Job(Generic[ItsConfig]):
+    splits: Mapping[str, Reader]
+    """`train`, `valid` and `test`; and perhaps `extra`, of targets whose sources are empty."""
+    config: ItsConfig
+    device: torch.device
+    label: str = "training"
+    control_of: Path | None = None
+    """The run that this one is a control for, whose vocabularies it should keep."""
+    command: str = ""
+    """What would make this run again, with no folders in it."""
+    folds: int | None = None
+    """With folds, `test` is the whole corpus, and a family is given one fold's job at a time."""
+    notices: tuple[Notice, ...] = ()
+    choices: Choices | None = None
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {name: survey(corpus).fingerprint for name, corpus in self.splits.items()}
+
+    @property
+    def has_given(self) -> bool:
+        return survey(self.splits["test"]).given is not None
+
+    @property
+    def has_labels(self) -> bool:
+        return self.splits["test"].options.labels
+
+    def usable_pairs(self, split: str) -> int:
+        return int(survey(self.splits[split]).usable.sum()) if split in self.splits else 0
+
+
+@dataclass(frozen=True)
+class Fitted:
+    files: Sequence[Path]
+    """All that `load` reads. The run keeps their checksums."""
+    history: History = field(default_factory=list)
+    resumed_from_step: int = 0
+    too_long_training_pairs: int = 0
+    notices: Sequence[Notice] = ()
+    description: str = ""
+    """The models in a few words, for a report's methods paragraph."""
+    path: str = ""
+    """How the gradients were computed, where a family has several ways."""
+
+
+class Family(Protocol[ItsConfig]):
+    config_type: type[ItsConfig]
+
+    def fit(self, job: Job[ItsConfig], folder: Path) -> Fitted:
+        """Train both roles into `folder`, from whatever an earlier call left there.
+
+        Under torchrun every rank calls it, and only the first should write.
+        """
+        ...
+
+    def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Scorer:
+        """Its signature names the tokens; the run adds the recipe, the data and the seed."""
+        ...
+
+
+class Model(Protocol):
+    """What can score a corpus: a run, or a pretrained model."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def files(self) -> Sequence[Path]:
+        """Its own, which no output may replace."""
+        ...
+
+    def scorer_for(self, corpus: Reader) -> tuple[Scorer, Reader]:
+        """The scorer, and the corpus with any rows that it used up marked as skipped."""
+        ...
+
+
+class ExampleSource(NamedTuple):
+    """A user's own examples for a prompt."""
+
+    open: Callable[[ReadOptions], Reader]
+    """Given the options that the corpus was read with."""
+    paths: Sequence[Path] = ()
+
+
+@runtime_checkable
+class Prompted(Protocol):
+    """A model that learns a corpus's style from examples."""
+
+    def for_control(self) -> Model:
+        """For shuffled pairs. Examples that do not come from the corpus are shuffled too."""
+        ...
+
+    def beside(self, other: Model, corpora: Sequence[Reader]) -> tuple[Model, Model]:
+        """Itself and `other`, with the same examples, for a comparison on those corpora."""
+        ...
+
+
+def tokenise_splits(
+    job: Job[Any], folder: Path, encode: Encoder, max_tokens: int
+) -> dict[str, TokenisedSplit]:
+    """From the folder, if they are already there. `encode` leaves out what is over the limit."""
+    paths = {name: folder / SCRATCH / f"{name}.arrow" for name in job.splits if name != "extra"}
+    if process_rank() == 0:
+        (folder / SCRATCH).mkdir(parents=True, exist_ok=True)
+        for name, path in paths.items():
+            if not path.exists():
+                extra = job.splits.get("extra", ()) if name == "train" else ()
+                write_tokens(path, chain(job.splits[name], extra), encode)
+    wait_for_processes()
+    splits = {name: TokenisedSplit(path) for name, path in paths.items()}
+    for name, split in splits.items():
+        if not len(split):
+            raise TextmiError(
+                f"Every pair of {job.splits[name].name} is over the limit of {max_tokens} "
+                f"tokens. Raise max_tokens with {option('settings')}, or split the texts."
+            )
+    return splits
+
+
+def weights_path(folder: Path, role: str) -> Path:
+    return folder / f"{role}.safetensors"

@@ -1,0 +1,147 @@
+"""Any family over a closed set of targets: it scores every label, and those are normalised."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, Generic
+
+import numpy as np
+import torch
+from pydantic import TypeAdapter
+
+from textmi.errors import TextmiError, option
+from textmi.io.files import write_json
+from textmi.io.rows import CHUNK_ROWS, Reader, View
+from textmi.models.family import LABELS, Family, Fitted, ItsConfig, Job, read_label_counts
+from textmi.scorer import (
+    CONDITIONAL,
+    MARGINAL,
+    UNSEEN_LABEL,
+    Example,
+    Scorer,
+    ScorerInfo,
+    TokenBits,
+)
+from textmi.training.devices import process_rank, wait_for_processes
+from textmi.training.temperature import Floats, fit_sharpness, sharpened
+
+MAX_LABELS = 1000
+TEMPERATURE_PAIRS = 5000
+_SHARPNESS = "sharpness.json"
+
+
+@dataclass(frozen=True)
+class LabelScorer:
+    inner: Scorer
+    counts: Mapping[str, int]
+    """In the training split."""
+    sharpness: Mapping[str, float]
+    """By role. At 0, which q(X) has unless it reads Z, it gives the labels' frequencies."""
+
+    @property
+    def info(self) -> ScorerInfo:
+        own = self.inner.info
+        signature = f"{own.signature}|labels:{len(self.counts)}"
+        return ScorerInfo(signature, math.log2(len(self.counts)), labels=(*self.counts,))
+
+    @property
+    def log_shares(self) -> Floats:
+        return np.log(np.array([*self.counts.values()]) / sum(self.counts.values()))
+
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        labels, log_shares = [*self.counts], self.log_shares
+        results: list[TokenBits | None] = []
+        for example, scores in zip(examples, self.scores(examples), strict=True):
+            if example.target not in self.counts or scores is None:
+                results.append(None if example.target in self.counts else UNSEEN_LABEL)
+                continue
+            alone, informed = (
+                -sharpened(row[None], log_shares, self.sharpness[role])[0] / math.log(2)
+                for role, row in zip((MARGINAL, CONDITIONAL), scores, strict=True)
+            )
+            own = labels.index(example.target)
+            results.append(
+                TokenBits(
+                    np.array([alone[own], 0]),  # once the label is known, its end is certain
+                    np.array([informed[own], 0]),
+                    np.full(2, len(example.target)),
+                    predicted=labels[informed.argmin()],
+                )
+            )
+        return results
+
+    def scores(self, examples: Sequence[Example]) -> Iterator[Floats | None]:
+        """For each example, (2, K): each role's ln q of each label. None if it is too long."""
+        count = len(self.counts)
+        stride = max(1, CHUNK_ROWS // count)
+        for start in range(0, len(examples), stride):
+            part = examples[start : start + stride]
+            found = self.inner.token_bits([e._replace(target=t) for e in part for t in self.counts])
+            for first in range(0, len(found), count):
+                totals = [bits.total_bits for bits in found[first : first + count] if bits]
+                yield -math.log(2) * np.array(totals).T if len(totals) == count else None
+
+
+class Labelled(Generic[ItsConfig]):
+    def __init__(self, inner: Family[ItsConfig]) -> None:
+        self._inner, self.config_type = inner, inner.config_type
+
+    def fit(self, job: Job[ItsConfig], folder: Path) -> Fitted:
+        counts = count_labels(job.splits["train"])
+        if process_rank() == 0:
+            write_json(folder / LABELS, counts)
+        wait_for_processes()
+        splits = {name: _known(corpus, counts) for name, corpus in job.splits.items()}
+        fitted = self._inner.fit(replace(job, splits=splits), folder)
+        if process_rank() == 0:
+            scorer = LabelScorer(self._inner.load(folder, job.config, job.device), counts, {})
+            write_json(folder / _SHARPNESS, _fit_roles(scorer, splits["valid"], job))
+        description = (
+            f"{fitted.description}, normalised over {len(counts)} labels at a fitted temperature"
+            + " (but q(X) was the labels' frequencies)" * (not job.has_given)
+        )
+        files = [*fitted.files, folder / LABELS, folder / _SHARPNESS]
+        return replace(fitted, files=files, description=description)
+
+    def load(self, folder: Path, config: ItsConfig, device: torch.device) -> LabelScorer:
+        sharpness = TypeAdapter(dict[str, float]).validate_json((folder / _SHARPNESS).read_bytes())
+        inner = self._inner.load(folder, config, device)
+        return LabelScorer(inner, read_label_counts(folder), sharpness)
+
+
+def count_labels(corpus: Reader) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for row in corpus:
+        counts[row.target] += not row.skipped
+        if len(counts) > MAX_LABELS:
+            break
+    if not 2 <= len(+counts) <= len(counts) <= MAX_LABELS:
+        found = "only one value" if len(counts) <= MAX_LABELS else f"over {MAX_LABELS:,} values"
+        raise TextmiError(
+            f"The targets of {corpus.name} have {found}, so they are no labels. Check "
+            f"{option('target_column')}, or drop {option('labels', True)}."
+        )
+    return dict(sorted((+counts).items()))
+
+
+def _known(corpus: Reader, labels: Mapping[str, int]) -> Reader:
+    return View(
+        corpus,
+        lambda: (
+            row if row.skipped or row.target in labels else row._replace(skipped="unseen_label")
+            for row in corpus
+        ),
+    )
+
+
+def _fit_roles(scorer: LabelScorer, valid: Reader, job: Job[Any]) -> dict[str, float]:
+    stride = 1 + job.usable_pairs("valid") // TEMPERATURE_PAIRS
+    examples = [*islice((row.example for row in valid if not row.skipped), 0, None, stride)]
+    found = zip(examples, scorer.scores(examples), strict=True)
+    rows = [([*scorer.counts].index(e.target), scores) for e, scores in found if scores is not None]
+    answers, scores = (np.array(part) for part in zip(*rows, strict=True))
+    alone, informed = (fit_sharpness(scores[:, n], scorer.log_shares, answers) for n in (0, 1))
+    return {MARGINAL: alone * job.has_given, CONDITIONAL: informed}

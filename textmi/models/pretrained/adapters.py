@@ -1,0 +1,150 @@
+"""The settings of fine-tuning, and the weights that a role learns beside the shared base."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import torch
+from pydantic import Field, field_validator
+from torch import Tensor, nn
+
+from textmi.models.pretrained.base import Base, find_revision, library
+from textmi.models.pretrained.reading import Item, TargetCosts
+from textmi.models.pretrained.template import check_template
+from textmi.training.batch import Batch
+from textmi.training.config import MAX_PAIR_TOKENS, TrainingConfig
+from textmi.training.network import Noise, StepInputs, Trainable
+from textmi.training.tensors import Weights
+
+
+class TuningConfig(TrainingConfig):
+    # The revision names the weights, so a base in a folder may be moved.
+    NOT_HASHED = TrainingConfig.NOT_HASHED | {"base"}
+
+    base: str = Field(min_length=1)
+    revision: str = ""
+    tuning: Literal["lora", "full"] = "lora"
+    lora_rank: int = Field(16, ge=1, le=1024)
+    lora_rate: float = Field(10.0, gt=0)
+    template: str = ""
+    max_tokens: int = Field(1024, ge=1, le=MAX_PAIR_TOKENS)
+    gpu_graphs: Literal[False] = False
+
+    @field_validator("template")
+    @classmethod
+    def _check_template(cls, template: str) -> str:
+        return template and check_template(template)
+
+    def pinned(self) -> Self:
+        base = str(Path(self.base).resolve()) if Path(self.base).is_dir() else self.base
+        return self.model_copy(
+            update={"base": base, "revision": find_revision(base, self.revision)}
+        )
+
+
+_DOT = "/"
+"""For the dots in a weight's name, which a module's own parameters cannot have."""
+
+
+def open_base(
+    config: TuningConfig, device: torch.device, labels: int
+) -> tuple[Base, dict[str, Tensor]]:
+    """The base, and the first values of the weights to learn, which depend on the seed alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(config.seed)
+        base = Base.load(config.base, torch.device("cpu"), config.revision, labels)
+        if config.tuning == "lora":
+            _add_lora(base, config.lora_rank)
+    learned = {
+        name: weight
+        for name, weight in base.network.to(device).named_parameters()
+        if weight.requires_grad or name in base.new_weights
+    }
+    base.network.requires_grad_(False)
+    return base, learned
+
+
+def _add_lora(base: Base, rank: int) -> None:
+    peft, transposed = library("peft"), library("transformers.pytorch_utils").Conv1D
+    layers = {
+        name: layer
+        for name, layer in base.network.named_modules()
+        if isinstance(layer, nn.Linear | transposed)
+        and layer is not base.network.get_output_embeddings()
+        and f"{name}.weight" not in base.new_weights
+    }
+    settings = peft.LoraConfig(
+        r=rank,
+        lora_alpha=rank,
+        target_modules=[*layers],
+        fan_in_fan_out=any(isinstance(layer, transposed) for layer in layers.values()),
+    )
+    peft.inject_adapter_in_model(settings, base.network)
+
+
+def by_base_name(stored: Weights) -> Weights:
+    return {name.replace(_DOT, "."): weight for name, weight in stored.items()}
+
+
+def items_of(batch: Batch) -> list[Item]:
+    """A batch's source is q(X)'s text and then q(X|Y)'s, or only the former. The end that it adds
+    to each text is dropped, since the base has its own."""
+    starts = [0] * batch.source.shape[1]
+    if batch.given_lengths is not None:
+        starts = batch.given_lengths.tolist()
+    sources, targets = batch.source.t().tolist(), batch.target.t().tolist()
+    stops, counts = batch.source_lengths.tolist(), batch.scored.sum(0).long().tolist()
+    return [
+        (tuple(source[start : stop - 1]), tuple(target[: count - 1]))
+        for source, start, stop, target, count in zip(
+            sources, starts, stops, targets, counts, strict=True
+        )
+    ]
+
+
+class Adapter(Trainable):
+    def __init__(self, base: Base, first: Weights) -> None:
+        super().__init__()
+        self._base = base
+        for name, weight in first.items():
+            self.register_parameter(name.replace(".", _DOT), nn.Parameter(weight.detach().clone()))
+
+    @property
+    def reader(self) -> TargetCosts:
+        return TargetCosts(self._base, by_base_name(dict(self.named_parameters())))
+
+    def draw_noise(self, batch: Batch, generator: torch.Generator) -> Noise:
+        """The base draws its own dropout, from this seed."""
+        shape = (1, batch.target.shape[1])
+        return (torch.randint(1 << 31, shape, generator=generator, device=self.device),)
+
+    def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
+        items, seeds = items_of(inputs.batch), inputs.noise[0]
+        assert seeds is not None
+        self._base.network.train()
+        with (
+            torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")),
+            self.in_its_precision(),
+        ):
+            torch.manual_seed(int(seeds[0, 0]))
+            nats = self.reader.nats(items)
+        return (nats * _token_shares(inputs, items)).sum()
+
+
+def _token_shares(inputs: StepInputs, items: Sequence[Item]) -> Tensor:
+    counts = torch.tensor([len(target) for _, target in items], device=inputs.shares.device)
+    return inputs.shares[0].repeat_interleave(counts)
+
+
+class Frequencies(Trainable):
+    """A classifier's q(X) where there is nothing to read. It starts at its best."""
+
+    def __init__(self, log_shares: Tensor) -> None:
+        super().__init__()
+        self.log_shares = nn.Parameter(log_shares.float())
+
+    def draw_noise(self, batch: Batch, generator: torch.Generator) -> Noise:
+        return ()
+
+    def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
+        return -(self.log_shares.log_softmax(0)[inputs.batch.target[0]] * inputs.shares[0]).sum()

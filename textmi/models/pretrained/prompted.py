@@ -1,0 +1,190 @@
+"""Fair prompts: both roles see the same earlier targets, and score the very same tokens.
+
+With an empty context for q(X), any source at all would reveal the corpus's style, and count as
+information about the target.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.data.corpus import subset, with_skips
+from textmi.data.groups import FEW_PARTNERS, text_key
+from textmi.data.profile import survey
+from textmi.data.splitting import shuffle_keys
+from textmi.errors import Notice, TextmiError, option
+from textmi.io.rows import Reader, example_hash, text_hash
+from textmi.models.family import MAX_EXAMPLES, ExampleSource, Model
+from textmi.models.pretrained.base import Base
+from textmi.models.pretrained.framing import CausalFraming, EncoderDecoderFraming, Framed
+from textmi.models.pretrained.prefix import AfterPrefix
+from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
+from textmi.models.pretrained.template import BARE, LABELLED
+from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
+from textmi.training.ranks import across_ranks
+
+FAIR_FROM_EXAMPLES = 4
+_FEW_EXAMPLES = Notice(
+    "few_examples",
+    "With so few examples, any source tells the model the corpus's style, which inflates the "
+    f"estimate. Use --examples {FAIR_FROM_EXAMPLES} or more, and check with `textmi sanity`.",
+)
+_WEAK_MARGINAL = Notice(
+    "weak_marginal",
+    "An encoder-decoder model was never taught to write without an input, so H(X) and the "
+    "estimate are too high. H(X|Y) holds. For a fair q(X), fine-tune: train --config hf:NAME.",
+)
+
+
+class PromptedScorer:
+    _frame: Callable[[Example], Framed]
+    _roles: Sequence[Costs]
+
+    def __init__(
+        self, base: Base, examples: Sequence[Example], template: str | None = None
+    ) -> None:
+        self._base, self._room = base, base.max_tokens
+        if base.kind == "causal":
+            self._prompt(CausalFraming(base, template or LABELLED), examples)
+            notices = (_FEW_EXAMPLES,) * (len(examples) < FAIR_FROM_EXAMPLES)
+        else:
+            framing = EncoderDecoderFraming(
+                base, template or (LABELLED if examples else BARE), examples
+            )
+            self._check_room(len(framing.frame(Example("", "")).informed), len(examples))
+            self._frame, self._roles = framing.frame, [TargetCosts(base).bits] * 2
+            notices = (_WEAK_MARGINAL,)
+        mark = text_hash(*(text for pair in examples for text in pair if text is not None)) % 2**32
+        parts = [base.signature, f"examples:{len(examples)}-{mark:08x}"]
+        parts += [f"template:{text_hash(template) % 2**32:08x}"] if template else []
+        self.info = ScorerInfo("|".join(parts), notices=notices)
+
+    def _prompt(self, framing: CausalFraming, examples: Sequence[Example]) -> None:
+        opening = framing.opening if examples else []
+        marginal, conditional = [*opening], [*opening]
+        for example in examples:
+            shown = framing.after_others(example)
+            marginal += shown.alone + shown.target + framing.between(example)
+            conditional += shown.informed + shown.target + framing.between(example)
+        self._check_room(len(conditional), len(examples))
+        self._room -= len(conditional)
+        self._frame = framing.after_others if examples else framing.frame
+        self._roles = [AfterPrefix(self._base, ids).bits for ids in (marginal, conditional)]
+
+    def _check_room(self, tokens: int, examples: int) -> None:
+        if tokens >= self._room:
+            raise TextmiError(
+                f"{examples} examples take {tokens:,} tokens, and hf:{self._base.name} reads "
+                f"{self._room:,}. Give fewer {option('examples')}."
+            )
+
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        return both_roles(self._base, [*map(self._frame, examples)], self._room, *self._roles)
+
+
+USUAL_EXAMPLES = 8
+CANDIDATES_AN_EXAMPLE = 10
+
+
+@dataclass(frozen=True)
+class PromptedModel:
+    base: Base
+    examples: int | ExampleSource | None = None
+    """How many to draw from the corpus, or the user's own."""
+    template: str | None = None
+    shared: tuple[Example, ...] | None = None
+    """Those drawn for both sides of a comparison."""
+    is_control: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"hf:{self.base.name}"
+
+    @property
+    def files(self) -> list[Path]:
+        own = self.examples.paths if isinstance(self.examples, ExampleSource) else ()
+        return [*Path(self.base.name).glob("*"), *own]
+
+    def scorer_for(self, corpus: Reader) -> tuple[Scorer, Reader]:
+        examples = self._examples_for(corpus)
+        scorer = PromptedScorer(self.base, examples, self.template)
+        hashes = np.array([*map(example_hash, examples)], np.uint64)
+        shown = np.isin(survey(corpus).pair_hashes, hashes)
+        if self.shared:
+            shown |= _shares_a_text(corpus, examples)
+        return across_ranks(scorer), with_skips(corpus, shown & survey(corpus).usable, "example")
+
+    def for_control(self) -> Model:
+        return replace(self, is_control=True)
+
+    def beside(self, other: Model, corpora: Sequence[Reader]) -> tuple[Model, Model]:
+        """The corpora take turns to give an example, so that neither is favoured."""
+        count = self._count
+        if not (count and isinstance(other, PromptedModel) and other._count == count):
+            return self, other
+        drawn = [_draw(corpus, count, [self.base, other.base]) for corpus in corpora]
+        shared: dict[Example, None] = {}
+        for turn in range(count):
+            shared[next(e for e in drawn[turn % len(drawn)] if e not in shared)] = None
+        return replace(self, shared=(*shared,)), replace(other, shared=(*shared,))
+
+    @property
+    def _count(self) -> int:
+        """To draw."""
+        if self.examples is None:
+            return USUAL_EXAMPLES if self.base.kind == "causal" else 0
+        return self.examples if isinstance(self.examples, int) else 0
+
+    def _examples_for(self, corpus: Reader) -> Sequence[Example]:
+        if not isinstance(self.examples, ExampleSource):
+            return self.shared or _draw(corpus, self._count, [self.base])
+        given = self.examples.open(corpus.options)
+        fixed = [*islice((row.example for row in given if not row.skipped), MAX_EXAMPLES + 1)]
+        if not 0 < len(fixed) <= MAX_EXAMPLES:
+            raise TextmiError(f"{given.name} must hold from 1 to {MAX_EXAMPLES:,} examples.")
+        if (fixed[0].given is None) != (survey(corpus).given is None):
+            raise TextmiError(f"Give {option('examples')} a third text if the corpus has one.")
+        if self.is_control:
+            return [e._replace(source=fixed[place - 1].source) for place, e in enumerate(fixed)]
+        return fixed
+
+
+def _draw(corpus: Reader, count: int, readers: Sequence[Base]) -> list[Example]:
+    """A fixed random choice of the corpus's pairs."""
+    if not count:
+        return []
+    facts = survey(corpus)
+    distinct = np.unique(facts.pair_hashes[facts.usable])
+    if len(distinct) <= count:
+        raise TextmiError(
+            f"{corpus.name} has {len(distinct)} distinct pairs, which {count} examples would "
+            f"use up. Lower {option('examples')}, or give them in a file."
+        )
+    candidates = distinct[shuffle_keys(distinct, 0).argsort()[: CANDIDATES_AN_EXAMPLE * count]]
+    rows = subset(corpus, np.isin(facts.pair_hashes, candidates))
+    by_hash = {example_hash(row.example): row.example for row in rows}
+
+    def crowds_a_context(example: Example) -> bool:
+        text = "\n".join(filter(None, example))
+        return any(
+            len(base.tokeniser(text, add_special_tokens=False, verbose=False).input_ids)
+            > base.max_tokens / (count + 2)
+            for base in readers
+        )
+
+    return sorted((by_hash[key] for key in candidates.tolist()), key=crowds_a_context)[:count]
+
+
+def _shares_a_text(corpus: Reader, examples: Sequence[Example]) -> NDArray[np.bool_]:
+    """The rows that an example from the other corpus gives away. A label gives none away."""
+    facts = survey(corpus)
+    marked = np.zeros(len(facts), bool)
+    for side in ("source", "target"):
+        for example in examples:
+            same = facts.text_keys[side] == np.uint64(text_key(getattr(example, side)))
+            marked |= same & (same.sum() <= FEW_PARTNERS)
+    return marked

@@ -1,0 +1,118 @@
+"""What targets cost under a pretrained network, with its own weights or with others."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.func import functional_call
+from torch.nn.functional import cross_entropy
+
+from textmi.models.pretrained.base import Base
+from textmi.models.pretrained.framing import Framed
+from textmi.scorer import TokenBits
+from textmi.training.batch import batches_by_length
+from textmi.training.devices import full_precision, out_of_memory_means
+
+Item = tuple[tuple[int, ...], tuple[int, ...]]
+"""What is read, and then a target."""
+Costs = Callable[[Sequence[Item]], list[NDArray[np.float64]]]
+BATCH_TOKENS = 512
+_IGNORED = -100
+
+
+@dataclass(frozen=True)
+class TargetCosts:
+    base: Base
+    weights: Mapping[str, Tensor] = field(default_factory=dict)
+    """They stand in for the base's own during a call, so that both roles share one base."""
+
+    def nats(self, items: Sequence[Item]) -> Tensor:
+        """Of each target token, one item after another."""
+        reads, targets = zip(*items, strict=True)
+        wanted = torch.tensor([n for ids in targets for n in ids], device=self.base.network.device)
+        if self.base.kind == "classifier":
+            logits = self.label_logits(reads)
+        elif self.base.kind == "causal":
+            logits = self._continuations(items)
+        else:
+            labels, real = self._padded(targets)
+            logits = self._logits(reads, labels=labels.masked_fill(~real, _IGNORED))[real]
+        return cross_entropy(logits.float(), wanted, reduction="none")
+
+    def label_logits(self, reads: Sequence[tuple[int, ...]]) -> Tensor:
+        places = {read: place for place, read in enumerate(dict.fromkeys(reads))}
+        return self._logits([*places])[[places[read] for read in reads]]
+
+    @torch.no_grad()
+    @full_precision()
+    def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
+        self.base.network.eval()
+        results: dict[int, NDArray[np.float64]] = {}
+        for rows in self.batches(items):
+            with out_of_memory_means("Use shorter texts or a smaller model."):
+                nats = self.nats([items[row] for row in rows]).cpu().double().numpy()
+            stops = np.cumsum([len(items[row][1]) for row in rows])
+            results |= zip(rows, np.split(nats / math.log(2), stops[:-1]), strict=True)
+        return [results[row] for row in range(len(items))]
+
+    @staticmethod
+    def batches(items: Sequence[Item]) -> list[NDArray[np.intp]]:
+        lengths = np.array([len(read) + len(target) for read, target in items], int)
+        return batches_by_length(lengths, lengths, max_tokens=BATCH_TOKENS, max_pairs=BATCH_TOKENS)
+
+    def _continuations(self, items: Sequence[Item]) -> Tensor:
+        """The output layer is a large part of a small model, so it gets only the targets' steps."""
+        texts = [read + target[:-1] for read, target in items]
+        real = self._padded(texts)[1]
+        firsts = torch.tensor([len(read) - 1 for read, _ in items], device=real.device)
+        scored = real & (torch.arange(real.shape[1], device=real.device) >= firsts[:, None])
+        layer = self.base.network.get_output_embeddings()
+        with layer.register_forward_pre_hook(lambda _, inputs: inputs[0][scored][None]):
+            logits = self._logits(texts)
+        return logits[scored] if logits.shape[:2] == scored.shape else logits[0]
+
+    def _logits(self, texts: Sequence[Sequence[int]], **more: Any) -> Tensor:
+        ids, real = self._padded(texts)
+        more |= {"input_ids": ids, "attention_mask": real.long()}
+        if self.base.kind != "classifier":
+            more["use_cache"] = False
+        return functional_call(self.base.network, dict(self.weights), (), more).logits
+
+    def _padded(self, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        """On the right, where a causal model's earlier positions cannot see it."""
+        width, device = max(map(len, texts)), self.base.network.device
+        ids = torch.tensor([[*text, *[text[-1]] * (width - len(text))] for text in texts])
+        real = torch.arange(width) < torch.tensor([len(text) for text in texts])[:, None]
+        return ids.to(device), real.to(device)
+
+
+def both_roles(
+    base: Base, frames: Sequence[Framed], room: int, marginal: Costs, conditional: Costs
+) -> list[TokenBits | None]:
+    """None for a pair that needs more positions than `room`."""
+    fitting = [frame for frame in frames if frame.length <= room]
+    alone = _once_each(marginal, ((frame.alone, frame.target) for frame in fitting))
+    informed = _once_each(conditional, ((frame.informed, frame.target) for frame in fitting))
+    tokeniser = base.tokeniser
+    # GPT-2 names its end token as its unknown one too, and has no unknown words.
+    has_unknown = base.kind != "classifier" and tokeniser.unk_token_id != tokeniser.eos_token_id
+    unknown = tokeniser.unk_token_id if has_unknown else -1
+    found = (
+        TokenBits(first, second, frame.ends, frame.target.count(unknown))
+        for first, second, frame in zip(alone, informed, fitting, strict=True)
+    )
+    return [next(found) if frame.length <= room else None for frame in frames]
+
+
+def _once_each(
+    costs: Costs, lists: Iterable[tuple[list[int], list[int]]]
+) -> list[NDArray[np.float64]]:
+    items = [(tuple(read), tuple(target)) for read, target in lists]
+    distinct = sorted(set(items))  # so that a text's labels fall in one batch
+    found = dict(zip(distinct, costs(distinct), strict=True))
+    return [found[item] for item in items]

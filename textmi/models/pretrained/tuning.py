@@ -1,0 +1,181 @@
+"""The family that fine-tunes each role from one pretrained model."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file
+
+from textmi.data.tokeniser import Encoded
+from textmi.data.vocabularies import END_ID
+from textmi.models.family import (
+    CHECKPOINT,
+    Fitted,
+    Job,
+    read_label_counts,
+    tokenise_splits,
+    weights_path,
+)
+from textmi.models.pretrained.adapters import (
+    Adapter,
+    Frequencies,
+    TuningConfig,
+    by_base_name,
+    items_of,
+    open_base,
+)
+from textmi.models.pretrained.base import Base
+from textmi.models.pretrained.framing import (
+    CausalFraming,
+    EncoderDecoderFraming,
+    Framing,
+    LabelFraming,
+)
+from textmi.models.pretrained.reading import Costs, Item, TargetCosts, both_roles
+from textmi.models.pretrained.template import BARE, LABELLED
+from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, Example, ScorerInfo, TokenBits
+from textmi.training.devices import full_precision, process_count, process_rank, sum_over_processes
+from textmi.training.feed import Feed
+from textmi.training.learner import Learner
+from textmi.training.loop import Trainer, about_training
+from textmi.training.temperature import fit_sharpness, sharpened
+from textmi.training.tensors import Weights, save_tensors
+from textmi.training.token_store import TokenisedSplit
+
+VALID_CHUNK_PAIRS = 2048
+_OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()
+"""So that a run's folds share one base too."""
+
+
+@dataclass(frozen=True)
+class TunedScorer:
+    base: Base
+    framing: Framing
+    roles: Sequence[Costs]
+    max_tokens: int
+
+    @property
+    def info(self) -> ScorerInfo:
+        return ScorerInfo(self.base.signature)
+
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        frames = [self.framing.frame(example) for example in examples]
+        return both_roles(self.base, frames, self.max_tokens, *self.roles)
+
+
+class Tuning:
+    config_type = TuningConfig
+
+    def fit(self, job: Job[TuningConfig], folder: Path) -> Fitted:
+        config, labels = job.config, read_label_counts(folder)
+        base, first = open_base(config, job.device, len(labels))
+        splits = _tokenised(job, folder, base, _framing(base, config, labels))
+        networks: dict[str, Adapter | Frequencies] = {CONDITIONAL: Adapter(base, first)}
+        log_shares = np.log(np.array([*labels.values()]) / sum(labels.values()))
+        if base.kind == "classifier" and not job.has_given:
+            networks[MARGINAL] = Frequencies(torch.tensor(log_shares)).to(job.device)
+        else:
+            networks[MARGINAL] = Adapter(base, first)
+
+        def valid_bits(role: str) -> float:
+            network, items = networks[role], _items(splits["valid"], role)
+            if base.kind == "classifier":
+                return _label_bits(network, [*chain(*items)], log_shares)
+            assert isinstance(network, Adapter)
+            own = (part[process_rank() :: process_count()] for part in items)
+            bits = sum(costs.sum() for part in own for costs in network.reader.bits(part))
+            return sum_over_processes(bits)[0] / len(splits["valid"])
+
+        rate = config.learning_rate * (config.lora_rate if config.tuning == "lora" else 1)
+        paced = config.model_copy(update={"learning_rate": rate})
+        learners = [Learner(networks[role], (role,), paced) for role in ROLES[::-1]]
+        trainer = Trainer(learners, Feed(splits["train"], paced, job.device), valid_bits, paced)
+        descent = trainer.fit(folder / CHECKPOINT, job.label)
+        if process_rank() == 0:
+            for role in ROLES:
+                save_tensors(weights_path(folder, role), descent.weights[role])
+        how = f"by LoRA of rank {config.lora_rank}" if config.tuning == "lora" else "in full"
+        count = sum(weight.numel() for weight in first.values())
+        return Fitted(
+            [weights_path(folder, role) for role in ROLES],
+            descent.history,
+            descent.resumed_from_step,
+            job.usable_pairs("train") + job.usable_pairs("extra") - len(splits["train"]),
+            list(about_training(descent, config, job.choices)),
+            f"{base.signature}, which may have seen public text in pretraining, fine-tuned {how} "
+            f"({count:,} weights)",
+            descent.path,
+        )
+
+    def load(self, folder: Path, config: TuningConfig, device: torch.device) -> TunedScorer:
+        labels = read_label_counts(folder)
+        key = (config.base, config.revision, config.tuning, config.lora_rank, len(labels), device)
+        base = _OPEN[key] = _OPEN.get(key) or open_base(config, device, len(labels))[0]
+        roles = [_costs(base, load_file(weights_path(folder, role))) for role in ROLES]
+        limit = min(config.max_tokens, base.max_tokens)
+        return TunedScorer(base, _framing(base, config, labels), roles, limit)
+
+
+TUNING = Tuning()
+
+
+def _framing(base: Base, config: TuningConfig, labels: Mapping[str, int]) -> Framing:
+    if base.kind == "classifier":
+        return LabelFraming(base, [*labels])
+    if base.kind == "causal":
+        # The model's own end token closes a target, so that line breaks stay what they are.
+        return CausalFraming(base, config.template or LABELLED.rstrip())
+    return EncoderDecoderFraming(base, config.template or BARE)
+
+
+def _costs(base: Base, stored: Weights) -> Costs:
+    if "log_shares" in stored:
+        bits = -stored["log_shares"].double().log_softmax(0).numpy() / math.log(2)
+        return lambda items: [bits[[*target]] for _, target in items]
+    weights = {name: w.to(base.network.device) for name, w in by_base_name(stored).items()}
+    if strangers := weights.keys() - dict(base.network.named_parameters()).keys():
+        raise ValueError(f"this version of transformers or peft has no weight {min(strangers)}")
+    return TargetCosts(base, weights).bits
+
+
+def _tokenised(
+    job: Job[TuningConfig], folder: Path, base: Base, framing: Framing
+) -> dict[str, TokenisedSplit]:
+    limit = min(job.config.max_tokens, base.max_tokens)
+
+    def encode(examples: Sequence[Example]) -> Iterator[Encoded]:
+        for frame in map(framing.frame, examples):
+            if frame.length <= limit:
+                read = [*frame.alone, END_ID, *frame.informed]
+                yield Encoded(read, frame.target, len(frame.alone))
+
+    return tokenise_splits(job, folder, encode, limit)
+
+
+def _items(split: TokenisedSplit, role: str) -> Iterator[list[Item]]:
+    for start in range(0, len(split), VALID_CHUNK_PAIRS):
+        batch = split.batch(np.arange(start, min(len(split), start + VALID_CHUNK_PAIRS)))
+        yield items_of(batch if role == CONDITIONAL else batch.without_source() or batch)
+
+
+@torch.no_grad()
+@full_precision()
+def _label_bits(
+    network: Adapter | Frequencies, items: Sequence[Item], log_shares: NDArray[np.float64]
+) -> float:
+    """At its best temperature: a classifier grows overconfident while it still improves."""
+    scores = np.tile(log_shares, (len(items), 1))
+    if isinstance(network, Adapter):
+        reader = network.reader
+        reader.base.network.eval()
+        for rows in reader.batches(items):
+            scores[rows] = reader.label_logits([items[row][0] for row in rows]).cpu().numpy()
+    answers = np.array([target[0] for _, target in items])
+    log_q = sharpened(scores, log_shares, fit_sharpness(scores, log_shares, answers))
+    return -float(log_q[np.arange(len(items)), answers].mean()) / math.log(2)

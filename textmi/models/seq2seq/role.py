@@ -1,0 +1,146 @@
+"""One role at work: a network, and the head that lets it copy."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from textmi.errors import option
+from textmi.models.seq2seq.copy_evidence import Texts
+from textmi.models.seq2seq.copy_head import CopyHead, Lessons
+from textmi.models.seq2seq.network import Decoding, Seq2Seq
+from textmi.training.batch import Batch, batches_by_length
+from textmi.training.devices import full_precision, out_of_memory_means, side_by_side
+
+SCORING_BATCH_TOKENS, CPU_SCORING_BATCH_TOKENS = 3000, 1500
+SCORING_BATCH_PAIRS, SCORING_MIN_PAIRS = 256, 8
+NARROW_WIDTH = 96
+"""A narrower network takes larger batches, or Python would spend longer than the products."""
+EVIDENCE_CELLS = 1 << 17
+"""Steps times positions that are weighed at once, so that the work stays in a processor's cache."""
+
+
+class Item(NamedTuple):
+    """A target's tokens, and what a role reads beside it."""
+
+    target: Sequence[int]
+    source: Sequence[int] = ()
+    copyable: Sequence[int] = ()
+    """The source again, in the target's tokens."""
+    given_length: int | None = None
+    """Where `source` opens with a given text."""
+
+
+def scoring_batches(
+    source_lengths: NDArray[np.integer], target_lengths: NDArray[np.integer], network: Seq2Seq
+) -> list[NDArray[np.intp]]:
+    scale = max(1, NARROW_WIDTH // max(32, network.embedding.shape[1]))
+    tokens = CPU_SCORING_BATCH_TOKENS if network.embedding.is_cpu else SCORING_BATCH_TOKENS
+    return batches_by_length(
+        source_lengths,
+        target_lengths,
+        max_tokens=scale * tokens,
+        max_pairs=scale * SCORING_BATCH_PAIRS,
+        min_pairs=SCORING_MIN_PAIRS,
+        in_bands=bool(source_lengths.any()),
+    )
+
+
+@dataclass(frozen=True)
+class Role:
+    network: Seq2Seq
+    reads_source: bool
+    head: CopyHead | None = None
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.embedding.device
+
+    def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
+        """Each target's bits by token, its end included. In full precision on any device."""
+        batches, bits = [rows.tolist() for rows in self._batches(items)], {}
+        parts = [[items[row] for row in rows] for rows in batches]
+        remedy = f"Score with {option('device', 'cpu')}, or train with a lower max_tokens or width."
+        with out_of_memory_means(remedy), full_precision():
+            all_nats = side_by_side(self._nats, parts, self.device)
+        for rows, nats in zip(batches, all_nats, strict=True):
+            for row, costs in zip(rows, nats.cpu().double().numpy() / math.log(2), strict=True):
+                bits[row] = costs[: len(items[row].target) + 1]
+        return [bits[row] for row in range(len(items))]
+
+    @torch.no_grad()
+    def lessons(self, items: Sequence[Item]) -> Iterator[Lessons]:
+        """What the head has to learn from these targets, on the CPU."""
+        for rows in self._batches(items):
+            for real, part in self._steps([items[row] for row in rows]):
+                features, *rest = (values[real].cpu() for values in part)
+                yield Lessons(features.half(), *rest)
+
+    def start_decoding(self, items: Sequence[Item]) -> Decoding:
+        decoding = self.network.start_decoding(self._batch(items))
+        copyable = [item.copyable for item in items]
+        return _CopyingDecoding(decoding, self.head, copyable) if self.head else decoding
+
+    def _batches(self, items: Sequence[Item]) -> list[NDArray[np.intp]]:
+        lengths = np.array([(len(item.source), len(item.target)) for item in items], int)
+        lengths = lengths.reshape(-1, 2)
+        return scoring_batches(lengths[:, 0], lengths[:, 1], self.network)
+
+    def _batch(self, items: Sequence[Item]) -> Batch:
+        sources, targets = [item.source for item in items], [item.target for item in items]
+        given_lengths = [item.given_length for item in items if item.given_length is not None]
+        return Batch.of(sources, targets, 1, given_lengths or None).to(self.device)
+
+    def _nats(self, items: Sequence[Item]) -> Tensor:
+        """(B, T)"""
+        if self.head is None:
+            batch = self._batch(items)
+            return -self.network.log_q(batch, self.reads_source, batch.target[..., None])[
+                ..., 0
+            ].t()
+        parts = []
+        for _, (*inputs, answers) in self._steps(items):
+            weights, total = self.head(*inputs)
+            parts.append((total - weights.gather(2, answers))[..., 0])
+        return torch.cat(parts, 1)
+
+    def _steps(self, items: Sequence[Item]) -> Iterator[tuple[Tensor, Lessons]]:
+        """A few steps at a time: which are not padding (B, T), and the head's inputs for all."""
+        assert self.head
+        batch, targets = self._batch(items), [item.target for item in items]
+        sources = [item.copyable for item in items] if self.reads_source else None
+        texts = Texts.of(sources, targets, self.device)
+        wanted = texts.candidates.expand(len(batch.target), -1, -1)
+        all_log_q = self.network.log_q(batch, self.reads_source, wanted).transpose(0, 1).float()
+        positions = texts.target.real.numel() + (texts.source.real.numel() if texts.source else 0)
+        stride = max(1, EVIDENCE_CELLS // positions)
+        for start in range(0, len(batch.target), stride):
+            steps = slice(start, start + stride)
+            evidence, log_q = texts.evidence(steps), all_log_q[:, steps]
+            features = self.head.features(evidence, log_q, texts.candidates)
+            answers = texts.target.slots[:, steps, None]
+            part = Lessons(features, evidence.by_step, evidence.present, log_q, answers)
+            yield texts.target.real[:, steps], part
+
+
+class _CopyingDecoding:
+    def __init__(self, plain: Decoding, head: CopyHead, sources: list[Sequence[int]]) -> None:
+        self._plain, self._head, self._sources = plain, head, sources
+
+    def log_q(self, tokens: Tensor) -> Tensor:
+        plain = self._plain.log_q(tokens)
+        texts = Texts.of(self._sources, tokens[:, 1:].tolist(), tokens.device)
+        evidence = texts.evidence(slice(tokens.shape[1] - 1, None))
+        log_q = plain.gather(1, texts.candidates)[:, None]
+        features = self._head.features(evidence, log_q, texts.candidates)
+        weights, total = self._head(features, evidence.by_step, evidence.present, log_q)
+        return plain.scatter_add(1, texts.candidates, (weights - log_q)[:, 0]) - total[:, 0]
+
+    def keep(self, rows: Tensor) -> None:
+        self._plain.keep(rows)
+        self._sources = [self._sources[row] for row in rows.tolist()]

@@ -1,0 +1,86 @@
+"""Settings and blocks. Shapes: B pairs, L steps, W the width, H heads of size D."""
+
+from typing import NamedTuple, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+from torch.nn.functional import gelu, scaled_dot_product_attention
+
+from textmi.models.seq2seq.network import Seq2SeqConfig
+from textmi.training.products import FasterLinear as Linear
+
+
+class TransformerConfig(Seq2SeqConfig):
+    encoder_layers: int = Field(2, ge=1, le=48)
+    decoder_layers: int = Field(3, ge=1, le=48)
+    heads: int = Field(4, ge=1, le=128)
+    inner_ratio: int = Field(2, ge=1, le=8)
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.width % (2 * self.heads):
+            raise ValueError("width must be a multiple of twice the number of heads")
+        return self
+
+
+ROTARY_BASE = 10_000.0
+
+
+class Keyed(NamedTuple):
+    keys: Tensor  # (B, H, L, D)
+    values: Tensor  # (B, H, L, D)
+
+
+def turns_for(config: TransformerConfig, states: Tensor, first_step: int = 0) -> Tensor:
+    """Rotary positions (Su et al. 2021), as (L, W / 2) complex numbers of length 1."""
+    half, device = config.width // config.heads // 2, states.device
+    places = torch.arange(first_step, first_step + states.shape[1], device=device)
+    angles = places[:, None] * ROTARY_BASE ** (torch.arange(half, device=device) / -half)
+    return torch.complex(angles.cos(), angles.sin()).repeat(1, config.heads)
+
+
+def rotated(states: Tensor, turns: Tensor) -> Tensor:
+    """(B, L, W), each pair of channels turned: a score then depends on two steps' distance."""
+    wide = states.to(torch.promote_types(states.dtype, torch.float32))  # bf16 has no complex form
+    turned = torch.view_as_complex(wide.unflatten(2, (-1, 2))) * turns
+    return torch.view_as_real(turned).flatten(2).to(states.dtype)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        width, self.heads = config.width, config.heads
+        self.norm = nn.LayerNorm(width)
+        self.to_queries = Linear(width, width)
+        self.to_keyed = Linear(width, 2 * width, bias=False)
+        self.out = Linear(width, width, bias=False)
+        nn.init.zeros_(self.out.weight)  # so that each block starts as the identity
+
+    def keyed(self, states: Tensor, turns: Tensor) -> Keyed:
+        keys, values = self.to_keyed(states).chunk(2, -1)
+        return Keyed(self._by_head(rotated(keys, turns)), self._by_head(values))
+
+    def forward(
+        self, normed: Tensor, keyed: Keyed, visible: Tensor | None, turns: Tensor
+    ) -> Tensor:
+        """Without `visible` (B, 1, 1, L), a step sees itself and those before it."""
+        queries = self._by_head(rotated(self.to_queries(normed), turns))
+        is_causal = visible is None and normed.shape[1] == keyed.keys.shape[2]
+        mixed = scaled_dot_product_attention(queries, *keyed, visible, is_causal=is_causal)
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+    def _by_head(self, states: Tensor) -> Tensor:
+        return states.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(config.width)
+        self.up = Linear(config.width, config.inner_ratio * config.width)
+        self.down = Linear(config.inner_ratio * config.width, config.width, bias=False)
+        nn.init.zeros_(self.down.weight)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.down(gelu(self.up(self.norm(states))))

@@ -1,1 +1,0 @@
-"""Text into token ids, and tokenised corpora on disk."""
