@@ -14,11 +14,11 @@ import torch
 from tabulate import tabulate
 
 import textmi
+from textmi.data.corpus import Corpus
 from textmi.data.tokeniser import Tokeniser
 from textmi.io.opening import open_reader
 from textmi.io.options import ReadOptions
-from textmi.io.rows import Reader
-from textmi.models.family import Job
+from textmi.models.family import Plan, read_tokens
 from textmi.models.lstm.reference import LSTMConfig
 from textmi.models.seq2seq import family
 from textmi.runs.recipes import BUILT_IN, Recipe
@@ -54,13 +54,13 @@ def existing(path: Path) -> Path:
     return path
 
 
-def as_corpus(pairs: Any) -> Reader:
-    return open_reader(pairs, ReadOptions())
+def as_corpus(pairs: Any) -> Corpus:
+    return Corpus.read(open_reader(pairs, ReadOptions()))
 
 
 def read_split(folder: Path, split: str, sides: Sequence[str] = ("de", "en")) -> list[Pair]:
     paths = [existing(folder / f"{split}.{language}.gz") for language in sides]
-    return [(row.source, row.target) for row in as_corpus(paths) if not row.skipped]
+    return [example[:2] for example in as_corpus(paths).examples()]
 
 
 def tokenised(
@@ -68,7 +68,9 @@ def tokenised(
 ) -> tuple[Tokeniser, dict[str, TokenisedSplit]]:
     """As `textmi train` stores them."""
     corpora = {name: as_corpus(pairs) for name, pairs in splits.items()}
-    return family.tokenised(Job(corpora, config, torch.device("cpu")), folder)
+    corpora.setdefault("test", corpora["valid"])
+    tokeniser, _ = family.tokenise(Plan(corpora, config, torch.device("cpu")), folder)
+    return tokeniser, {name: read_tokens(folder, name) for name in splits}
 
 
 def lstm_config(recipe: str, settings: Mapping[str, Any] = {}, characters: int = 0) -> LSTMConfig:

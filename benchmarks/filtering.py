@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
 import textmi
-from textmi.cli.common import parse_settings
-from textmi.filtering.signals.language import majority_language
+from textmi.filter.text_features import majority_language
+from textmi.jobs.options import parse_setting
 from textmi.scorer import Pair
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -98,7 +98,7 @@ def short_talks(data: Path) -> Noisy:
 
 
 def pairs_in(path: Path) -> list[Pair]:
-    return [(row.source, row.target) for row in as_corpus(existing(path)) if not row.skipped]
+    return [(row.source, row.target) for row in as_corpus(existing(path)).examples()]
 
 
 def chinese(data: Path) -> Noisy:
@@ -153,7 +153,7 @@ if __name__ == "__main__":
     parser = parser_for(__doc__, CASES)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    run_filter = partial(textmi.filter_pairs, settings=parse_settings(arguments.set))
+    run_filter = partial(textmi.filter_pairs, settings=dict(map(parse_setting, arguments.set)))
     cases = arguments.cases or CASES
     rows = [{"case": c, **row} for c in cases for row in CASES[c](arguments.data, run_filter)]
     show(rows, arguments.json)

@@ -16,11 +16,7 @@ from steps import Stepper, random_texts, target_tokens
 
 import textmi
 
-PATHS: dict[str, dict[str, bool]] = {
-    "plain": {"gpu_tuned": False, "gpu_graphs": False},
-    "tuned": {"gpu_tuned": True, "gpu_graphs": False},
-    "graphs": {"gpu_tuned": True, "gpu_graphs": True},
-}
+PATHS = {path: {"gpu_path": path} for path in ("plain", "tuned", "graphs")}
 PAIRS_A_BATCH = {"default": 40, "paper": 10}
 REPEATS = 3
 CASES = ("tests", "steps", "training")

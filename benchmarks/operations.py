@@ -36,7 +36,10 @@ class Counting(TorchDispatchMode):
 
 
 def count(tuned: bool) -> dict[str, Any]:
-    config, counting = lstm_config("default", {"gpu_tuned": tuned}, 10**6), Counting()
+    config, counting = (
+        lstm_config("default", {"gpu_path": "tuned" if tuned else "plain"}, 10**6),
+        Counting(),
+    )
     texts = random_texts(PAIRS, LENGTH, config, np.random.default_rng(0))
     batch = Batch.of(*texts).to(torch.device("meta"))
     for role in ROLES:

@@ -57,7 +57,7 @@ def bounds(run: StoredRun, scratch: Path) -> Iterator[dict[str, Any]]:
         raise SystemExit("This bound is computed for runs with no third text.")
     scorer = LSTM.load(run.folder, config, run.device)
     tokeniser, limit_bits = scorer.tokeniser, scorer.info.max_sequence_bits or math.inf
-    write_tokens(scratch, run.split("train"), partial(tokeniser.encode_within, config.max_tokens))
+    write_tokens(scratch, [run.split("train")], partial(tokeniser.encode_within, config.max_tokens))
     train, rng = TokenisedSplit(scratch), np.random.default_rng(0)
     rows = np.arange(len(train))
     uniform_bits = float(train.target_lengths.mean() + 1) * math.log2(tokeniser.target_size)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from common import existing, lstm_config, parser_for, show, tokenised
 
-from textmi.cli.common import parse_settings
+from textmi.jobs.options import parse_setting
 from textmi.models.lstm.family import LSTM
 from textmi.models.seq2seq.family import mean_bits
 from textmi.scorer import MARGINAL
@@ -28,7 +28,9 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--device")
     arguments = parser.parse_args()
-    settings = WORDS | ({} if arguments.config else ON_TWO_CORES) | parse_settings(arguments.set)
+    settings = (
+        WORDS | ({} if arguments.config else ON_TWO_CORES) | dict(map(parse_setting, arguments.set))
+    )
     pairs = {}
     for name in ("train", "valid", "test"):
         with gzip.open(existing(arguments.data / "ptb" / f"ptb.{name}.txt.gz"), "rt") as lines:
@@ -39,9 +41,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         tokeniser, splits = tokenised(Path(scratch), pairs, config)
         device = choose_device(arguments.device)
-        trainer = LSTM.trainer(
-            splits["train"], splits["valid"], tokeniser, config, device, [MARGINAL]
-        )
+        trainer = LSTM.trainer(Path(scratch), config, device, [MARGINAL])
         best = trainer.fit(Path(scratch, "checkpoint")).weights[MARGINAL]
         network = LSTM.network(config, tokeniser.target_size, tokeniser.total_size, False).to(
             device

@@ -55,6 +55,7 @@ class Race:
         }
         characters = sum(len(target) for _, target in pairs["train"])
         self._config, self._peer = lstm_config("default", {}, characters), peer
+        self._scratch = scratch
         self._tokeniser, self._splits = tokenised(scratch, pairs, self._config)
         # Its documented LSTM recipe is its defaults: width 500, SGD, 64 pairs a batch.
         documented = self._config.model_copy(update={"batch_pairs": 64, "batch_tokens": 10**6})
@@ -78,8 +79,8 @@ class Race:
 
     def _ours(self) -> Progress:
         config, train = self._config, self._splits["train"]
-        valid, cpu = self._splits["valid"], torch.device("cpu")
-        trainer = LSTM.trainer(train, valid, self._tokeniser, config, cpu, [CONDITIONAL])
+        cpu = torch.device("cpu")
+        trainer = LSTM.trainer(self._scratch, config, cpu, [CONDITIONAL])
         (learner,), feed = trainer.state.learners, Feed(train, config, cpu)
         step, steps = 0, config.epochs * len(feed.batches(0))
         for epoch in range(config.epochs):

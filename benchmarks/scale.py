@@ -33,14 +33,16 @@ from pathlib import Path
 from common import as_corpus
 from textmi.runs.recipes import Recipe
 import torch
-from textmi.models.seq2seq.family import tokenised
+from textmi.models.family import read_tokens
+from textmi.models.seq2seq.family import tokenise
+from textmi.runs.fitting import store_plan
+from textmi.runs.plan import plan_training
 from textmi.training.feed import Feed
-from textmi.workflows.fitting import store_job
-from textmi.workflows.train import plan_job
-job = plan_job({"train": as_corpus(sys.argv[1])}, Recipe("default"), torch.device("cpu"))
+plan = plan_training({"train": as_corpus(sys.argv[1])}, Recipe("default"), torch.device("cpu"))
 folder = Path(sys.argv[2])
-store_job(folder, job)
-Feed(tokenised(job, folder)[1]["train"], job.config, job.device).batches(0)
+store_plan(folder, plan)
+tokenise(plan, folder)
+Feed(read_tokens(folder, "train"), plan.config, plan.device).batches(0)
 """
 ARTICLE_STEP = """
 import numpy, torch

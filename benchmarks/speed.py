@@ -62,7 +62,12 @@ class Repeat(NamedTuple):
 
 @cache
 def iwslt_tokeniser(data: Path, config: Seq2SeqConfig) -> Tokeniser:
-    return Tokeniser.learn(as_corpus(read_split(data / "iwslt14", "train")), config)
+    return Tokeniser.learn(
+        as_corpus(read_split(data / "iwslt14", "train")),
+        config.tokens,
+        config.source_vocabulary,
+        config.target_vocabulary,
+    )
 
 
 def iwslt_texts(data: Path, split: str, config: Seq2SeqConfig) -> Texts:

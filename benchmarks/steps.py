@@ -51,7 +51,7 @@ class Stepper:
     def seconds(self, batches: Sequence[Texts]) -> float:
         config, started = self._config, time.perf_counter()
         for sources, targets in batches:
-            multiple = LENGTH_MULTIPLE if config.gpu_graphs else 1
+            multiple = LENGTH_MULTIPLE if config.gpu_path == "graphs" else 1
             batch = Batch.of(self.table_rows(sources), targets, multiple).to(self._device)
             noise = self.network.draw_noise(batch, self._generator)
             shares = batch.scored / batch.scored.sum()

@@ -46,10 +46,10 @@ class BigramScorer:
 class BigramFamily:
     config_type = BigramConfig
 
-    def fit(self, job, folder):
+    def fit(self, plan, folder):
         counts = {}
-        for row in job.splits["train"]:
-            for word, contexts in [] if row.skipped else steps(row.source, row.target):
+        for source, target, *_ in plan.splits["train"].examples():
+            for word, contexts in steps(source, target):
                 for context in (*contexts, "any"):
                     counts.setdefault(context, Counter())[word] += 1
         (folder / "counts.json").write_text(json.dumps(counts))

@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import torch
 
+from textmi.data.corpus import Corpus
 from textmi.io.opening import open_reader
 from textmi.io.options import ReadOptions
 from textmi.models.lstm.family import LSTMNetwork
@@ -48,6 +50,10 @@ def corpus_of(given, **options):
     return open_reader(given, ReadOptions(**options))
 
 
+def read_corpus(given, **options):
+    return Corpus.read(corpus_of(given, **options))
+
+
 def read_pairs(*paths, **options):
     return [row[:2] for row in corpus_of(list(paths), **options) if not row.skipped]
 
@@ -82,3 +88,8 @@ def unrelated_pairs(count, seed=1):
 
 def codes(result):
     return {warning.code for warning in result.warnings}
+
+
+def stored_splits(run):
+    paths = {name: run.path / "splits" / f"{name}.arrow" for name in ("train", "valid", "test")}
+    return {name: pa.ipc.open_stream(path).read_all().to_pylist() for name, path in paths.items()}

@@ -13,8 +13,8 @@ import torch
 from support import ROOT, generated_pairs, read_jsonl, write_tsv
 
 import textmi
+from textmi.jobs import demo
 from textmi.synthetic import gaussians as experiment
-from textmi.workflows import demo
 
 PAIRS = generated_pairs(40, seed=3)
 QUICK = {"config": "tiny", "epochs": 1}
@@ -35,7 +35,9 @@ SAME_JOBS = {
     "compare run p.tsv --other-corpus q.tsv": (
         lambda run: textmi.compare(run, PAIRS, other_corpus=generated_pairs(30))
     ),
-    "filter p.tsv --model run --out k.tsv": lambda run: textmi.filter_pairs(PAIRS, model=run),
+    "filter p.tsv --model run --out k.tsv --overwrite": lambda run: textmi.filter_pairs(
+        PAIRS, model=run
+    ),
     "report run --out r.html": lambda run: run.report(out="r.html"),
     "translate run p.tsv --beam 2": lambda run: run.translate(PAIRS, beam=2),
     "demo --epochs 1": lambda _: textmi.demo(epochs=1),

@@ -15,9 +15,8 @@ import sacrebleu
 from support import COMMAND, generated_pairs, read_jsonl, write, write_jsonl, write_tsv
 
 import textmi
-from textmi.estimate import journal
+from textmi.jobs import demo
 from textmi.synthetic.planted import PlantedBits
-from textmi.workflows import demo
 
 ESTIMATE_KEYS = {"mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens"}
 ESTIMATE_KEYS |= {"skipped", "warnings", "signature"}
@@ -31,18 +30,34 @@ def score(trained):
     return ("score", trained.path, write_tsv("p.tsv", PAIRS), "--json")
 
 
+def modules_after(code):
+    command = [
+        sys.executable,
+        "-c",
+        f"import atexit, sys; atexit.register(lambda: print(*sys.modules)); {code}",
+    ]
+    return {*subprocess.check_output(command, text=True).split()}
+
+
 def test_help_imports_nothing_slow():
-    code = "import sys, textmi.cli; textmi.cli.make_parser(); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "textmi.cli.train" in loaded
-    assert not {"torch", "numpy", "datasets", "pydantic"} & {*loaded}
+    loaded = modules_after("from textmi.cli import main; main(['train', '--help'])")
+    assert "--both-directions" in loaded
+    assert not {"torch", "numpy", "datasets", "pydantic"} & loaded
 
 
 def test_scipy_s_larger_parts_wait_until_they_are_used():
-    code = "import sys, textmi.api; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "textmi.filtering.mixture" in loaded
-    assert not {"scipy.optimize", "scipy.sparse", "scipy.special", "scipy.stats"} & {*loaded}
+    loaded = modules_after("import textmi; textmi.filter_pairs")
+    assert "scipy" in loaded
+    assert not {"scipy.optimize", "scipy.sparse", "scipy.special", "scipy.stats"} & loaded
+
+
+def test_the_bounds_of_theorem_5_1_come_only_when_asked(cli, score):
+    assert not {"h_x_bound95_bits", "bounds_vacuous"} & {*cli(*score).json}
+    found = cli(*score, "--bounds").json
+    for role in ("h_x", "h_x_given_y"):
+        low, high = found[f"{role}_bound95_bits"]
+        assert low <= found[f"{role}_bits"] < high
+    assert found["bounds_vacuous"]
 
 
 def test_the_demo_comes_near_the_truth_and_its_control_near_zero(cli, monkeypatch):
@@ -157,16 +172,19 @@ def test_a_closed_pipe_ends_quietly(trained):
     assert process.returncode == 0
 
 
-def test_shards_and_resuming_give_the_whole(cli, score, monkeypatch):
-    monkeypatch.setattr("textmi.io.rows.CHUNK_ROWS", 25)
-    whole = cli(*score, "--pairs", "whole.jsonl").json
-    rows = [cli(*score, "--pairs", "s.jsonl", "--shard", f"{n}/3").json["rows"] for n in (1, 3)]
-    assert rows == [50, 25]
-    assert cli(*score, "--pairs", "s.jsonl").refused("--resume")
-    scored, plain = [], journal.row_bits
-    monkeypatch.setattr(journal, "row_bits", lambda s, rows: scored.extend(rows) or plain(s, rows))
-    assert cli(*score, "--pairs", "s.jsonl", "--resume").json == whole
-    assert len(scored) == 45
+def test_shards_and_resuming_give_the_whole(cli, trained):
+    score = ("score", trained.path, write_tsv("p.tsv", PAIRS * 70), "--json", "--pairs")
+    whole = cli(*score, "whole.jsonl").json
+    assert [cli(*score, "s.jsonl", "--shard", f"{n}/3").json["rows"] for n in (1, 3)] == [4096, 208]
+    assert cli(*score, "s.jsonl").refused("--resume")
+    last = sorted(Path("s.jsonl.parts").glob("[0-9]*"))[-1]
+    content = last.read_bytes()
+    last.write_bytes(content[:500])
+    assert cli(*score, "s.jsonl", "--resume").refused(
+        "damaged", last.name
+    )  # so it is not scored again
+    last.write_bytes(content)
+    assert cli(*score, "s.jsonl", "--resume").json == whole
     assert read_jsonl("s.jsonl") == read_jsonl("whole.jsonl")
 
 

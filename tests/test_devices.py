@@ -20,7 +20,7 @@ from tiny_models import saved_model
 import textmi
 from textmi.models.family import weights_path
 from textmi.models.lstm import tuned
-from textmi.models.lstm import tuned as fused
+from textmi.models.lstm.tuned import fused_layer
 from textmi.models.seq2seq.role import Item, Role
 from textmi.scorer import ROLES
 from textmi.training import checkpoint as state
@@ -50,7 +50,7 @@ def test_out_of_memory_loses_nothing_and_its_remedy_keeps_the_model(cli, train, 
         patch.setattr(state.TrainingState, "_restore_learner", exhausted)
         result = cli(*train, "run")
         assert result.refused("The checkpoint is whole") and "Delete" not in result.err
-    resumed = cli(*train, "run", "--set=batch_parts=3", "--set=gpu_tuned=true").json
+    resumed = cli(*train, "run", "--set=batch_parts=3", "--set=gpu_path=tuned").json
     assert resumed["resumed_from_step"] == 2
     torch.testing.assert_close(
         *(load_file(f"{n}/conditional.safetensors") for n in ("whole", "run"))
@@ -143,14 +143,14 @@ def crashes(*_):
 
 
 def loses_a_gradient(layer, inputs, lengths, dtype):
-    return fused.fused_layer(layer, inputs.detach(), lengths, dtype)
+    return fused_layer(layer, inputs.detach(), lengths, dtype)
 
 
 @pytest.mark.parametrize(("fault", "cause"), [(crashes, "cuDNN"), (loses_a_gradient, "gradient")])
 def test_a_faulty_tuned_path_gives_way_to_the_plain_one(
     cli, train, as_on_a_gpu, monkeypatch, fault, cause
 ):
-    expected = cli(*train, "plain", "--set=gpu_tuned=false").json
+    expected = cli(*train, "plain", "--set=gpu_path=plain").json
     monkeypatch.setattr(tuned, "fused_layer", fault)
     result = cli(*train, "run")
     assert path_of("run") == "plain"

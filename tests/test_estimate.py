@@ -3,20 +3,21 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy import stats
-from support import FAMILY, codes, corpus_of, generated_pairs
+from support import FAMILY, codes, generated_pairs, read_corpus
 
 from textmi.data.profile import Profile
 from textmi.estimate import bounds
-from textmi.estimate.collapse import find_collapse
-from textmi.estimate.comparison import Side, compare_sides
-from textmi.estimate.contrastive import contrastive_bound, from_critic
+from textmi.estimate.bounds import contrastive_bound, from_critic
+from textmi.estimate.comparison import Pairing, Shape, Side, compare_sides
 from textmi.estimate.difference import summarise
 from textmi.estimate.interval import grouped_mean
-from textmi.estimate.pairing import Pairing, Shape
-from textmi.estimate.scores import RECORD, PairScores, score_corpus
+from textmi.estimate.scores import ScoredRows, score_corpus
 from textmi.estimate.unrelated import fit_mixture
+from textmi.estimate.warnings import find_collapse
+from textmi.io.options import ReadOptions
 from textmi.scorer import ScorerInfo, TokenBits
 from textmi.synthetic.topic import HiddenTopic
 
@@ -34,12 +35,13 @@ def pool():
     return exact_pmi(FAMILY, generated_pairs(60_000))
 
 
-def as_scores(pmi, groups=None, copies=None):
-    records = np.zeros(len(pmi), RECORD)
-    records["h_x_bits"], records["h_x_given_y_bits"], records["tokens"] = 100, 100 - pmi, 8
+def as_scores(pmi, groups=None, copies=None, h_x_bits=100.0):
+    ones, zeros = np.ones(len(pmi), np.uint32), np.zeros(len(pmi), np.uint8)
+    bits = {"h_x_bits": h_x_bits * ones, "h_x_given_y_bits": 100 - pmi}
+    table = pa.table(bits | {"tokens": ones, "unknown_tokens": zeros, "skip_code": zeros})
     copies = np.uint64(np.arange(len(pmi)) if copies is None else copies)
     groups = copies if groups is None else np.uint64(groups)
-    return PairScores(records, Profile(copies, groups, records["tokens"], records["skip_code"]))
+    return ScoredRows(table, Profile(ReadOptions(), {}, copies, groups, ones, ones, zeros))
 
 
 def estimate_of(scores):
@@ -87,11 +89,12 @@ def test_compare_finds_a_false_difference_5_times_in_100(pool, shared):
     for _ in range(TRIALS):
         common = rng.choice(pool, 200)
         both = [
-            as_scores(common + rng.normal(size=200) if shared else rng.choice(pool, 200))
-            for _ in "ab"
+            as_scores(
+                common + rng.normal(size=200) if shared else rng.choice(pool, 200),
+                h_x_bits=100 + excess,
+            )
+            for excess in (0.5 * (shared == "targets"), 0.0)  # one q(X) happened to train worse
         ]
-        if shared == "targets":  # one run's q(X) happened to train worse
-            both[0].records["h_x_bits"] += 0.5
         sides = (Side(scores, estimate_of(scores), Shape(40, 0)) for scores in both)
         found += compare_sides(*sides, pairing).p_value < 0.05
     assert 0.03 <= found / TRIALS <= 0.07
@@ -102,7 +105,7 @@ def test_a_weak_model_is_not_taken_for_a_noisy_corpus(share):
     """Its PMI is 7 ± 12 bits on related pairs, and -16 ± 12 on unrelated ones."""
     rng = np.random.default_rng(0)
     scores = as_scores(rng.normal(np.where(rng.random(4000) < share, -16, 7), 12))
-    assert fit_mixture(scores.pmi_bits).unrelated_share > share + 0.1
+    assert fit_mixture(scores.pmi_bits).share > share + 0.1
     found = summarise(scores, FAMILY.info, mismatched_median_bits=lambda: -16)
     assert found.unrelated_share_is_ceiling and "many_unrelated" not in codes(found)
     assert share <= found.unrelated_share < share + 0.07
@@ -111,7 +114,7 @@ def test_a_weak_model_is_not_taken_for_a_noisy_corpus(share):
 def test_the_contrastive_bound_stays_under_the_entropy_of_repeated_targets():
     chances = [0.95, *[0.05 / 40] * 40]
     draws = np.random.default_rng(0).choice(41, 4000, p=chances)
-    corpus = corpus_of([(str(n), str(n)) for n in draws])
+    corpus = read_corpus([(str(n), str(n)) for n in draws])
 
     class Exact:
         info = ScorerInfo("exact")
@@ -119,7 +122,7 @@ def test_the_contrastive_bound_stays_under_the_entropy_of_repeated_targets():
         def token_bits(self, examples):
             return [
                 TokenBits(-np.log2([chances[int(x)]]), np.array([0.0 if x == y else 99.0]), [1])
-                for y, x, _ in examples
+                for y, x, *_ in examples
             ]
 
     found = contrastive_bound(Exact(), corpus, score_corpus(Exact(), corpus))
@@ -131,14 +134,14 @@ def test_the_mixture_finds_the_unrelated_share(share):
     pairs = TOPIC.sample(4000, np.random.default_rng(0))
     mixed = [(pairs[n - (n < share * 4000)][0], target) for n, (_, target) in enumerate(pairs)]
     mixture = fit_mixture(exact_pmi(TOPIC, mixed))
-    assert mixture.unrelated_share == pytest.approx(share, abs=0.015)
+    assert mixture.share == pytest.approx(share, abs=0.015)
     ceiling = (1 - share) * TOPIC.mi_bits
-    assert ceiling - 1.2 < mixture.mi_bits < ceiling + 0.2
+    assert ceiling - 1.2 < mixture.mixture_mi_bits < ceiling + 0.2
 
 
 def test_the_estimate_is_the_mean_of_the_pairs_scores():
     pairs = generated_pairs(500)
-    estimate = estimate_of(score_corpus(FAMILY, corpus_of(pairs)))
+    estimate = estimate_of(score_corpus(FAMILY, read_corpus(pairs)))
     assert estimate.mi_bits == pytest.approx(exact_pmi(FAMILY, pairs).mean(), abs=1e-5)
     assert estimate.tokens == sum(len(target.split()) + 1 for _, target in pairs)
     assert estimate.lower_bound_limit_bits == pytest.approx(2 * math.log2(500) + 5 / math.log(2))

@@ -3,14 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from support import corpus_of, generated_pairs, read_jsonl, write, write_tsv
+from support import codes, generated_pairs, read_jsonl, unrelated_pairs, write, write_tsv
 
-from textmi.filtering.threshold import fit_threshold
-from textmi.io.rows import text_hash
-from textmi.runs.recipes import Recipe
-from textmi.scorer import Example
-from textmi.workflows.crossfit import CrossFitting
+import textmi
 
 
 def noisy_pairs(count):
@@ -33,38 +28,23 @@ def test_with_no_model_it_finds_the_misaligned_pairs(cli):
     assert {path.name for path in Path().iterdir()} == {"0", "1", "k.jsonl", "r.jsonl"}
 
 
-def test_no_pair_is_scored_by_a_model_that_saw_it_and_the_sample_is_capped():
-    pairs = generated_pairs(400) * 2
-    fitting = CrossFitting(
-        recipe=Recipe("tiny"), device=torch.device("cpu"), folds=3, rounds=1, max_pairs=200
+def test_no_pair_is_scored_by_a_model_that_saw_it():
+    """These models learn their pairs by heart, and the pairs share nothing else."""
+    pairs, settings = (
+        unrelated_pairs(150),
+        {"batch_tokens": 100, "epochs": 12, "context_penalty": 0.0},
     )
-    scorer = fitting.fit(corpus_of(pairs), np.ones(800, bool), Path())
-    seen = [set(part.info.memory["pair_hashes"].view("u8").tolist()) for part in scorer.scorers]
-    assert 150 < len(set.union(*seen)) <= 200
-    examples = [Example(*pair) for pair in pairs]
-    alone = [[bits.pmi_bits for bits in part.token_bits(examples)] for part in scorer.scorers]
-    for row, bits in enumerate(scorer.token_bits(examples)):
-        unseen = [alone[fold][row] for fold in range(3) if text_hash(*pairs[row]) not in seen[fold]]
-        assert min(abs(bits.pmi_bits - other) for other in unseen) < 1e-4
+    seen = textmi.train(pairs, valid=pairs, test=pairs, config="tiny", settings=settings)
+    assert np.mean(seen.score(pairs).pmi_bits) > 2
+    found = textmi.filter_pairs(pairs * 2, config="tiny", settings=settings, min_bits=0)
+    assert found.to_pandas().pmi_bits.mean() < 0.5
 
 
-@pytest.mark.parametrize("share", [0.05, 0.2, 0.6])
-def test_the_threshold_is_bayes_rule_for_two_gaussians(share):
-    rng = np.random.default_rng(0)
-    unrelated = rng.random(40_000) < share
-    given = rng.normal(np.where(unrelated, -10, 20), 8)
-    found = fit_threshold(given, rng.normal(-10, 8, 10_000))
-    assert found.unrelated_share == pytest.approx(share, abs=0.01)
-    assert found.bits == pytest.approx(5 + 64 / 30 * np.log(share / (1 - share)), abs=0.6)
-    removed = given < found.bits
-    expected = found.chance_related(given[removed]).sum()
-    assert expected == pytest.approx((removed & ~unrelated).sum(), rel=0.2)
-
-
-def test_with_nothing_to_go_on_nothing_is_removed():
-    given, mismatched = np.random.default_rng(0).normal(size=(2, 2000))
-    found = fit_threshold(given, mismatched)
-    assert (found.bits, found.is_blind) == (given.min(), True)
+def test_under_200_pairs_the_pmi_decides(trained):
+    found = textmi.filter_pairs(noisy_pairs(100), model=trained)
+    assert found.keep.tolist() == [n % 5 > 0 for n in range(100)]
+    assert found.threshold == found.threshold_bits == pytest.approx(np.log2(0.2 / 0.8), abs=0.1)
+    assert "pmi_alone" in codes(found)
 
 
 def test_a_clean_corpus_is_left_alone(cli, trained):
@@ -83,7 +63,7 @@ def test_the_users_own_rule(cli, trained):
         (("--keep-share", 0.5), bits > np.median(bits)),
         (("--min-bits", 25), bits > 25),
     ]:
-        cli(*command, *flags)
+        cli(*command, *flags, "--overwrite")
         expected = write_tsv(
             "e.tsv", (pair for pair, kept in zip(pairs, keep, strict=True) if kept)
         )

@@ -13,12 +13,12 @@ from support import codes, generated_pairs, read_jsonl, unrelated_pairs, write_j
 from tiny_models import saved_model
 
 import textmi
-from textmi.filtering.gauge import Gauge, translated_languages
-from textmi.filtering.mixture import Examples, NoiseMixture
-from textmi.filtering.near_misses import near_miss_share
-from textmi.filtering.signals.alignment import FOLDS, WordTable
-from textmi.filtering.signals.encoder import Encoder
-from textmi.filtering.signals.surface import kept_signals, numbers_in
+from textmi.filter.alignment import FOLDS, WordTable
+from textmi.filter.classifier import near_miss_share
+from textmi.filter.detectors import Copies, NoiseMixture
+from textmi.filter.encoder import Encoder
+from textmi.filter.features import FeatureExtractor, translated_languages
+from textmi.filter.text_features import kept_features, numbers_in
 
 KINDS = {0: "misaligned", 1: "cut", 2: "copy"}
 
@@ -29,8 +29,8 @@ def crawl(count=900):
     kinds = np.array([KINDS.get(row % 20, "good") for row in range(count)])
     for row, (source, target) in enumerate(pairs):
         half = " ".join(target.split()[: len(target.split()) // 2])
-        spoiled = {"misaligned": others[row][1], "cut": half, "copy": source}
-        pairs[row] = source, spoiled.get(kinds[row], target)
+        corrupted = {"misaligned": others[row][1], "cut": half, "copy": source}
+        pairs[row] = source, corrupted.get(kinds[row], target)
     return pairs, kinds
 
 
@@ -113,10 +113,10 @@ def test_a_weak_model_is_called_weak(trained):
 def test_the_score_is_the_log_odds_of_two_gaussians(share):
     rng = np.random.default_rng(0)
     given = rng.normal(np.where(rng.random(8000) < share, 0, 4))
-    spoiled = Examples({"x": rng.normal(size=2000)}, ["x"], rng.integers(8000, size=2000))
-    mixture = NoiseMixture.fit({"x": given}, [spoiled])
+    corrupted = Copies({"x": rng.normal(size=2000)}, ["x"], rng.integers(8000, size=2000))
+    mixture = NoiseMixture.fit({"x": given}, [corrupted])
     assert mixture.shares[0] == pytest.approx(share, abs=0.02)
-    scores = mixture.judge({"x": given})[0]
+    scores = mixture.log_odds({"x": given})[0]
     is_likelier_good = (1 - share) * norm.pdf(given, 4) > share * norm.pdf(given)
     assert np.mean((scores >= 0) == is_likelier_good) > 0.98
 
@@ -124,18 +124,18 @@ def test_the_score_is_the_log_odds_of_two_gaussians(share):
 def test_the_word_table_learns_from_few_pairs_and_no_pair_vouches_for_itself():
     pairs = [*generated_pairs(240), *unrelated_pairs(60), ("xxxx yyyy", "zzzz wwww")]
     folds = np.arange(len(pairs)) % FOLDS
-    gains = WordTable(pairs, folds).signals(pairs, folds)["target_words.total"]
+    gains = WordTable(pairs, folds).features(pairs, folds)["target_words.total"]
     assert mannwhitneyu(gains[:240], gains[240:300]).statistic / (240 * 60) > 0.97
     assert gains[-1] <= 0
 
 
 def test_noise_inside_the_corpus_scores_as_new_noise_does():
-    """Or spoiled copies would look worse than real noise, which would then be kept."""
+    """Or corrupted copies would look worse than real noise, which would then be kept."""
     rng = np.random.default_rng(0)
     words = rng.zipf(1.3, (1200, 2, 12)) % 5000
     pairs = [(" ".join(map(str, y)), " ".join(map(str, x + 5000))) for y, x in words]
     folds = np.arange(1200) % FOLDS
-    gains = WordTable(pairs[:600], folds).signals(pairs, folds)["target_words.mean"]
+    gains = WordTable(pairs[:600], folds).features(pairs, folds)["target_words.mean"]
     assert mannwhitneyu(gains[:600], gains[600:]).statistic / 600**2 == pytest.approx(0.5, abs=0.05)
 
 
@@ -151,7 +151,7 @@ def test_conflicting_numbers_tell_of_near_misses_among_the_other_pairs(conflicts
     pairs = [("3 Hunde", f"{3 + (n < conflicts)} dogs") for n in range(1000)] + [
         ("ja", "yes")
     ] * 500
-    assert near_miss_share(kept_signals(pairs), np.ones(1500)) == pytest.approx(expected)
+    assert near_miss_share(kept_features(pairs), np.ones(1500)) == pytest.approx(expected)
 
 
 def test_length_numbers_and_language_count_only_for_translations():
@@ -164,13 +164,13 @@ def test_length_numbers_and_language_count_only_for_translations():
     replies = [f"Why was the {thing} there so long?" for thing in things]
     for targets in (summaries, replies, russian):
         pairs = list(zip(sources, targets, strict=True))
-        assert Gauge(pairs, np.arange(6), None).of_form(pairs) == {}
+        assert FeatureExtractor(pairs, np.arange(6), None).of_form(pairs) == {}
 
 
 def test_the_encoders_cosine_is_that_of_each_text_alone():
     saved_model("bert")
     pairs = generated_pairs(40)
-    found = Encoder.load("bert", torch.device("cpu")).signals(pairs)["encoder.cosine"]
+    found = Encoder.load("bert", torch.device("cpu")).features(pairs)["encoder.cosine"]
     tokeniser = transformers.AutoTokenizer.from_pretrained("bert")
     network = transformers.AutoModel.from_pretrained("bert")
 

@@ -1,6 +1,5 @@
 """Several models in one run."""
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,14 @@ from textmi.models.mixture import best_shares
 from textmi.runs.recipes import Recipe
 from textmi.scorer import Example
 
-SMALL = {"width": 16, "epochs": 2, "target_vocabulary": 320, "source_vocabulary": 320}
+SMALL = {
+    "width": 16,
+    "epochs": 3,
+    "batch_tokens": 200,
+    "target_vocabulary": 320,
+    "source_vocabulary": 320,
+}
+SMALL |= {"dropout": 0.0, "second_try": "false"}
 TWO = 'extends = "best"\n[[members]]\nextends = "plain"\n[[members]]\nextends = "transformer"\n'
 
 
@@ -25,7 +31,7 @@ def test_the_shares_are_those_that_made_the_data():
 
 def test_a_mixture_is_the_weighted_sum_of_its_members_and_a_run_like_any(cli, signal_at):
     valid = write_tsv("v.tsv", generated_pairs(40, 1))
-    train = ["train", write_tsv("p.tsv", generated_pairs(200)), "--valid", valid, "--test", valid]
+    train = ["train", write_tsv("p.tsv", generated_pairs(600)), "--valid", valid, "--test", valid]
     train += ["--config", write("two.toml", TWO), *(f"--set={k}={v}" for k, v in SMALL.items())]
     train += ["--out=run", "--resume", "--json"]
     signal_at(3)
@@ -46,7 +52,8 @@ def test_a_mixture_is_the_weighted_sum_of_its_members_and_a_run_like_any(cli, si
     )
     assert run.score([example[:2]]).h_x_given_y_bits[0] == pytest.approx(-np.log2(chances).sum())
     assert len(run.translate([example.source]).translations) == 1
-    assert math.isfinite(textmi.sanity(run).shuffled.mi_bits)
+    control = textmi.sanity(run).shuffled
+    assert abs(control.mi_bits) < 0.2 * result["mi_bits"]
     assert Recipe("run/config.toml").config_for(10**8) == run._model.config
 
 

@@ -10,10 +10,14 @@ import pytest
 from support import generated_pairs, read_jsonl, write, write_jsonl, write_tsv
 
 import textmi
-from textmi.cli import main, parse
-from textmi.estimate import journal
+from textmi.cli import main
+from textmi.jobs import score_parts
 
 PAIRS = generated_pairs(40, seed=3)
+
+
+NAMES = ["notes.md", "plots/a.svg", "my.safetensors", "folds/mine.tsv", "source-tokens.txt"]
+NAMES += ["splits/mine.arrow", "controls/notes.json", "labels.json"]
 
 
 def contents():
@@ -46,27 +50,28 @@ def test_an_output_that_would_replace_data_is_refused(cli, trained, command):
 def test_overwriting_a_run_keeps_what_its_user_added(cli, trained):
     shutil.copytree(trained.path, "run")
     write("run/sanity.json", "{}")
-    Path("run/plots").mkdir()
-    added = [write(f"run/{name}", name) for name in ("notes.md", "plots/a.svg", "my.safetensors")]
+    for folder in ("plots", "folds", "controls"):
+        Path("run", folder).mkdir(exist_ok=True)
+    added = [write(f"run/{name}", name) for name in NAMES]
     Path("run/latest").symlink_to("plots")
     flags = ("--config=tiny", "--epochs=1", "--out=run", "--overwrite")
     assert cli("train", write_tsv("p.tsv", PAIRS), *flags).status == 0
-    assert [path.read_text() for path in added] == ["notes.md", "plots/a.svg", "my.safetensors"]
+    assert [path.read_text() for path in added] == NAMES
     assert Path("run/latest").readlink() == Path("plots")
     assert textmi.load("run").estimate.pairs < 40
     assert not Path("run/sanity.json").exists()
 
 
 def while_scoring(monkeypatch, action):
-    """`action` runs once, in the middle of the next job's first chunk."""
-    row_bits = journal.row_bits
+    """`action` runs once, in the middle of the next job's first batch."""
+    plain = score_parts.score_batch
 
     def interrupted(*arguments):
-        monkeypatch.setattr(journal, "row_bits", row_bits)
+        monkeypatch.setattr(score_parts, "score_batch", plain)
         action()
-        return row_bits(*arguments)
+        return plain(*arguments)
 
-    monkeypatch.setattr(journal, "row_bits", interrupted)
+    monkeypatch.setattr(score_parts, "score_batch", interrupted)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +100,7 @@ def test_other_shards_may_run_at_once(cli, trained, monkeypatch):
 def test_a_chunk_of_another_job_is_never_used(cli, trained):
     for name, pairs in (("a", PAIRS), ("b", PAIRS[::-1])):
         cli("score", trained.path, write_tsv("p.tsv", pairs), f"--pairs={name}.tsv", "--shard=1/1")
-    (chunk,) = Path("a.tsv.parts").glob("*.safetensors")
+    (chunk,) = Path("a.tsv.parts").glob("[0-9]*")
     shutil.copy(chunk, "b.tsv.parts")
     assert cli("score", trained.path, "p.tsv", "--pairs=b.tsv", "--resume").refused("Another job")
 
@@ -122,17 +127,63 @@ def test_a_closed_pipe_hides_no_failure_and_loses_no_training(trained, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("words", "corpus", "out", "encoding"),
+    "words",
     [
-        ("a b --out c d --encoding e f", "a b", "c d", "e f"),
-        ("--out c --encoding e a b", "a b", "c", "e"),
-        ("--out c --out d a b --encoding e --encoding f", "a b", "c d", "e f"),
+        "a b --out c d --encoding utf-8 latin-1",
+        "--out c --out d --encoding utf-8,latin-1 a b",
+        "a b --out=c --out=d --encoding utf-8 --encoding latin-1",
     ],
 )
-def test_a_flag_takes_one_value_a_file_and_swallows_no_corpus(words, corpus, out, encoding):
-    found = parse(["filter", *words.split()])
-    assert [" ".join(map(str, given)) for given in (found.corpus, found.out, found.encoding)] == [
-        corpus,
-        out,
-        encoding,
-    ]
+def test_a_flag_takes_one_value_a_file_and_swallows_no_corpus(cli, trained, words):
+    write("a", "bär\n"), write("b", "café\n".encode("latin-1"))
+    assert cli("filter", *words.split(), "--model", trained.path, "--min-bits=-9999").status == 0
+    assert [Path(name).read_bytes() for name in "cd"] == [Path(name).read_bytes() for name in "ab"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "translate run p.tsv --out mine.tsv",
+        "score run p.tsv --pairs mine.tsv",
+        "filter p.tsv --model run --out mine.tsv",
+        "filter p.tsv --model run --out k.tsv --removed mine.tsv",
+        "filter p.tsv --model run --scores mine.tsv",
+        "filter p.tsv --model run --report mine.html",
+        "report run --out mine.html",
+        "table run --plot mine.svg",
+    ],
+)
+def test_a_file_that_exists_is_replaced_only_when_asked(cli, trained, command):
+    shutil.copytree(trained.path, "run"), write_tsv("p.tsv", PAIRS)
+    mine = write(command.split()[-1], "index\tpmi_bits\tmy note\n0\t1.5\tcheck this\n")
+    before = contents()
+    assert cli(*command.split()).refused(f"{mine} exists", "--overwrite")
+    assert contents() == before
+    assert cli(*command.split(), "--overwrite").status == 0
+    assert mine.read_bytes() != before[mine]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"score run p.tsv --words --pairs s.{end}" for end in ("jsonl.gz", "csv", "parquet")),
+        "filter p.tsv --model run --scores s.tsv --report r.html",
+        "report run",
+    ],
+)
+def test_earlier_scores_and_reports_are_replaced_unasked(cli, trained, command):
+    shutil.copytree(trained.path, "run"), write_tsv("p.tsv", [("", "skipped"), *PAIRS])
+    assert [cli(*command.split()).status for _ in range(2)] == [0, 0]
+
+
+def test_a_report_is_never_written_over_a_table(cli, trained):
+    corpus = write_tsv("corpus.tsv", PAIRS)
+    assert cli("report", trained.path, "--out", corpus, "--overwrite").refused(".html")
+
+
+@pytest.mark.parametrize("name", ["notes.md", "splits/mine.tsv"])
+def test_a_users_own_folder_called_partial_is_left_alone(cli, name):
+    Path("run.partial/splits").mkdir(parents=True)
+    mine = write(f"run.partial/{name}", "mine")
+    train = ("train", write_tsv("p.tsv", PAIRS), "--config=tiny", "--out=run", "--overwrite")
+    assert cli(*train).refused("in the way") and mine.read_text() == "mine"

@@ -21,12 +21,12 @@ from samples import SAMPLES, zipped
 from support import corpus_of, generated_pairs, write
 
 from textmi import TextmiError
-from textmi.cli.common import parse_settings
 from textmi.data.shuffling import new_partners
 from textmi.data.vocabularies import Subwords
 from textmi.io import json_files
 from textmi.io.kept_rows import RowWriter
 from textmi.io.writing import spreadsheet_cell, write_table
+from textmi.jobs.options import parse_setting
 from textmi.runs.recipes import Recipe
 from textmi.training.batch import batches_by_length
 
@@ -172,7 +172,7 @@ def test_a_json_array_reads_as_its_lines_do_wherever_the_window_ends(triples, in
 @given(st.sampled_from(["width", "tokens", "dropout", "extends", "by_size", "x.y", ""]), TEXT)
 def test_any_setting_gives_a_config_or_a_message(key, value):
     with suppress(TextmiError):
-        assert Recipe("tiny", parse_settings([f"{key}={value}"])).config_for(0).width >= 1
+        assert Recipe("tiny", dict([parse_setting(f"{key}={value}")])).config_for(0).width >= 1
 
 
 @given(st.lists(st.sampled_from(["<TEXT>", "</TEXT>", "<P>", "&", "&amp;", "&#0;", "\n", "a"])))

@@ -5,7 +5,7 @@ import pytest
 from support import ROOT, generated_pairs, write, write_tsv
 
 from textmi import TextmiError
-from textmi.cli.common import parse_settings
+from textmi.jobs.options import parse_setting
 from textmi.models import FAMILIES, find_family
 from textmi.runs import recipes
 from textmi.runs.recipes import Recipe
@@ -49,7 +49,9 @@ def test_a_bad_recipe_says_what_to_mend(text, cause):
 
 
 def test_a_users_file_extends_default_however_it_was_saved():
-    mine = Recipe(write("mine.toml", "\ufeffwidth = 77\r\n"), parse_settings(["tokens=words"]))
+    mine = Recipe(
+        write("mine.toml", "\ufeffwidth = 77\r\n"), dict(map(parse_setting, ["tokens=words"]))
+    )
     changes = {"recipe": "mine", "width": 77, "tokens": "words"}
     assert mine.config_for(0) == Recipe("default").config_for(0).model_copy(update=changes)
 

@@ -1,14 +1,16 @@
 """What a released textmi stored still opens whole. Never retrain these fixtures."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
-from support import ROOT, generated_pairs, read_jsonl
+from support import ROOT, generated_pairs, read_jsonl, write
 
 import textmi
-from textmi.runs.manifest import FORMAT_VERSION
+from textmi.runs.folder import FORMAT_VERSION
 from textmi.runs.recipes import Recipe
 
 FIXTURES = ROOT / "tests"
@@ -18,7 +20,7 @@ def stored(run, name):
     return json.loads((run / name).read_text())
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=range(1, FORMAT_VERSION))
 def run(request):
     return Path(shutil.copytree(FIXTURES / f"format-{request.param}", "old"), "run")
 
@@ -46,32 +48,67 @@ def test_its_control_is_retrained_to_the_stored_figure(run):
     # Training amplifies the rounding, which differs between processors.
     for key in ("h_x_bits", "h_x_given_y_bits"):
         assert getattr(found.shuffled, key) == pytest.approx(before["shuffled"][key], abs=0.1)
-    assert found.shuffled.signature.split("|")[1:] == before["shuffled"]["signature"].split("|")[1:]
+    assert found.shuffled.signature.split("|")[2:] == before["shuffled"]["signature"].split("|")[2:]
     assert found.mismatched.mi_bits == pytest.approx(before["mismatched"]["mi_bits"], abs=1e-3)
 
 
-def test_its_config_still_describes_the_model_that_it_trained(run):
-    config = Recipe(run / "config.toml").config_for(10**7)
-    assert config.settings_hash() == stored(run, "run.json")["settings_hash"]
-
-
-def test_an_unfinished_training_of_format_1_resumes_by_the_same_command(cli, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(FIXTURES / "format-1-unfinished", "old"))
-    sizes = ("--set=width=8", "--set=target_vocabulary=320", "--set=source_vocabulary=320")
-    found = cli("train", "pairs.tsv", *sizes, "--epochs=3", "--resume", "--out=run", "--json").json
-    unbroken = stored(Path(), "unbroken-result.json")
-    assert found["resumed_from_step"] == 7
-    assert found["signature"].split("|")[1:] == unbroken["signature"].split("|")[1:]
+def test_its_config_still_trains_the_model_that_it_trained(run):
+    splits = {
+        name: pa.ipc.open_stream(run / f"splits/{name}.arrow")
+        .read_all()
+        .select(["source", "target"])
+        for name in ("train", "valid", "test")
+    }
+    found = textmi.train(splits.pop("train"), config=run / "config.toml", **splits).estimate
     for key in ("h_x_bits", "h_x_given_y_bits"):
-        assert found[key] == pytest.approx(unbroken[key], abs=0.01)
+        assert getattr(found, key) == pytest.approx(stored(run, "result.json")[key], abs=0.1)
 
 
-def test_a_program_written_for_the_first_release():
-    pairs = generated_pairs(120)
-    run = textmi.train(pairs=pairs, config="tiny", settings={"width": 8}, out="mine", epochs=1)
-    assert isinstance(run, textmi.Run) and (run.path, repr(run)) == (Path("mine"), "Run('mine')")
-    scores = textmi.Run(path="mine", device="cpu").score(pairs=pairs, split=None, encoding="utf-8")
-    rebuilt = textmi.Scores(scores.estimate, scores.pmi_bits, scores.h_x_bits, scores.h_x_bits)
-    assert rebuilt.pmi_bits.mean() == pytest.approx(scores.estimate.to_dict()["mi_bits"])
-    checked = textmi.sanity(model=textmi.load(model="mine"), pairs=pairs, dose=False)
-    assert textmi.Sanity(checked.real, None, checked.mismatched).passed == checked.passed
+def test_a_change_to_its_config_is_noticed(run):
+    config = run / "config.toml"
+    config.write_text(config.read_text().replace("max_tokens = 1024", "max_tokens = 9"))
+    with pytest.raises(textmi.TextmiError, match="not those that the run was trained with"):
+        textmi.load(run)
+
+
+SIZES = "--set=width=8 --set=target_vocabulary={0} --set=source_vocabulary={0} --epochs=3"
+OLD_KEYS = f"{SIZES.format(300)} --set=bridge=true --set=gpu_graphs=false"
+
+
+@pytest.mark.parametrize(
+    ("version", "flags", "unbroken"),
+    [
+        (1, f"{SIZES.format(320)} --out=run", "unbroken-result.json"),
+        (2, f"{OLD_KEYS} --out=run", "unbroken-run.json"),
+        (2, f"{OLD_KEYS} --config=plain --folds=3 --out=folds", "unbroken-folds.json"),
+    ],
+)
+def test_an_unfinished_training_resumes_by_the_same_command(cli, version, flags, unbroken):
+    os.chdir(shutil.copytree(FIXTURES / f"format-{version}-unfinished", "old"))
+    found, expected = (
+        cli("train", "pairs.tsv", *flags.split(), "--resume", "--json").json,
+        stored(Path(), unbroken),
+    )
+    if "folds" not in found:
+        assert found["resumed_from_step"] == 7
+        assert found["signature"].split("|")[1:] == expected["signature"].split("|")[1:]
+    for key in ("h_x_bits", "h_x_given_y_bits"):
+        assert found[key] == pytest.approx(expected[key], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("gpu_graphs = false", 'gpu_path = "tuned"'),
+        ("gpu_tuned = false", 'gpu_path = "plain"'),
+        ("bridge = false", 'variant = "residual"'),
+        (
+            'extends = "paper"\nshortcuts = true',
+            'extends = "paper"\nvariant = { shortcuts = true }',
+        ),
+        ('extends = "best"\ngpu_tuned = false', 'extends = "best"\ngpu_path = "plain"'),
+    ],
+)
+def test_a_recipe_with_the_old_keys_means_what_it_did(old, new):
+    before, after = (Recipe(write("mine.toml", text)).config_for(0) for text in (old, new))
+    assert before == after

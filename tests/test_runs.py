@@ -13,6 +13,7 @@ from survival import train_with_kills
 
 import textmi
 from textmi.data.shuffling import shuffled
+from textmi.estimate.bounds import BOUND_KEYS
 from textmi.models.family import CHECKPOINT
 from textmi.runs import staging
 from textmi.training import tensors
@@ -75,7 +76,7 @@ def test_a_control_that_was_begun_on_another_shuffle_starts_again(
         cli(*train, name)
     signal_at(7)
     with monkeypatch.context() as patch:
-        patch.setattr("textmi.workflows.sanity.shuffled", lambda pairs, *_: shuffled(pairs, 99))
+        patch.setattr("textmi.jobs.sanity.shuffled", lambda pairs, *_: shuffled(pairs, 99))
         assert cli("sanity", "broken").status == 130
     assert cli("sanity", "broken", "--json").json == cli("sanity", "whole", "--json").json
 
@@ -152,8 +153,8 @@ def test_json_of_the_wrong_shape_gets_a_message(cli, name, command):
     whole = json.loads(path.read_text())
     shapes = [None, 7, "text", [[]], [{}], {"a": 1}]
     if isinstance(whole, dict):
-        derived = {"passed", "tolerance_bits", "distinguishable_from_zero"}  # and so not read
-        shapes += [whole | {key: [[None]]} for key in whole.keys() - derived]
+        not_read = {"passed", "tolerance_bits", "distinguishable_from_zero", *BOUND_KEYS}
+        shapes += [whole | {key: [[None]]} for key in whole.keys() - not_read]
         shapes += [whole | {key: math.nan} for key in list(whole)[:1]]
     for shape in shapes:
         path.write_text(json.dumps(shape))

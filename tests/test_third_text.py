@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from support import corpus_of, write, write_jsonl, write_tsv
+from support import corpus_of, read_corpus, write, write_jsonl, write_tsv
 
 import textmi
 from textmi.data.shuffling import shuffled
@@ -22,7 +22,7 @@ def records(truth, count, seed=0):
 
 
 def examples(given, **options):
-    return [row.skipped or row.example for row in corpus_of(given, **options)]
+    return [row.skipped or row.example[:3] for row in corpus_of(given, **options)]
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +70,8 @@ def test_its_control_keeps_each_target_with_its_given_text(run):
 
 
 def test_a_new_source_comes_from_a_row_with_the_same_given_text():
-    corpus = corpus_of(records(HALF, 600), given_column="given")
-    before, after = list(corpus), list(shuffled(corpus, seed=0))
+    corpus = read_corpus(records(HALF, 600), given_column="given")
+    before, after = corpus.examples(), shuffled(corpus, seed=0).examples()
     for old, new in zip(before, after, strict=True):
         assert (old.target, old.given) == (new.target, new.given)
         assert old.source != new.source and old.source.split()[0] == new.source.split()[0]

@@ -5,11 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SMALL, codes, corpus_of, generated_pairs, write, write_jsonl, write_tsv
+from support import SMALL, codes, generated_pairs, stored_splits, write, write_tsv
 
 import textmi
-from textmi.data.splitting import complete_splits
-from textmi.training.config import Config, TrainingConfig
 from textmi.training.loop import Descent, about_training
 
 QUICK = {"config": "tiny", "epochs": 1}
@@ -72,12 +70,11 @@ def test_a_group_stays_in_one_split_and_its_stray_copies_are_not_scored():
         {"source": source, "target": target, "talk": n % 20}
         for n, (source, target) in enumerate(generated_pairs(200) + [("danke", "thanks")] * 20)
     ]
-    corpus = corpus_of(write_jsonl("p.jsonl", records), group="talk")
-    splits = complete_splits({"train": corpus}, Config(family="any"))
-    talks = [{row.group for row in split} for split in splits.values()]
+    splits = stored_splits(textmi.train(records, group="talk", **QUICK))
+    talks = [{row["group"] for row in rows} for rows in splits.values()]
     assert sum(map(len, talks)) == len(set.union(*talks)) == 20
-    for name, split in splits.items():
-        assert any(row.source == "danke" and not row.skipped for row in split) == (name == "train")
+    for name, rows in splits.items():
+        assert any(r["source"] == "danke" and not r["skip_code"] for r in rows) == (name == "train")
 
 
 def test_an_overlapping_test_split_is_scored_as_given():
@@ -107,7 +104,7 @@ def test_still_improving_means_that_the_estimate_moved_or_a_loss_fell_steeply(la
         {"valid_marginal_bits": alone, "valid_conditional_bits": given}
         for alone, given in [(50, 8.5), last_bits]
     ]
-    notices = about_training(Descent({}, history, 0), TrainingConfig(family="any"), None)
+    notices = about_training(Descent({}, history, 0))
     assert [notice.code for notice in notices] == ["still_improving"] * warned
 
 

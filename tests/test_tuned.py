@@ -135,7 +135,7 @@ def test_the_watch_catches_both_faults():
 @RECIPES
 @pytest.mark.parametrize("tuned", [False, True])
 def test_a_step_stays_on_its_device_and_never_waits(recipe, tuned):
-    network = network_for(recipe, torch.float32, gpu_tuned=tuned).to("meta")
+    network = network_for(recipe, torch.float32, gpu_path="tuned" if tuned else "plain").to("meta")
     learner, inputs = Learner(network, ROLES, network.config), inputs_for(0.5, "meta")
     with DeviceWatch() as watch:
         losses = learner.step(as_step(*inputs), rate=0.1)
@@ -148,7 +148,9 @@ def test_a_step_stays_on_its_device_and_never_waits(recipe, tuned):
 def test_cuda_graphs_replay_the_eager_step():
     results = []
     for graphs in (False, True):
-        network = network_for("paper", torch.float32, gpu_tuned=True, gpu_graphs=graphs).cuda()
+        network = network_for(
+            "paper", torch.float32, gpu_path="graphs" if graphs else "tuned"
+        ).cuda()
         learner = Learner(network, ROLES, network.config)
         results.append(
             [learner.step(as_step(*inputs_for(0.2, "cuda")), rate=0.1) for _ in range(3)]

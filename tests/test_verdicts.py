@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import FAMILY, codes, corpus_of, generated_pairs, unrelated_pairs, write_tsv
+from support import FAMILY, codes, generated_pairs, read_corpus, unrelated_pairs, write_tsv
 
 import textmi
-from textmi.workflows.sanity import check_on_corpus
+from textmi.jobs.sanity import check_on_corpus
 
 
 class IgnoresItsSource:
@@ -40,7 +40,7 @@ def test_no_dependence_is_a_result_and_not_a_failure(cli, trained):
 
 @pytest.mark.parametrize(("excess_bits", "verdict"), [(0.05, "no_dependence"), (1.03, "inflated")])
 def test_a_model_that_ignores_its_source(excess_bits, verdict):
-    found = check_on_corpus(IgnoresItsSource(excess_bits), corpus_of(generated_pairs(100)))
+    found = check_on_corpus(IgnoresItsSource(excess_bits), read_corpus(generated_pairs(100)))
     assert (found.verdict, found.passed) == (verdict, verdict != "inflated")
 
 

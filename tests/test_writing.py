@@ -15,7 +15,7 @@ from samples import PAIRS, RECORDS, SAMPLES, SGM_SOURCE, SGM_TARGET, SOURCES, TA
 from support import corpus_of, read_jsonl, read_pairs, write, write_jsonl
 
 from textmi import TextmiError
-from textmi.filtering.decision import REASONS, Decision, find_copies
+from textmi.filter.text_features import is_copy
 from textmi.io.kept_rows import RowWriter
 from textmi.io.writing import write_table
 from textmi.runs.outputs import check_output
@@ -27,8 +27,10 @@ def filtered(given, kept, removed=None, drop=(1,), **options):
     paths = ([*map(Path, names.split())] if names else None for names in (kept, removed))
     writer = RowWriter(corpus, *paths)
     reasons = [row.skipped or "low_pmi" * (n in drop) for n, row in enumerate(corpus)]
-    codes = np.array([*map(REASONS.index, reasons)], np.uint8)
-    writer.write(Decision(np.arange(len(codes), dtype=float), codes, 0.0).table)
+    index, bits = np.arange(len(reasons)), np.arange(len(reasons), dtype=float)
+    kept, reasons = [not reason for reason in reasons], [reason or None for reason in reasons]
+    verdicts = {"index": index, "score": bits, "pmi_bits": bits, "kept": kept}
+    writer.write(pa.table(verdicts | {"reason": pa.array(reasons, pa.string())}))
     return [notice.code for notice in writer.notices]
 
 
@@ -170,7 +172,7 @@ def test_a_formula_in_a_tsv_is_guarded_or_warned_of():
 
 def test_vowel_signs_tell_words_apart():
     pairs = [("काम", "कम"), ("ไม้", "ไม่"), ("काम।", "काम"), ("Same_text!", "same  text")]
-    assert find_copies(corpus_of(pairs)).tolist() == [False, False, True, True]
+    assert [is_copy(*pair) for pair in pairs] == [False, False, True, True]
 
 
 def test_no_spelling_of_an_input_folders_file_can_be_an_output():
@@ -192,14 +194,14 @@ def test_an_output_cannot_become_a_shard_of_its_input():
     Path("set").mkdir()
     write_jsonl("set/0.jsonl", RECORDS)
     with pytest.raises(TextmiError, match="lies in the input folder"):
-        check_output(Path("set/kept.jsonl"), corpus_of("set").paths)
+        check_output(Path("set/kept.jsonl"), corpus_of("set").paths, overwrite=True)
 
 
 def test_what_standard_input_reads_cannot_be_an_output(monkeypatch):
     with write("x.tsv", "a\tb\n").open() as redirected:
         monkeypatch.setattr(sys, "stdin", redirected)
         with pytest.raises(TextmiError, match="also an input"):
-            check_output(Path("x.tsv"), corpus_of("-").paths)
+            check_output(Path("x.tsv"), corpus_of("-").paths, overwrite=True)
 
 
 def test_no_file_of_a_run_can_be_an_output_even_if_the_run_is_no_input(trained):

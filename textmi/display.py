@@ -1,16 +1,16 @@
-"""How a result shows itself: as blocks, which become plain text or HTML.
+"""How a result shows itself: as blocks, which become plain text or HTML."""
 
-`presentation` registers each result's blocks with `blocks_of`, so a result need not know of it.
-"""
-
-from collections.abc import Iterable, Sequence
-from functools import singledispatch
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tabulate import tabulate
 
 from textmi.errors import Notice
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
 
 
 class Grid(NamedTuple):
@@ -23,17 +23,15 @@ Lines = Sequence[tuple[str, str]]
 Block = str | Grid | Lines
 
 
-@singledispatch
-def blocks_of(result: Any) -> list[Block]:
-    return [[(name, repr(value)) for name, value in vars(result).items()]]
-
-
 class Shown:
+    def _blocks(self) -> list[Block]:
+        raise NotImplementedError
+
     def __repr__(self) -> str:
         return "\n".join([as_text(self), *warning_lines(warnings_of(self))])
 
     def _repr_html_(self) -> str:
-        return "".join(map(_html, [*blocks_of(self), *warning_lines(warnings_of(self))]))
+        return "".join(map(_html, [*self._blocks(), *warning_lines(warnings_of(self))]))
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON object that the command prints."""
@@ -48,14 +46,31 @@ def warning_lines(notices: Iterable[Notice]) -> list[str]:
     return [f"warning [{notice.code}]: {notice.message}" for notice in dict.fromkeys(notices)]
 
 
-def as_text(result: object) -> str:
+def as_text(result: Shown) -> str:
     """Without its warnings."""
-    return "\n\n".join(map(_text, blocks_of(result)))
+    return "\n\n".join(map(_text, result._blocks()))
 
 
 def grid_text(grid: Grid, style: str = "simple") -> str:
     alignment = ["left", *["right"] * (len(grid.headings) - 1)]
     return tabulate(grid.rows, grid.headings, style, disable_numparse=True, colalign=alignment)
+
+
+def interval(ends: Sequence[float] | None) -> str:
+    return f"{ends[0]:.2f} to {ends[1]:.2f}" if ends else "none"
+
+
+def bits_with_interval(bits: float, ends: Sequence[float] | None) -> str:
+    return f"{bits:.2f} bits a pair (95% interval {interval(ends)})"
+
+
+def list_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+
+
+def printable(name: str) -> str:
+    """Users' text on one line, with no control codes for the terminal to obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
 def _text(block: Block) -> str:
@@ -75,3 +90,14 @@ def _html(block: Block) -> str:
     return str(tabulate(block, (), "html", disable_numparse=True)).replace(
         "<td>", '<td style="text-align: left">'
     )
+
+
+def data_frame(table: "pyarrow.Table", index: Any) -> "pandas.DataFrame":
+    """On the input's own `index`, if it had one. Lists stay lists, and counts stay whole."""
+    frame = table.to_pandas()
+    for name in table.column_names:
+        if name.startswith("word"):
+            frame[name] = table[name].to_pylist()
+        elif name == "tokens":
+            frame[name] = frame[name].astype("Int64")
+    return frame if index is None else frame.set_axis(index)

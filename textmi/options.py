@@ -44,6 +44,11 @@ class Options:
             if declared and not (value is None and each.default is None):
                 object.__setattr__(self, each.name, _checked(each.name, value, declared))
 
+    def given(self, *names: str) -> list[str]:
+        """Those of them that are not at their defaults."""
+        usual = {each.name: each.default for each in fields(self)}
+        return [name for name in names if getattr(self, name) != usual[name]]
+
 
 def _checked(keyword: str, value: Any, declared: Flag) -> Any:
     if declared.choices and value not in declared.choices:
@@ -52,12 +57,12 @@ def _checked(keyword: str, value: Any, declared: Flag) -> Any:
     if declared.parse not in (int, float):
         return value
     if declared.values == "one":
-        return _number(keyword, value, declared)
+        return checked_number(keyword, value, declared)
     values = [value] if isinstance(value, Real) else value
-    return [_number(keyword, each, declared) for each in values]
+    return [checked_number(keyword, each, declared) for each in values]
 
 
-def _number(keyword: str, value: Any, declared: Flag) -> Any:
+def checked_number(keyword: str, value: Any, declared: Flag) -> Any:
     kind, wanted = (Integral, "a whole number") if declared.parse is int else (Real, "a number")
     low, high = declared.between
     if not (issubclass(type(value), kind) and type(value) is not bool and low <= value <= high):

@@ -1,23 +1,23 @@
 """textmi as a custom filter of OpusFilter. `docs/filtering.md` has a configuration."""
 
 import logging
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from opusfilter import CLEAN_HIGH, ConfigurationError, FilterABC
 
-from textmi.api.filtering import checked_rule
-from textmi.api.models import load
-from textmi.filtering.decision import Rating
-from textmi.io.in_memory import PairsInMemory
+from textmi.data.corpus import Corpus, as_batch
+from textmi.filter.fitted import UNSCORED, Filter
 from textmi.io.opening import HUB_PREFIX, open_reader
 from textmi.io.options import ReadOptions
-from textmi.io.rows import CHUNK_ROWS
-from textmi.workflows.filter import Assessed, assess
-from textmi.workflows.filter_stream import FIRST_ROWS
+from textmi.io.rows import CHUNK_ROWS, in_chunks
+from textmi.jobs.filter import FIRST_ROWS_OF_A_STREAM, fit, open_encoder, sum_up
+from textmi.jobs.inputs import open_model
+from textmi.jobs.options import FilterOptions
 
 __all__ = ["TextmiFilter"]
 _FAR = 1e6
@@ -41,35 +41,35 @@ class TextmiFilter(FilterABC):
         encoder: str | None = None,
         sample: Sequence[str] | str | None = None,
         threshold: float | None = None,
-        train_pairs: int = FIRST_ROWS,
+        train_pairs: int = FIRST_ROWS_OF_A_STREAM,
         device: str | None = None,
         **common: Any,
     ) -> None:
         super().__init__(**common)
         self.threshold, folder = threshold, Path(self.workdir)
-        self._rule = checked_rule(False, None, None, None, encoder, train_pairs, device)
+        self._options = FilterOptions(None, encoder=encoder, train_pairs=train_pairs, device=device)
+        self._first_pairs, self._encoder = train_pairs, open_encoder(self._options)
         named = model if model.startswith(HUB_PREFIX) else folder / model
-        self._model = load(named, device=device)._model
-        self._learned: Assessed | None = None
+        self._model = open_model(named, self._options)
+        self._fitted: Filter | None = None
         if sample:
-            paths = [folder / name for name in ([sample] if isinstance(sample, str) else sample)]
-            self._learn(open_reader(paths, ReadOptions()))
+            self._fit([folder / name for name in ([sample] if isinstance(sample, str) else sample)])
 
     def score(self, pairs: Iterable[Segments]) -> Iterator[float]:
         rest = iter(pairs)
-        while chunk := list(islice(rest, CHUNK_ROWS if self._learned else self._rule.sample_pairs)):
+        while chunk := list(islice(rest, CHUNK_ROWS if self._fitted else self._first_pairs)):
             if len(chunk[0]) != 2:
                 raise ConfigurationError("TextmiFilter takes two inputs: sources, then targets.")
-            corpus = PairsInMemory(chunk, ReadOptions())
-            if self._learned:
-                yield from _plain_scores(self._learned.rater.rate(list(corpus))[0])
+            if self._fitted:
+                batches = map(as_batch, in_chunks(open_reader(chunk, ReadOptions())))
+                yield from _plain_scores(pa.Table.from_batches(map(self._fitted.apply, batches)))
             else:
-                yield from _plain_scores(self._learn(corpus).rating)
+                yield from _plain_scores(self._fit(chunk))
 
     def accept(self, score: float) -> bool:
         lowest = self.threshold
-        if lowest is None and self._learned:
-            lowest = self._learned.lowest_kept
+        if lowest is None and self._fitted:
+            lowest = self._fitted.threshold
         return score > -_FAR if lowest is None else score >= lowest
 
     def filter(self, pairs: Iterable[Segments]) -> Iterator[Segments]:
@@ -84,14 +84,17 @@ class TextmiFilter(FilterABC):
         decided = zip(given, self.decisions(scored), strict=True)
         return (pair for pair, decision in decided if decision == accepted)
 
-    def _learn(self, corpus: Any) -> Assessed:
-        self._learned = found = assess(*self._model.scorer_for(corpus), self._rule)
-        for warning in found.summarise(found.decide(found.rating)).warnings:
+    def _fit(self, pairs: Any) -> pa.Table:
+        """Returns what it makes of those pairs."""
+        scorer, corpus = self._model.scorer_for(Corpus.read(open_reader(pairs, ReadOptions())))
+        self._fitted = fitted = fit(scorer, corpus, self._encoder, self._options, self._first_pairs)
+        applied = pa.Table.from_batches(map(fitted.apply, corpus.batches()))
+        for warning in sum_up(fitted, corpus, applied, self._options).warnings:
             logging.getLogger(__name__).warning("[%s] %s", warning.code, warning.message)
-        return found
+        return applied
 
 
-def _plain_scores(rating: Rating) -> Iterator[float]:
+def _plain_scores(applied: pa.Table) -> list[float]:
     """As in `textmi filter`, a pair that is too long to score stays."""
-    for score, stays in zip(rating.scores.tolist(), rating.unscored.tolist(), strict=True):
-        yield (_FAR if stays else -_FAR) if math.isnan(score) else score
+    scores, stays = applied["score"].to_numpy(), np.isin(applied["skip_code"], UNSCORED)
+    return np.where(np.isnan(scores), np.where(stays, _FAR, -_FAR), scores).tolist()

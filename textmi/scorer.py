@@ -19,6 +19,8 @@ class Example(NamedTuple):
     target: str
     given: str | None = None
     """Z, which both roles see."""
+    turns: str | None = None
+    """Of a source that is a conversation: the JSON list of its turns' `role` and `content`."""
 
 
 Pair = tuple[str, str]

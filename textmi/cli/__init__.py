@@ -1,30 +1,112 @@
 """The `textmi` command. Each command imports what is slow only when it runs."""
 
 import argparse
+import gc
 import io
+import json
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import fields
+from typing import Any
 
-from textmi.cli import (
-    compare,
-    demo,
-    filter,
-    gaussian,
-    report,
-    sanity,
-    score,
-    table,
-    train,
-    translate,
-)
+import textmi
+from textmi.cli.flags import add_flags
 from textmi.cli.pipes import outliving_readers
-from textmi.errors import TextmiError, on_command_line
+from textmi.errors import Notice, TextmiError, on_command_line
+from textmi.jobs import options
 from textmi.version import __version__
 
-COMMANDS = (demo, train, score, sanity, table, compare, filter, report, translate, gaussian)
-BAD_INPUT, INTERRUPTED = 2, 130
+CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+Given = dict[str, Any]
+"""The arguments that were given, as the keywords of the same names."""
+
+
+def show(result: Any, as_json: bool, text: str | None = None, more: Iterable[Notice] = ()) -> None:
+    from textmi.display import as_text, warning_lines, warnings_of
+    from textmi.training.ranks import is_first_process
+
+    if is_first_process():
+        for line in warning_lines([*more, *warnings_of(result)]):
+            print(line, file=sys.stderr)
+        if as_json:
+            print(json.dumps(result.to_dict(), allow_nan=False))
+        else:
+            print(as_text(result) if text is None else text)
+
+
+def _load(given: Given) -> "textmi.Model":
+    """Takes the model's own arguments out of `given`."""
+    own = {each.name for each in fields(options.LoadOptions)} & given.keys()
+    return textmi.load(**{name: given.pop(name) for name in own})
+
+
+def _score(given: Given, as_json: bool) -> None:
+    model = _load(given)
+    gc.freeze()  # or the collector walks all of torch's objects again for every few batches
+    try:
+        show(model.score(**given), as_json)
+    finally:
+        gc.unfreeze()
+
+
+def _sanity(given: Given, as_json: bool) -> int:
+    show(result := textmi.sanity(**given), as_json)
+    return 0 if result.passed else CHECK_FAILED
+
+
+def _table(given: Given, as_json: bool) -> None:
+    show(result := textmi.table(**given), as_json, result)
+
+
+def _compare(given: Given, as_json: bool) -> None:
+    result = textmi.compare(**given)
+    show(result, as_json, more=[*result.first.warnings, *result.second.warnings])
+
+
+def _filter(given: Given, as_json: bool) -> None:
+    if not given.keys() & {"out", "scores", "report"}:
+        if given["pairs"] != ["-"]:
+            raise TextmiError("Name a file for the kept rows, with --out.")
+        given["out"] = ["-"]
+    streams = "-" in given.get("out", ())
+    if streams and as_json:
+        raise TextmiError("The kept rows take standard output, so drop --json or name a file.")
+    result = textmi.filter_pairs(**given)
+    with redirect_stdout(sys.stderr if streams else sys.stdout):
+        show(result, as_json)
+
+
+def _translate(given: Given, as_json: bool) -> None:
+    result = _load(given).translate(**given)
+    show(result, as_json, None if result.out else "\n".join(result.translations))
+    if not result.out:
+        print(result.summary, file=sys.stderr)
+
+
+COMMANDS: dict[str, tuple[list[type], Callable[[Given, bool], int | None]]] = {
+    "demo": ([options.DemoOptions], lambda given, as_json: show(textmi.demo(**given), as_json)),
+    "train": (
+        [options.TrainOptions],
+        lambda given, as_json: show(textmi.train(**given)._result, as_json),
+    ),
+    "score": ([options.LoadOptions, options.ScoreOptions], _score),
+    "sanity": ([options.SanityOptions], _sanity),
+    "table": ([options.TableOptions], _table),
+    "compare": ([options.CompareOptions], _compare),
+    "filter": ([options.FilterOptions], _filter),
+    "report": (
+        [options.LoadOptions, options.ReportOptions],
+        lambda given, as_json: show(_load(given).report(**given), as_json),
+    ),
+    "translate": ([options.RunOptions, options.TranslateOptions], _translate),
+    "gaussian": (
+        [options.GaussianOptions],
+        lambda given, as_json: show(textmi.gaussian(**given), as_json),
+    ),
+}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -36,32 +118,16 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"textmi {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in COMMANDS:
+    for name, (kinds, run) in COMMANDS.items():
+        about = kinds[-1].__doc__ or ""
         command = commands.add_parser(
-            module.__name__.rpartition(".")[2],
-            help=(module.__doc__ or "").partition("\n")[0],
-            description=module.__doc__,
-            allow_abbrev=False,
+            name, help=about.partition("\n")[0], description=about, allow_abbrev=False
         )
-        module.add_arguments(command)
+        for kind in kinds:
+            add_flags(command, kind)
         command.add_argument("--json", action="store_true", help="print one JSON object")
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=run)
     return parser
-
-
-def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """A word left over after `--out a` is that flag's second value.
-
-    To declare several values would let the flag swallow a CORPUS that follows it.
-    """
-    parser, words = make_parser(), list(argv)
-    left_over = parser.parse_known_args(words)[1]
-    flags = ["--encoding", *(["--out", "--removed"] if words[:1] == ["filter"] else [])]
-    for place in range(len(words) - 1, 1, -1):
-        is_value = words[place] in left_over and not words[place].startswith("-")
-        if is_value and words[place - 2] in flags:
-            words.insert(place, words[place - 2])
-    return parser.parse_args(words)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -70,13 +136,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     with outliving_readers():
-        return _run(parse(sys.argv[1:] if argv is None else argv))
+        return _run(argv)
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def _run(argv: Sequence[str] | None) -> int:
     try:
         with on_command_line():
-            status = arguments.run(arguments)
+            given = vars(make_parser().parse_args(argv))
+            run, as_json = given.pop("run"), given.pop("json")
+            status = run(given, as_json)
         sys.stdout.flush()
     except TextmiError as error:
         print(f"textmi: {error}", file=sys.stderr)

@@ -1,45 +1,176 @@
-"""Corpora made from other corpora, without copying them."""
+"""A corpus: Arrow batches of pairs, and their profile. The user's files are parsed only once."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import compress
-from typing import Any
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.io.rows import Reader, Row, View
+from textmi.data.profile import Profile, count_skips, skip_code
+from textmi.errors import Notice, TextmiError
+from textmi.io.files import atomic_path
+from textmi.io.options import ReadOptions
+from textmi.io.rows import CHUNK_CHARACTERS, CHUNK_ROWS, Reader, Row, in_chunks
+from textmi.progress import progress_bar
+from textmi.scorer import Example
+
+SCHEMA = pa.schema(
+    {
+        "source": pa.string(),
+        "target": pa.string(),
+        "given": pa.string(),
+        "turns": pa.string(),
+        "group": pa.string(),
+        "line": pa.int64(),
+        "skip_code": pa.uint8(),
+    }
+)
+Batches = Callable[[], Iterator[pa.RecordBatch]]
+"""Each call is one pass."""
+Rows = NDArray[np.bool_]
 
 
-def subset(base: Reader, chosen: NDArray[np.bool_], name: str = "") -> Reader:
-    return View(base, lambda: compress(base, chosen), name)
+def as_batch(rows: Sequence[Row]) -> pa.RecordBatch:
+    texts = ([getattr(row, name, None) for row in rows] for name in SCHEMA.names[:-1])
+    return pa.record_batch([*texts, [skip_code(row.skipped) for row in rows]], schema=SCHEMA)
 
 
-def with_skips(base: Reader, marked: NDArray[np.bool_], reason: str) -> Reader:
-    def rows() -> Iterator[Row]:
-        for row, skip in zip(base, marked, strict=True):
-            yield row._replace(skipped=reason) if skip else row
-
-    return View(base, rows)
+def usable_examples(batch: pa.RecordBatch) -> list[Example]:
+    usable = batch.select(Example._fields).filter(batch["skip_code"].to_numpy() == 0)
+    return [*map(Example, *(column.to_pylist() for column in usable.columns))]
 
 
-def reversed_pairs(base: Reader) -> Reader:
-    return View(base, lambda: (row._replace(source=row.target, target=row.source) for row in base))
+def with_columns(batch: pa.RecordBatch, **changed: Any) -> pa.RecordBatch:
+    return pa.record_batch([changed.get(name, batch[name]) for name in SCHEMA.names], schema=SCHEMA)
 
 
-def with_options(base: Reader, **changes: Any) -> Reader:
-    view = View(base, base.__iter__)
-    view.options = replace(base.options, **changes)
-    return view
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    batches: Batches
+    profile: Profile
+    paths: Sequence[Path] = ()
+    """The files that it came from, which no output may replace."""
+    notices: Sequence[Notice] = ()
+
+    @classmethod
+    def read(cls, reader: Reader) -> Self:
+        """Checks every row. The pairs then wait in a temporary file, and not in memory."""
+        batches = spooled(map(as_batch, in_chunks(progress_bar("reading", "rows", reader))))
+        return cls.of(reader.name, batches, reader.options, reader.paths, reader.notices)
+
+    @classmethod
+    def of(cls, name: str, batches: Batches, options: ReadOptions, *more: Any) -> Self:
+        if next(batches(), None) is None:
+            raise TextmiError(f"{name}: no usable pairs (no rows). Check the input.")
+        return cls(name, batches, Profile.of(batches(), options), *more).checked()
+
+    def checked(self) -> Self:
+        if not self.profile.usable.any():
+            reasons = ", ".join(count_skips(self.profile.skip_codes))
+            raise TextmiError(f"{self.name}: no usable pairs ({reasons}). Check the input.")
+        return self
+
+    def __len__(self) -> int:
+        return len(self.profile)
+
+    def examples(self) -> Iterator[Example]:
+        """Of its usable rows."""
+        return (example for batch in self.batches() for example in usable_examples(batch))
+
+    def column(self, name: str) -> Iterator[Any]:
+        return (value for batch in self.batches() for value in batch[name].to_pylist())
+
+    def beside(self, values: NDArray[Any]) -> Iterator[tuple[pa.RecordBatch, NDArray[Any]]]:
+        """Each batch, with its own part of an array that has an entry for each row."""
+        start = 0
+        for batch in self.batches():
+            yield batch, values[start : start + len(batch)]
+            start += len(batch)
+
+    def subset(self, rows: Rows, name: str = "") -> Self:
+        def batches() -> Iterator[pa.RecordBatch]:
+            return _refilled(batch.filter(own) for batch, own in self.beside(rows) if own.any())
+
+        profile = self.profile.select(rows)
+        return replace(self, name=name or self.name, batches=batches, profile=profile)
+
+    def sample(self, count: int) -> Self:
+        """At most so many usable rows, evenly spaced."""
+        usable = np.flatnonzero(self.profile.usable)
+        return self.subset(marking(usable[:: -(-len(usable) // count)], len(self)))
+
+    def with_skips(self, rows: Rows, reason: str) -> Self:
+        codes = np.where(rows & self.profile.usable, skip_code(reason), self.profile.skip_codes)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            return (with_columns(batch, skip_code=own) for batch, own in self.beside(codes))
+
+        profile = replace(self.profile, skip_codes=codes.astype(np.uint8))
+        return replace(self, batches=batches, profile=profile)
+
+    def changed(self, change: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Self:
+        """With other texts, and so another profile."""
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            return map(change, self.batches())
+
+        return replace(self, batches=batches, profile=Profile.of(batches(), self.profile.options))
+
+    def reversed(self) -> Self:
+        return self.changed(
+            lambda b: with_columns(b, source=b["target"], target=b["source"], turns=[None] * len(b))
+        )
 
 
-def without_groups(base: Reader) -> Reader:
-    return View(base, lambda: (row._replace(group=None) for row in base))
+def spooled(batches: Iterable[pa.RecordBatch]) -> Batches:
+    """In a file without a name, which the system removes however the process ends."""
+    file = tempfile.TemporaryFile(prefix="textmi-")  # noqa: SIM115 (it lives as long as its reader)
+    with pa.ipc.new_file(file, SCHEMA) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+    stored = pa.ipc.open_file(pa.PythonFile(file, "r"))
+    return lambda: map(stored.get_batch, range(stored.num_record_batches))
 
 
-def random_rows(rows: NDArray[np.bool_], count: int) -> NDArray[np.bool_]:
+@contextmanager
+def arrow_stream(path: Path, schema: pa.Schema) -> Iterator[pa.RecordBatchStreamWriter]:
+    """The file is closed before it takes its name, as Windows needs."""
+    with (
+        atomic_path(path) as scratch,
+        scratch.open("wb") as sink,
+        pa.ipc.new_stream(sink, schema) as writer,
+    ):
+        yield writer
+
+
+def _refilled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Small batches joined again, since a model pads less the more pairs it can sort."""
+    waiting: list[pa.RecordBatch] = []
+    rows = size_bytes = 0
+    for batch in batches:
+        rows, size_bytes = rows + len(batch), size_bytes + batch.nbytes
+        if waiting and (rows > CHUNK_ROWS or size_bytes > CHUNK_CHARACTERS):
+            yield pa.concat_batches(waiting)
+            waiting, rows, size_bytes = [], len(batch), batch.nbytes
+        waiting.append(batch)
+    if waiting:
+        yield pa.concat_batches(waiting)
+
+
+def marking(places: NDArray[np.integer], count: int) -> Rows:
+    rows = np.zeros(count, bool)
+    rows[places] = True
+    return rows
+
+
+def random_rows(rows: Rows, count: int) -> Rows:
     """A fixed random choice of at most `count` of the marked rows."""
     marked = np.flatnonzero(rows)
-    chosen = np.zeros_like(rows)
-    chosen[np.random.default_rng(0).choice(marked, min(count, len(marked)), replace=False)] = True
-    return chosen
+    chosen = np.random.default_rng(0).choice(marked, min(count, len(marked)), replace=False)
+    return marking(chosen, len(rows))

@@ -1,15 +1,16 @@
 """Re-pairing sources and targets so that none keeps its partner."""
 
+import marshal
 import tempfile
-from collections.abc import Iterator
+from itertools import starmap
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from textmi.data.corpus import Corpus, spooled, with_columns
 from textmi.data.groups import FEW_PARTNERS, Keys, is_category
-from textmi.data.profile import survey
-from textmi.io.rows import Reader, Row, View
 
 REPAIR_ROUNDS = 200
 
@@ -52,28 +53,31 @@ def _by_given(rows: NDArray[np.intp], keys: Keys | None) -> list[NDArray[np.intp
     return np.split(rows[order], np.flatnonzero(np.diff(kind[order])) + 1)
 
 
-def shuffled(base: Reader, seed: int, intact_share: float = 0.0) -> Reader:
+def shuffled(base: Corpus, seed: int, intact_share: float = 0.0) -> Corpus:
     """The same rows with other rows' sources, but for a random `intact_share` of them.
 
     A target keeps its given text.
     """
-    rng = np.random.default_rng(seed)
-    facts = survey(base)
-    usable = rng.permutation(np.flatnonzero(facts.usable))
+    rng, profile = np.random.default_rng(seed), base.profile
+    usable = rng.permutation(np.flatnonzero(profile.usable))
     moved = usable[round(intact_share * len(usable)) :]
-    partners = np.arange(len(facts))
-    for alike in _by_given(moved, facts.text_keys.get("given")):
-        keys = (facts.links.units, facts.text_keys["source"], facts.text_keys["target"])
+    partners = np.arange(len(base))
+    for alike in _by_given(moved, profile.text_keys.get("given")):
+        keys = (profile.links.units, profile.text_keys["source"], profile.text_keys["target"])
         units, source_keys, target_keys = (column[alike] for column in keys)
         partners[alike] = alike[new_partners(units, source_keys, target_keys, rng)]
-    # The sources wait on disk, so that only their offsets are held.
-    sources = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the view)
-    sizes = np.fromiter((sources.write(row.source.encode()) for row in base), np.int64)
-    starts = sizes.cumsum() - sizes
+    with tempfile.TemporaryFile() as file:  # so that only the sources' offsets are held
+        sources = zip(base.column("source"), base.column("turns"), strict=True)
+        sizes = np.fromiter((file.write(marshal.dumps(source)) for source in sources), np.int64)
+        starts = sizes.cumsum() - sizes
 
-    def rows() -> Iterator[Row]:
-        for row, partner in zip(base, partners, strict=True):
-            sources.seek(starts[partner])
-            yield row._replace(source=sources.read(sizes[partner]).decode())
+        def source_of(row: int) -> tuple[str, str | None]:
+            file.seek(starts[row])
+            return marshal.loads(file.read(sizes[row]))
 
-    return View(base, rows, f"{base.name}, shuffled")
+        def re_paired(batch: pa.RecordBatch, rows: NDArray[np.intp]) -> pa.RecordBatch:
+            texts, turns = zip(*map(source_of, rows), strict=True)
+            return with_columns(batch, source=texts, turns=turns)
+
+        batches = spooled(starmap(re_paired, base.beside(partners)))
+    return Corpus.of(f"{base.name}, shuffled", batches, profile.options, base.paths, base.notices)

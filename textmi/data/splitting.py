@@ -1,15 +1,14 @@
 """Making the splits that were not given. A group, or linked pairs, stay on one side."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.data.corpus import subset, with_skips
-from textmi.data.profile import Profile, survey
+from textmi.data.corpus import Corpus
+from textmi.data.profile import Profile
 from textmi.errors import TextmiError, option
-from textmi.io.rows import Reader
-from textmi.training.config import Config
+from textmi.io.rows import Reader, Row, View
 
 MIN_HELDOUT_PAIRS = 2
 
@@ -20,15 +19,17 @@ def shuffle_keys(hashes: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:
     return (hashes ^ mask) * (odd | np.uint64(1))
 
 
-def complete_splits(given: Mapping[str, Reader], config: Config) -> dict[str, Reader]:
+def complete_splits(
+    given: Mapping[str, Corpus], seed: int, heldout_share: float, heldout_max_pairs: int
+) -> dict[str, Corpus]:
     """`train`, `valid` and `test`, with the missing ones taken out of `train`."""
     missing = [name for name in ("test", "valid") if name not in given]
     if not missing:
         return dict(given)
     corpus = given["train"]
-    facts = survey(corpus)
-    wanted_pairs = min(config.heldout_max_pairs, round(config.heldout_share * facts.usable.sum()))
-    keys = shuffle_keys(facts.independent_hashes, config.split_seed)
+    facts = corpus.profile
+    wanted_pairs = min(heldout_max_pairs, round(heldout_share * facts.usable.sum()))
+    keys = shuffle_keys(facts.independent_hashes, seed)
     remaining = np.ones(len(facts), bool)
     chosen = {}
     for still_to_make, name in zip(range(len(missing), 0, -1), missing, strict=True):
@@ -44,12 +45,12 @@ def complete_splits(given: Mapping[str, Reader], config: Config) -> dict[str, Re
         last = min(last, distinct[-1 - still_to_make])  # leave a group for each later split
         chosen[name] = remaining & facts.usable & (keys <= last)
         remaining &= ~chosen[name]
-    corpus = with_skips(corpus, _leaked_copies(facts, remaining, chosen), "copy_across_splits")
+    corpus = corpus.with_skips(_leaked_copies(facts, remaining, chosen), "copy_across_splits")
     made = {
-        name: subset(corpus, rows, f"the {name} split of {corpus.name}")
+        name: corpus.subset(rows, f"the {name} split of {corpus.name}").checked()
         for name, rows in chosen.items()
     }
-    return {**given, "train": subset(corpus, remaining), **made}
+    return {**given, "train": corpus.subset(remaining), **made}
 
 
 def _leaked_copies(
@@ -67,3 +68,26 @@ def _leaked_copies(
         leaked[rows] = np.isin(facts.links.units[rows], facts.links.units[earlier])
         earlier |= rows
     return leaked
+
+
+def extra_targets(texts: Reader, splits: Mapping[str, Corpus]) -> Corpus:
+    """Its lines as targets with an empty source, but for those that any split already holds."""
+    given = "" if any(corpus.profile.given for corpus in splits.values()) else None
+
+    def rows() -> Iterator[Row]:
+        for row in texts:
+            if text := row.target or row.source:
+                yield Row("", text, row.line, given=given)
+
+    unpaired = Corpus.read(View(texts, rows))
+    # A held-out source counts too: a related text is often both a source and a target.
+    held = [
+        keys
+        for name, corpus in splits.items()
+        for side, keys in corpus.profile.text_keys.items()
+        if name != "train" or side == "target"
+    ]
+    is_new = ~np.isin(unpaired.profile.text_keys["target"], np.concatenate(held))
+    if not is_new.any():
+        raise TextmiError(f"Every text of {texts.name} is already in the corpus. Give other text.")
+    return unpaired.subset(is_new)

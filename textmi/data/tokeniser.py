@@ -1,17 +1,16 @@
 """A vocabulary for each side, over one table of embeddings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from hashlib import blake2b
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from textmi.data.profile import survey
+from textmi.data.corpus import Corpus
 from textmi.data.vocabularies import END_ID, Subwords, Vocabulary, Words
 from textmi.io.files import write_bytes
-from textmi.io.rows import Reader, Row
-from textmi.models.seq2seq.network import TokenConfig
 from textmi.scorer import Example
 
 SUBWORD_SAMPLE_CHARACTERS = 6_000_000
@@ -45,25 +44,18 @@ class Tokeniser:
         self.target_size, self.total_size = len(target.names), len(table)
 
     @classmethod
-    def learn(cls, train: Reader, config: TokenConfig) -> Self:
+    def learn(cls, train: Corpus, kind: str, source_size: int, target_size: int) -> Self:
         # Subwords are learned in memory, from evenly spaced rows. Words are only counted.
         stride = 1
-        if config.tokens == "subwords":
-            characters = int(survey(train).target_characters.sum(dtype=np.int64))
+        if kind == "subwords":
+            characters = int(train.profile.target_characters.sum(dtype=np.int64))
             stride += characters // SUBWORD_SAMPLE_CHARACTERS
-
-        def rows() -> Iterator[Row]:
-            usable = (row for row in train if not row.skipped)
-            return (row for number, row in enumerate(usable) if number % stride == 0)
-
-        vocabulary, _ = _KINDS[config.tokens]
+        read, targets = (islice(train.examples(), 0, None, stride) for _ in range(2))
+        vocabulary, _ = _KINDS[kind]
         return cls(
-            config.tokens,
-            vocabulary.learn(
-                (text for row in rows() for text in (row.source, row.given) if text),
-                config.source_vocabulary,
-            ),
-            vocabulary.learn((row.target for row in rows()), config.target_vocabulary),
+            kind,
+            vocabulary.learn((t for e in read for t in (e.source, e.given) if t), source_size),
+            vocabulary.learn((example.target for example in targets), target_size),
         )
 
     @classmethod

@@ -11,8 +11,6 @@ from typing import Protocol, Self
 
 import sentencepiece
 
-from textmi.data.sampling import EvenSample
-
 END_ID = 0
 UNKNOWN_ID = 1
 
@@ -121,7 +119,7 @@ class Subwords:
 
 def _training_parts(texts: Iterable[str]) -> list[str]:
     step = TRAINING_PART_CHARACTERS
-    samples = {length: EvenSample(size) for length, size in SAMPLE_CHARACTERS.items()}
+    samples = {length: _EvenSample(size) for length, size in SAMPLE_CHARACTERS.items()}
     for part in (f" {text[i : i + step]}" for text in texts for i in range(0, len(text), step)):
         word_length = len(part) / part.count(" ")
         samples[max(length for length in samples if length <= word_length)].offer(part)
@@ -155,3 +153,21 @@ class Words:
 
     def to_bytes(self) -> bytes:
         return self._model
+
+
+class _EvenSample:
+    """Every text, or every second, fourth, ..., whichever stays within the ceiling."""
+
+    def __init__(self, max_size: float) -> None:
+        self.texts: list[str] = []
+        self._max_size = max_size
+        self._size, self._stride, self._seen = 0, 1, 0
+
+    def offer(self, text: str) -> None:
+        if self._seen % self._stride == 0:
+            self.texts.append(text)
+            self._size += len(text)
+        self._seen += 1
+        if self._size > self._max_size:
+            self.texts, self._stride = self.texts[::2], self._stride * 2
+            self._size = sum(map(len, self.texts))

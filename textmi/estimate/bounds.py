@@ -1,10 +1,20 @@
-"""The paper's theorems, for the sample at hand."""
+"""Bounds: the paper's theorems, and the contrastive (InfoNCE) one with PMI as its critic."""
 
 import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from textmi.data.corpus import Corpus, marking
+from textmi.errors import TextmiError
+from textmi.estimate.interval import group_sizes
+from textmi.estimate.scores import ScoredRows
+from textmi.progress import progress_bar
+from textmi.scorer import Example, Pair, Scorer
+
+BOUND_KEYS = ("h_x_bound95_bits", "h_x_given_y_bound95_bits", "bounds_vacuous")
 UNIFORM_SHARE = 2.0**-10
 """Of footnote 2's back-off. It costs a well-modelled text 0.0014 bits."""
 
@@ -32,6 +42,81 @@ def theorem_5_1_interval_bits(
     return max(0.0, float(loss.mean()) - half), min(max_loss_bits, float(loss.mean()) + half)
 
 
+def theorem_5_1(rows: ScoredRows, max_sequence_bits: float | None) -> dict[str, Any]:
+    """For both roles, under the keys of `score --bounds`. A model with no length limit has none."""
+    if not max_sequence_bits:
+        return dict.fromkeys(BOUND_KEYS)
+    rows = rows.without_skips
+    samples = effective_samples(group_sizes(rows.profile.independent_hashes))
+    alone, informed = (
+        [*theorem_5_1_interval_bits(rows[role], max_sequence_bits, samples)]
+        for role in ("h_x_bits", "h_x_given_y_bits")
+    )
+    return dict(zip(BOUND_KEYS, (alone, informed, alone[0] <= informed[1]), strict=True))
+
+
 def effective_samples(group_sizes: NDArray[np.intp]) -> float:
     """Hoeffding's N for a mean over independent groups of these sizes."""
     return float(group_sizes.sum()) ** 2 / float(group_sizes @ group_sizes)
+
+
+BLOCK_PAIRS = 32
+MAX_BLOCKS = 8
+PERMUTATIONS = 9999
+
+
+@dataclass(frozen=True)
+class Contrastive:
+    bound_bits: float
+    """In expectation a true lower bound on the mutual information."""
+    ceiling_bits: float
+    """log2 of the block size, which the bound cannot exceed."""
+    p_value: float
+    """Of "sources and targets are independent", by permutation."""
+    pairs: int
+
+
+def contrastive_bound(scorer: Scorer, corpus: Corpus, scores: ScoredRows) -> Contrastive:
+    """On a fixed random sample of the rows, with at most one from each of the user's groups.
+
+    Repeated texts stay in. Without them a block is easier than the corpus, and bounds nothing.
+    """
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(scores.is_scored))
+    profile = scores.profile
+    if profile.has_groups:
+        groups = profile.group_hashes[rows]
+        drawn = groups == profile.pair_hashes[rows]  # rows with no group
+        drawn[np.unique(groups, return_index=True)[1]] = True
+        rows = rows[drawn]
+    size = min(BLOCK_PAIRS, len(rows))
+    if size < 2:
+        raise TextmiError("The contrastive bound needs two independent pairs. Give more pairs.")
+    rows = rows[: size * min(MAX_BLOCKS, len(rows) // size)]
+    examples = corpus.subset(marking(rows, len(corpus))).examples()
+    pair_at = {row: pair[:2] for row, pair in zip(np.sort(rows), examples, strict=True)}
+    blocks = progress_bar("contrastive bound", "blocks", rows.reshape(-1, size))
+    return from_critic(np.stack([_critic(scorer, [pair_at[r] for r in block]) for block in blocks]))
+
+
+def _critic(scorer: Scorer, pairs: list[Pair]) -> NDArray[np.float64]:
+    """[i, j]: the PMI of source i with target j. A pair too long to score counts as zero."""
+    crossed = scorer.token_bits(
+        [Example(source, target) for source, _ in pairs for _, target in pairs]
+    )
+    return np.reshape([bits.pmi_bits if bits else 0.0 for bits in crossed], (len(pairs), -1))
+
+
+def from_critic(critic_bits: NDArray[np.float64]) -> Contrastive:
+    """`critic_bits` is (blocks, N, N), with the true pairs on each diagonal."""
+    blocks, size, _ = critic_bits.shape
+    log_choice = critic_bits - np.logaddexp2.reduce(critic_bits, axis=2, keepdims=True)
+    block, row = np.arange(blocks)[:, None], np.arange(size)
+    observed = log_choice[block, row, row].mean()
+    orders = np.random.default_rng(0).permuted(np.tile(row, (PERMUTATIONS, blocks, 1)), axis=2)
+    as_good = np.count_nonzero(log_choice[block, row, orders].mean((1, 2)) >= observed - 1e-9)
+    return Contrastive(
+        bound_bits=math.log2(size) + float(observed),
+        ceiling_bits=math.log2(size),
+        p_value=(1 + int(as_good)) / (1 + PERMUTATIONS),
+        pairs=blocks * size,
+    )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from textmi.errors import TextmiError, option
 from textmi.estimate.difference import summarise
 from textmi.estimate.result import Estimate
-from textmi.estimate.scores import PairScores
+from textmi.estimate.scores import ScoredRows
 from textmi.io.columns import find_column, flatten
 from textmi.io.rows import Reader, Row
 from textmi.scorer import ScorerInfo
@@ -33,12 +33,12 @@ class Labels(NamedTuple):
     """Each row's place in `names`, or -1 for a row that will not be scored."""
 
 
-def label_rows(corpus: Reader, column: str) -> Labels:
+def label_rows(reader: Reader, column: str) -> Labels:
     """By that column; `length`, unless a column has that name, is the target's band of length."""
     places = {band: place for place, band in enumerate(BANDS)}
     codes = array("i")
-    for row in corpus:
-        label = None if row.skipped else _label(row, column, corpus.name)
+    for row in reader:
+        label = None if row.skipped else _label(row, column, reader.name)
         codes.append(-1 if label is None else places.setdefault(label, len(places)))
         if len(places) > MAX_LABELS + len(BANDS):
             raise TextmiError(
@@ -61,13 +61,13 @@ def _label(row: Row, column: str, where: str) -> str:
 
 def estimates_by(
     labels: Labels,
-    scores: PairScores,
+    scores: ScoredRows,
     info: ScorerInfo,
     mismatched_median_bits: Callable[[], float],
 ) -> dict[str, Estimate]:
     return {
         labels.names[code]: summarise(
-            scores.select(labels.codes == code), info, (), None, mismatched_median_bits
+            scores.select(labels.codes == code), info, mismatched_median_bits
         )
-        for code in np.unique(labels.codes[scores.scored])
+        for code in np.unique(labels.codes[scores.is_scored])
     }

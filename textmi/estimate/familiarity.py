@@ -6,28 +6,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textmi.data.corpus import Corpus
 from textmi.data.groups import Keys, is_category, pair_keys
-from textmi.data.profile import Profile, survey
+from textmi.data.profile import Profile
 from textmi.errors import Notice
-from textmi.io.rows import Reader
 
 Memory = Mapping[str, NDArray[Any]]
 """Runs of format 1 have only `pair_hashes`."""
 SHARED_TEXTS_SHARE = 0.05
 SAME_SPLIT_SHARE = 0.5
-TRIGRAM_BITS = 15
+TRIGRAM_BITS, SAMPLED_SOURCES, SAMPLED_CHARACTERS = 15, 2000, 1000
 UNFAMILIAR_EXTRA_BITS = 1.25
 """For each three bytes of a source, over what the validation split's cost."""
 
 
-def remember(train: Reader, valid: Reader) -> dict[str, NDArray[Any]]:
-    facts = survey(train)
-    sides = {name: keys[facts.usable] for name, keys in facts.text_keys.items()}
+def remember(train: Corpus, valid: Corpus) -> dict[str, NDArray[Any]]:
+    profile = train.profile
+    sides = {name: keys[profile.usable] for name, keys in profile.text_keys.items()}
     near, first = np.unique(pair_keys(list(sides.values())), return_index=True)
     counts = _trigram_counts(train) + 0.5
     costs = -np.log2(counts / counts.sum()).astype(np.float16)
     memory = {
-        "pair_hashes": np.sort(facts.pair_hashes).view(np.int64),
+        "pair_hashes": np.sort(profile.pair_hashes).view(np.int64),
         "pair_keys": near.view(np.int64),
         "trigram_bits": costs,
         "usual_trigram_bits": np.array([_mean_bits(valid, costs)]),
@@ -38,15 +38,15 @@ def remember(train: Reader, valid: Reader) -> dict[str, NDArray[Any]]:
     return memory
 
 
-def seen_pairs(facts: Profile, memory: Memory) -> NDArray[np.bool_]:
+def seen_pairs(profile: Profile, memory: Memory) -> NDArray[np.bool_]:
     """The rows that training held, in any spelling."""
-    if "pair_keys" in memory and facts.text_keys:
-        return _among(pair_keys(list(facts.text_keys.values())), memory["pair_keys"])
-    return _among(facts.pair_hashes, memory.get("pair_hashes"))
+    if "pair_keys" in memory and profile.text_keys:
+        return _among(pair_keys(list(profile.text_keys.values())), memory["pair_keys"])
+    return _among(profile.pair_hashes, memory.get("pair_hashes"))
 
 
-def about_overlap(facts: Profile, memory: Memory) -> Iterator[Notice]:
-    seen, shared = seen_pairs(facts, memory), np.zeros(len(facts), bool)
+def about_overlap(profile: Profile, memory: Memory) -> Iterator[Notice]:
+    seen, shared = seen_pairs(profile, memory), np.zeros(len(profile), bool)
     if seen.any():
         yield Notice(
             "seen_in_training",
@@ -54,7 +54,7 @@ def about_overlap(facts: Profile, memory: Memory) -> Iterator[Notice]:
             "as they are or with other case, spacing or punctuation. That inflates the estimate. "
             "Remove them for a held-out figure.",
         )
-    for name, keys in facts.text_keys.items():
+    for name, keys in profile.text_keys.items():
         shared |= _among(keys, memory.get(f"{name}_keys")) & ~seen
     if shared.mean() > SHARED_TEXTS_SHARE:
         yield Notice(
@@ -65,7 +65,7 @@ def about_overlap(facts: Profile, memory: Memory) -> Iterator[Notice]:
         )
 
 
-def about_sources(corpus: Reader, memory: Memory) -> Iterator[Notice]:
+def about_sources(corpus: Corpus, memory: Memory) -> Iterator[Notice]:
     if "trigram_bits" in memory:
         extra = _mean_bits(corpus, memory["trigram_bits"]) - memory["usual_trigram_bits"][0]
         if extra > UNFAMILIAR_EXTRA_BITS:
@@ -76,11 +76,11 @@ def about_sources(corpus: Reader, memory: Memory) -> Iterator[Notice]:
             )
 
 
-def about_splits(splits: Mapping[str, Reader]) -> Iterator[Notice]:
+def about_splits(splits: Mapping[str, Corpus]) -> Iterator[Notice]:
     """The validation split chooses the models, so it must be neither of the others."""
-    valid = survey(splits["valid"])
+    valid = splits["valid"].profile
     for name, effect in (("test", "chosen on its own test pairs"), ("train", "left to overfit")):
-        shared = np.isin(valid.pair_hashes[valid.usable], survey(splits[name]).pair_hashes)
+        shared = np.isin(valid.pair_hashes[valid.usable], splits[name].profile.pair_hashes)
         if shared.mean() > SAME_SPLIT_SHARE:
             yield Notice(
                 "valid_not_held_out",
@@ -97,14 +97,17 @@ def _among(keys: Keys, known: NDArray[Any] | None) -> NDArray[np.bool_]:
     return known.take(np.searchsorted(known, keys), mode="clip") == keys
 
 
-def _trigram_counts(corpus: Reader) -> NDArray[np.int64]:
+def _trigram_counts(corpus: Corpus) -> NDArray[np.int64]:
     """Of the bytes of evenly spaced sources, hashed."""
-    text = "".join(f"  {source}" for source in survey(corpus).sampled_sources)
+    sources = (
+        text[:SAMPLED_CHARACTERS] for text in corpus.sample(SAMPLED_SOURCES).column("source")
+    )
+    text = "".join(f"  {source}" for source in sources)
     values = np.frombuffer(text.encode(), np.uint8).astype(np.uint32)
     trigrams = values[:-2] << 16 | values[1:-1] << 8 | values[2:]
     buckets = trigrams * np.uint32(2654435761) >> 32 - TRIGRAM_BITS
     return np.bincount(buckets, minlength=1 << TRIGRAM_BITS)
 
 
-def _mean_bits(corpus: Reader, costs: NDArray[Any]) -> float:
+def _mean_bits(corpus: Corpus, costs: NDArray[Any]) -> float:
     return float(np.average(costs.astype(float), weights=_trigram_counts(corpus)))

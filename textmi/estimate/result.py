@@ -1,11 +1,21 @@
 """The estimate, as it is printed and stored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from textmi.display import Shown
+from textmi.display import (
+    Block,
+    Grid,
+    Lines,
+    Shown,
+    bits_with_interval,
+    interval,
+    list_counts,
+    printable,
+)
 from textmi.errors import Notice
 
 
@@ -55,11 +65,6 @@ class Estimate(Shown):
     """The estimate under a q(X|Y) that allows for unrelated pairs."""
     lower_bound_limit_bits: float | None
     """Theorem 1.1: about the most that any guaranteed lower bound could show from this sample."""
-    h_x_bound95_bits: tuple[float, float] | None = None
-    """Theorem 5.1's distribution-free interval."""
-    h_x_given_y_bound95_bits: tuple[float, float] | None = None
-    bounds_vacuous: bool | None = None
-    """Those two intervals overlap, and so say nothing of the difference."""
     warnings: tuple[Notice, ...] = ()
     signature: str
 
@@ -67,5 +72,70 @@ class Estimate(Shown):
         """The JSON object that the commands print."""
         return _JSON.dump_python(self, mode="json")
 
+    def _blocks(self) -> list[Block]:
+        return [self.lines(), *self.label_grids()]
+
+    def lines(self, extra: Lines = ()) -> Lines:
+        scored = f"{self.pairs:,} pairs, {self.tokens:,} target tokens"
+        if self.groups < self.pairs:
+            scored += f", {self.groups:,} groups"
+        alone, informed = self.entropy_names
+        has_labels, unknown = self.accuracy is not None, self.unknown_token_rate
+        lines = {
+            "Mutual information": bits_with_interval(self.mi_bits, self.ci95_bits),
+            alone: f"{self.h_x_bits:.2f} bits for a target without its source",
+            informed: f"{self.h_x_given_y_bits:.2f} bits with it",
+            "Y": self.context and self.context_phrase,
+            "Z": self.given and f"each row's {printable(self.given)}",
+            "Unrelated pairs": not has_labels and "; ".join(self.unrelated_phrases),
+            "Accuracy": has_labels and f"{self.accuracy:.1%}",
+            "Scored": scored,
+            "Grouped": list_counts(self.grouped),
+            "Skipped": list_counts(self.skipped),
+            "Unknown words": unknown and f"{unknown:.2%} of the target tokens",
+        }
+        shown = [(label, str(value)) for label, value in lines.items() if value]
+        return [*shown, *extra, ("Signature", self.signature)]
+
+    def label_grids(self) -> list[Grid]:
+        rows = [
+            [printable(label), *three_figures(own), f"{own.accuracy:.1%}", f"{own.pairs:,}"]
+            for label, own in self.by_label.items()
+        ]
+        headings = ["Label", *self.entropy_names, "MI", "Accuracy", "Pairs"]
+        return [Grid(headings, rows)] if rows else []
+
+    @property
+    def figures(self) -> list[str]:
+        """Under `FIGURE_HEADINGS`."""
+        return [*three_figures(self), interval(self.ci95_bits), f"{self.pairs:,}"]
+
+    @property
+    def entropy_names(self) -> tuple[str, str]:
+        return ("H(X|Z)", "H(X|Y,Z)") if self.given else ("H(X)", "H(X|Y)")
+
+    @property
+    def context_phrase(self) -> str:
+        if self.context == 1:
+            return "the target of the row before"
+        return f"the targets of up to {self.context} rows before"
+
+    @property
+    def unrelated_phrases(self) -> tuple[str, str]:
+        """The share, and what to make of it."""
+        if self.unrelated_share_is_ceiling:
+            return "unknown", "this model cannot tell them from hard pairs"
+        return f"{self.unrelated_share:.1%}", f"allowing for them, {self.mixture_mi_bits:.2f} bits"
+
 
 _JSON = TypeAdapter(Estimate)
+FIGURE_HEADINGS = ("H(X)", "H(X|Y)", "MI", "95% interval", "Pairs")
+
+
+def three_figures(of: Any) -> list[str]:
+    return [f"{bits:.2f}" for bits in (of.h_x_bits, of.h_x_given_y_bits, of.mi_bits)]
+
+
+def breakdown(heading: str, parts: Mapping[str, Estimate]) -> Grid:
+    rows = [[printable(label), *part.figures] for label, part in parts.items()]
+    return Grid([heading, *next(iter(parts.values())).entropy_names, *FIGURE_HEADINGS[2:]], rows)

@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
-from textmi.display import Shown
+from textmi.display import Block, Grid, Shown, interval
 from textmi.errors import Notice
-from textmi.estimate.result import Estimate
+from textmi.estimate.result import Estimate, breakdown
 
 Name = Literal["sound", "no_dependence", "inflated", "inconclusive"]
 TOLERANCE_BITS = 1.0
@@ -180,6 +180,29 @@ class Sanity(Shown):
         keys += ["tolerance_bits", "distinguishable_from_zero", "dose", "warnings"]
         values = {key: getattr(self, key) for key in keys + ["curve"] * bool(self.curve)}
         return TypeAdapter(Any).dump_python(values, mode="json")
+
+    def _blocks(self) -> list[Block]:
+        named = {"real": self.real, "shuffled": self.shuffled, "mismatched": self.mismatched}
+        parts = [breakdown("Bits a pair", {name: part for name, part in named.items() if part})]
+        if self.dose:
+            rows = (
+                [
+                    f"{d.intact_share:.0%}",
+                    f"{d.mi_bits:.2f}",
+                    interval((d.low_bits, d.high_bits)),
+                    "yes" if d.within_bounds else "NO",
+                ]
+                for d in self.dose
+            )
+            parts.append(Grid(["Intact", "MI", "Bounds", "Within tolerance"], list(rows)))
+        if self.curve:
+            points = {f"{point.train_pairs:,}": point.estimate for point in self.curve}
+            parts.append(breakdown("Training pairs", points))
+        verdict = [("Verdict", self.verdict), ("Why", self.reason), ("What to do", self.advice)]
+        check = (
+            f"{'passed' if self.passed else 'FAILED'} (tolerance {self.tolerance_bits:.2f} bits)"
+        )
+        return [verdict, *parts, [("Check", check), ("Signature", self.real.signature)]]
 
 
 def _about_curve(curve: Sequence[CurvePoint]) -> Iterator[Notice]:

@@ -1,177 +1,142 @@
-"""Streaming a corpus through a scorer, keeping a few numbers a pair."""
+"""Applying a scorer: a batch of pairs in, a batch of their scores out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.data.profile import Profile, skip_code, skip_reason, survey
+from textmi.data.corpus import Corpus, usable_examples
+from textmi.data.profile import Profile, skip_code
 from textmi.errors import TextmiError
-from textmi.estimate.words import word_cells
-from textmi.io.rows import Reader, Row, in_chunks
+from textmi.estimate.words import word_columns
+from textmi.io.rows import SKIP_REASONS
 from textmi.progress import progress_bar
 from textmi.scorer import Scorer, TokenBits
 
-RECORD = np.dtype(
-    [
-        ("h_x_bits", "<f4"),
-        ("h_x_given_y_bits", "<f4"),
-        ("tokens", "<u4"),
-        ("unknown_tokens", "<u2"),
-        ("skip_code", "u1"),
+_REASONS = pa.array([None, *SKIP_REASONS])
+
+
+def score_batch(scorer: Scorer, batch: pa.RecordBatch, words: bool = False) -> pa.RecordBatch:
+    """A row for each row. One that is not scored has NaN for its bits, and a `skip_code`."""
+    return tabulate_bits(batch, row_bits(scorer, batch), bool(scorer.info.labels), words)
+
+
+def row_bits(scorer: Scorer, batch: pa.RecordBatch) -> list[TokenBits | None]:
+    scored = iter(scorer.token_bits(usable_examples(batch)))
+    return [None if code else next(scored) for code in batch["skip_code"].to_pylist()]
+
+
+def tabulate_bits(
+    batch: pa.RecordBatch,
+    all_bits: Sequence[TokenBits | None],
+    labels: bool = False,
+    words: bool = False,
+) -> pa.RecordBatch:
+    too_long, unseen_label = skip_code("too_long"), skip_code("unseen_label")
+    codes = [
+        0 if bits else code or (too_long if bits is None else unseen_label)
+        for code, bits in zip(batch["skip_code"].to_pylist(), all_bits, strict=True)
     ]
-)
-LABEL_RECORD = np.dtype([*RECORD.descr, ("label", "<u2"), ("predicted", "<u2")])
-"""With places in the scorer's `labels`."""
-PAIR_COLUMNS: dict[str, type | None] = {
-    "index": int,
-    "pmi_bits": float,
-    "h_x_bits": float,
-    "h_x_given_y_bits": float,
-    "tokens": int,
-    "skipped": str,
-    "pmi_bits_per_token": float,
-    "ifd": float,
-}
+    totals = np.array([bits.total_bits if bits else (np.nan, np.nan) for bits in all_bits])
+    for broken in np.flatnonzero(~np.isfinite(totals.sum(1)) & (np.array(codes) == 0)):
+        raise TextmiError(
+            f"The model gives the pair at line {batch['line'][broken]} no finite score. "
+            "Train it again with a lower learning_rate."
+        )
+    columns = {
+        "h_x_bits": totals[:, 0],
+        "h_x_given_y_bits": totals[:, 1],
+        "tokens": pa.array([len(bits.ends) if bits else 0 for bits in all_bits], pa.int32()),
+        "unknown_tokens": pa.array([b.unknown_tokens if b else 0 for b in all_bits], pa.int16()),
+        "skip_code": pa.array(codes, pa.uint8()),
+    }
+    if labels:
+        predicted = pa.array([bits.predicted if bits else None for bits in all_bits], pa.string())
+        columns |= {"label": batch["target"], "predicted": predicted}
+    if words:
+        columns |= word_columns(batch["target"].to_pylist(), all_bits)
+    return pa.record_batch(columns)
+
+
+def per_pair_columns(scores: pa.RecordBatch, first_index: int) -> pa.RecordBatch:
+    """As users get them, in `--pairs` and `to_pandas`."""
+    alone, informed, tokens = (
+        scores[name].to_numpy() for name in ("h_x_bits", "h_x_given_y_bits", "tokens")
+    )
+    columns = {
+        "index": first_index + np.arange(len(scores)),
+        "pmi_bits": alone - informed,
+        "h_x_bits": alone,
+        "h_x_given_y_bits": informed,
+        "tokens": pa.array(tokens, pa.int64(), mask=tokens == 0),
+        "skipped": _REASONS.take(scores["skip_code"]),
+        "pmi_bits_per_token": (alone - informed) / np.maximum(tokens, 1),
+        # Instruction-following difficulty (Li et al. 2024). A target that costs nothing has none.
+        "ifd": informed / np.where(alone > 0, alone, np.nan),
+    }
+    columns |= {n: scores[n] for n in scores.schema.names if n.startswith(("predicted", "word"))}
+    return pa.record_batch({name: pa.array(v, from_pandas=True) for name, v in columns.items()})
+
+
+def per_pair_batches(scores: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    rows = 0
+    for batch in scores:
+        yield per_pair_columns(batch, rows)
+        rows += len(batch)
 
 
 @dataclass(frozen=True)
-class PairScores:
-    """One record for each input row, in input order. A skipped row's bits are NaN."""
+class ScoredRows:
+    """What `score_batch` gave for a corpus, beside that corpus's profile."""
 
-    records: NDArray[np.void]
-    survey: Profile
-    labels: tuple[str, ...] = ()
+    table: pa.Table
+    profile: Profile
 
     @classmethod
-    def joined(cls, parts: Sequence["PairScores"]) -> "PairScores":
-        records = np.concatenate([part.records for part in parts])
-        return cls(records, Profile.joined([part.survey for part in parts]), parts[0].labels)
+    def joined(cls, parts: Sequence["ScoredRows"]) -> "ScoredRows":
+        table = pa.concat_tables(part.table for part in parts)
+        return cls(table, Profile.joined([part.profile for part in parts]))
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        return self.table[column].to_numpy()
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def is_scored(self) -> NDArray[np.bool_]:
+        return self["skip_code"] == 0
+
+    @property
+    def pmi_bits(self) -> NDArray[np.float64]:
+        return self["h_x_bits"] - self["h_x_given_y_bits"]
 
     @property
     def bits_per_character(self) -> float:
         """Under q(X). Every row must have been scored."""
-        bits = self.records["h_x_bits"].sum(dtype=np.float64)
-        return float(bits / self.survey.target_characters.sum(dtype=np.int64))
+        return float(self["h_x_bits"].sum() / self.profile.target_characters.sum(dtype=np.int64))
 
-    @property
-    def scored(self) -> NDArray[np.bool_]:
-        return self.records["skip_code"] == 0
+    def select(self, rows: NDArray[Any]) -> "ScoredRows":
+        """By marks, or by places."""
+        places = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return ScoredRows(self.table.take(places), self.profile.select(places))
 
-    @property
-    def pmi_bits(self) -> NDArray[np.float64]:
-        return np.subtract(self.records["h_x_bits"], self.records["h_x_given_y_bits"], dtype=float)
-
-    @property
-    def pmi_bits_per_token(self) -> NDArray[np.float64]:
-        return self.pmi_bits / np.maximum(self.records["tokens"], 1)
-
-    @property
-    def ifd(self) -> NDArray[np.float64]:
-        """Instruction-following difficulty (Li et al. 2024): the cost with the source, over the
-        cost without. NaN for a target that costs nothing."""
-        alone = self.records["h_x_bits"].astype(float)
-        return self.records["h_x_given_y_bits"] / np.where(alone > 0, alone, np.nan)
-
-    @property
-    def predicted(self) -> list[str | None]:
-        places = zip(self.records["predicted"].tolist(), self.scored, strict=True)
-        return [self.labels[place] if is_scored else None for place, is_scored in places]
-
-    @property
-    def columns(self) -> dict[str, type | None]:
-        return PAIR_COLUMNS | ({"predicted": str} if self.labels else {})
-
-    def select(self, rows: NDArray[Any]) -> "PairScores":
-        return PairScores(self.records[rows], self.survey.select(rows), self.labels)
-
-    def without_skips(self) -> "PairScores":
-        return self if self.scored.all() else self.select(self.scored)
-
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """The rows of a per-pair file."""
-        empty = dict.fromkeys(self.columns)
-        for index, record in enumerate(self.records):
-            h_x, h_x_given_y, tokens, _, code, *places = record.item()
-            row = empty | {"index": index, "skipped": skip_reason(code)}
-            if not code:
-                row |= {
-                    "pmi_bits": h_x - h_x_given_y,
-                    "h_x_bits": h_x,
-                    "h_x_given_y_bits": h_x_given_y,
-                    "tokens": tokens,
-                    "pmi_bits_per_token": (h_x - h_x_given_y) / tokens,
-                    "ifd": h_x_given_y / h_x if h_x > 0 else None,
-                }
-                if places:
-                    row["predicted"] = self.labels[places[1]]
-            yield row
+    @cached_property
+    def without_skips(self) -> "ScoredRows":
+        return self if self.is_scored.all() else self.select(self.is_scored)
 
 
-def row_bits(scorer: Scorer, rows: Sequence[Row]) -> list[TokenBits | None]:
-    """Each row's bits, or None for a row that is not scored."""
-    scored = iter(scorer.token_bits([row.example for row in rows if not row.skipped]))
-    return [None if row.skipped else next(scored) for row in rows]
+def with_progress(corpus: Corpus) -> Iterator[pa.RecordBatch]:
+    with progress_bar("scoring", "pairs", total=len(corpus)) as bar:
+        for batch in corpus.batches():
+            yield batch
+            bar.update(len(batch))
 
 
-def record_type(labels: Sequence[str]) -> np.dtype[np.void]:
-    return LABEL_RECORD if labels else RECORD
-
-
-def to_records(
-    rows: Sequence[Row], all_bits: Sequence[TokenBits | None], labels: Sequence[str] = ()
-) -> NDArray[np.void]:
-    places: dict[str | None, int] = {label: place for place, label in enumerate(labels)}
-
-    def record(row: Row, bits: TokenBits | None) -> tuple[float, ...]:
-        if not bits:
-            reason = row.skipped or ("too_long" if bits is None else "unseen_label")
-            return np.nan, np.nan, 0, 0, skip_code(reason), *((0, 0) if labels else ())
-        own = (places[row.target], places[bits.predicted]) if labels else ()
-        return *bits.total_bits, len(bits.ends), bits.unknown_tokens, 0, *own
-
-    records = np.array([*map(record, rows, all_bits)], record_type(labels))
-    sums = records["h_x_bits"] + records["h_x_given_y_bits"]
-    broken = np.flatnonzero(~np.isfinite(sums) & (records["skip_code"] == 0))
-    if len(broken):
-        raise TextmiError(
-            f"The model gives the pair at line {rows[broken[0]].line} no finite score. "
-            "Train it again with a lower learning_rate."
-        )
-    return records
-
-
-def chunks_to_score(corpus: Reader) -> Iterator[list[Row]]:
-    return in_chunks(progress_bar("scoring", "pairs", corpus, total=len(survey(corpus))))
-
-
-def score_corpus(scorer: Scorer, corpus: Reader) -> PairScores:
-    labels = scorer.info.labels
-    records = (to_records(rows, row_bits(scorer, rows), labels) for rows in chunks_to_score(corpus))
-    return gather(records, survey(corpus), labels)
-
-
-def score_words(scorer: Scorer, corpus: Reader) -> tuple[PairScores, list[dict[str, Any]]]:
-    """Also each row's `word_cells`, whose memory grows with the corpus."""
-    records, cells, labels = [], [], scorer.info.labels
-    for rows in chunks_to_score(corpus):
-        all_bits = row_bits(scorer, rows)
-        records.append(to_records(rows, all_bits, labels))
-        cells += word_cells(rows, all_bits)
-    return gather(iter(records), survey(corpus), labels), cells
-
-
-def gather(
-    chunks: Iterator[NDArray[np.void]], facts: Profile, labels: tuple[str, ...] = ()
-) -> PairScores:
-    records = np.empty(len(facts), record_type(labels))
-    filled = 0
-    for chunk in chunks:
-        room = records[filled : filled + len(chunk)]
-        room[:] = chunk[: len(room)]
-        filled += len(chunk)
-    if filled != len(records):
-        raise TextmiError("The corpus changed while it was being scored. Run the command again.")
-    return PairScores(records, facts, labels)
+def score_corpus(scorer: Scorer, corpus: Corpus, words: bool = False) -> ScoredRows:
+    scores = (score_batch(scorer, batch, words) for batch in with_progress(corpus))
+    return ScoredRows(pa.Table.from_batches(scores), corpus.profile)

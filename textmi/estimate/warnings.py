@@ -1,11 +1,18 @@
 """When a figure is doubtful, why, and what to do. docs/trust.md lists the codes."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.data.corpus import Corpus
+from textmi.display import list_counts
 from textmi.errors import Notice
+from textmi.estimate.information import entropy
 from textmi.estimate.interval import Mean
-from textmi.estimate.scores import PairScores
-from textmi.estimate.unrelated import Mixture
+from textmi.estimate.scores import ScoredRows
+from textmi.estimate.unrelated import Unrelated
 from textmi.scorer import ScorerInfo
 
 SMALL_SAMPLE_GROUPS = 100
@@ -14,10 +21,6 @@ MANY_UNKNOWN_RATE = 0.01
 MANY_UNRELATED_SHARE = 0.1
 UNFAMILIAR_COST_RATIO = 1.3
 _BY_DESIGN = ("example", "no_context")
-
-
-def list_skips(skipped: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in skipped.items())
 
 
 def about_skips(skipped: Mapping[str, int], rows: int, where: str) -> Iterator[Notice]:
@@ -33,13 +36,12 @@ def about_skips(skipped: Mapping[str, int], rows: int, where: str) -> Iterator[N
     ):
         yield Notice(
             "many_skipped",
-            f"Of {where} ({rows:,}), some were skipped: {list_skips(skipped)}. The figure "
+            f"Of {where} ({rows:,}), some were skipped: {list_counts(skipped)}. The figure "
             "describes only the rest. Check that the right columns and files were read.",
         )
 
 
-def about_sample(groups: int, mean: Mean, mixture: Mixture | None) -> Iterator[Notice]:
-    """`mixture` is None where the model cannot tell unrelated pairs from the rest."""
+def about_sample(groups: int, mean: Mean, unrelated: Unrelated) -> Iterator[Notice]:
     if groups < SMALL_SAMPLE_GROUPS:
         yield Notice(
             "small_sample",
@@ -54,18 +56,18 @@ def about_sample(groups: int, mean: Mean, mixture: Mixture | None) -> Iterator[N
             "that do not fit their targets: check the alignment, and see mixture_mi_bits.",
         )
     if (
-        mixture
-        and mixture.unrelated_share > MANY_UNRELATED_SHARE
-        and mixture.mi_bits > max(2, mean.value + 1)
+        unrelated.ceiling is None
+        and unrelated.share > MANY_UNRELATED_SHARE
+        and unrelated.mixture_mi_bits > max(2, mean.value + 1)
     ):
         yield Notice(
             "many_unrelated",
-            f"About {mixture.unrelated_share:.0%} of the pairs look unrelated, which pulls the "
+            f"About {unrelated.share:.0%} of the pairs look unrelated, which pulls the "
             "estimate far down. Report mixture_mi_bits beside it, or run `textmi filter`.",
         )
 
 
-def about_text(scores: PairScores, info: ScorerInfo, unknown_rate: float) -> Iterator[Notice]:
+def about_text(scores: ScoredRows, info: ScorerInfo, unknown_rate: float) -> Iterator[Notice]:
     if unknown_rate > MANY_UNKNOWN_RATE:
         yield Notice(
             "many_unknown",
@@ -81,3 +83,49 @@ def about_text(scores: PairScores, info: ScorerInfo, unknown_rate: float) -> Ite
                 "run's validation text. Check that source and target are not swapped and are "
                 "cased and tokenised alike, or train on text like this.",
             )
+
+
+MIN_STRETCH_PAIRS = 8
+MIN_DROP = 0.4
+"""In the share of pairs with a positive PMI, from outside the stretch to inside it."""
+FALSE_ALARM_RATE = 0.01
+
+
+def about_collapse(scores: ScoredRows, corpus: Corpus) -> Iterator[Notice]:
+    scored = scores.is_scored
+    stretch = find_collapse(scores.pmi_bits[scored] > 0)
+    if stretch is None:
+        return
+    start, stop = stretch
+    rows = np.flatnonzero(scored)
+    first, last = (next(islice(corpus.column("line"), rows[i], None)) for i in (start, stop - 1))
+    extent = "to the end" if stop == len(rows) else f"until about line {last}"
+    yield Notice(
+        "pmi_collapse",
+        f"The PMI collapses near line {first} of {corpus.name}, and stays low {extent}. "
+        "Look there for a line that is missing or extra on one side.",
+    )
+
+
+def find_collapse(related: NDArray[np.bool_]) -> tuple[int, int] | None:
+    """The start and stop of a run of mostly unrelated pairs that chance would not have made."""
+    level = 0.5
+    for _ in range(3):  # move the dividing level to midway between the two shares
+        totals = np.append(0, np.cumsum(related - level))
+        stop = int((np.maximum.accumulate(totals) - totals).argmax())
+        start = int(totals[: stop + 1].argmax())
+        length, others = stop - start, len(related) - (stop - start)
+        if min(length, others) < MIN_STRETCH_PAIRS:
+            return None
+        hits = np.count_nonzero(related[start:stop])
+        inside, outside = hits / length, (np.count_nonzero(related) - hits) / others
+        level = (inside + outside) / 2
+    gain_nats = len(related) * _entropy_nats(float(related.mean()))
+    gain_nats -= length * _entropy_nats(inside) + others * _entropy_nats(outside)
+    # There are about n^2 / 2 stretches to choose from, so the best must clear that much.
+    by_chance = gain_nats < np.log(len(related) ** 2 / 2 / FALSE_ALARM_RATE)
+    return None if by_chance or outside - inside < MIN_DROP else (start, stop)
+
+
+def _entropy_nats(share: float) -> float:
+    return entropy([share, 1 - share]) * np.log(2)

@@ -2,19 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import regex
 
-from textmi.io.rows import Row
 from textmi.scorer import TokenBits
 
-WORD_COLUMNS: dict[str, type | None] = {"words": list[str], "word_bits": list[float]}
-WORD_COLUMNS |= {"word_h_x_bits": list[float], "word_h_x_given_y_bits": list[float]}
+WORD_COLUMNS = ("words", "word_bits", "word_h_x_bits", "word_h_x_given_y_bits")
 MIN_USES, SHOWN_GAINS, MAX_TALLIED_WORDS = 5, 10, 200_000
 _OUTER_PUNCTUATION = regex.compile(r"^\p{P}+|\p{P}+$")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Line_Break=Complex_Context}]"
@@ -48,11 +47,11 @@ def word_bits(target: str, bits: TokenBits) -> list[Word]:
     return list(map(Word, [*(target[start:end] for start, end in spans), ""], *sums))
 
 
-def top_gains(cells: Iterable[Mapping[str, Any]]) -> list[Gain]:
+def top_gains(scores: Iterable[pa.RecordBatch]) -> list[Gain]:
     """The recurring words that the source helps most, whatever their case and punctuation."""
     uses: Counter[str] = Counter()
     totals: defaultdict[str, float] = defaultdict(float)
-    for row in cells:
+    for row in (row for batch in scores for row in batch.select(WORD_COLUMNS[:2]).to_pylist()):
         for text, bits in zip(row["words"] or (), row["word_bits"] or (), strict=True):
             word = _OUTER_PUNCTUATION.sub("", text.casefold())
             if word and (word in uses or len(uses) < MAX_TALLIED_WORDS):
@@ -71,12 +70,15 @@ def _word_spans(text: str, token_ends: set[int]) -> Iterator[tuple[int, int]]:
         yield from pairwise(sorted({*word.span(), *(edges & token_ends)}))
 
 
-def word_cells(rows: Sequence[Row], all_bits: Sequence[TokenBits | None]) -> list[dict[str, Any]]:
-    """`WORD_COLUMNS` for each row. They are None for a row that was not scored."""
-    cells = (
-        map(list, zip(*word_bits(row.target, bits), strict=True))
-        if bits
-        else [None] * len(WORD_COLUMNS)
-        for row, bits in zip(rows, all_bits, strict=True)
-    )
-    return [dict(zip(WORD_COLUMNS, values, strict=True)) for values in cells]
+def word_columns(
+    targets: Sequence[str], all_bits: Sequence[TokenBits | None]
+) -> dict[str, pa.Array]:
+    """`WORD_COLUMNS`, which are null for a row that was not scored."""
+    rows = [
+        [*zip(*word_bits(target, bits), strict=True)] if bits else [None] * len(WORD_COLUMNS)
+        for target, bits in zip(targets, all_bits, strict=True)
+    ]
+    return {
+        name: pa.array(cells, pa.list_(pa.string() if name == "words" else pa.float64()))
+        for name, cells in zip(WORD_COLUMNS, zip(*rows, strict=True), strict=True)
+    }

@@ -73,7 +73,7 @@ def text_hash(*texts: str) -> int:
 
 
 def example_hash(example: Example) -> int:
-    return text_hash(*[text for text in example if text is not None])
+    return text_hash(*[text for text in example[:3] if text is not None])
 
 
 def in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import torch
 from pydantic import PositiveInt, TypeAdapter
 
-from textmi.data.profile import survey
+from textmi.data.corpus import Corpus
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
 from textmi.scorer import History, Scorer
 from textmi.training.config import Choices, Config
-from textmi.training.devices import process_rank, wait_for_processes
 from textmi.training.token_store import Encoder, TokenisedSplit, write_tokens
 
 ItsConfig = TypeVar("ItsConfig", bound=Config)
@@ -38,8 +36,10 @@ def read_label_counts(folder: Path) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class Job(Generic[ItsConfig]):
-    splits: Mapping[str, Reader]
+class Plan(Generic[ItsConfig]):
+    """One training, with everything decided."""
+
+    splits: Mapping[str, Corpus]
     """`train`, `valid` and `test`; and perhaps `extra`, of targets whose sources are empty."""
     config: ItsConfig
     device: torch.device
@@ -49,24 +49,24 @@ class Job(Generic[ItsConfig]):
     command: str = ""
     """What would make this run again, with no folders in it."""
     folds: int | None = None
-    """With folds, `test` is the whole corpus, and a family is given one fold's job at a time."""
+    """With folds, `test` is the whole corpus, and a family is given one fold's plan at a time."""
     notices: tuple[Notice, ...] = ()
     choices: Choices | None = None
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        return {name: survey(corpus).fingerprint for name, corpus in self.splits.items()}
+        return {name: corpus.profile.fingerprint for name, corpus in self.splits.items()}
 
     @property
     def has_given(self) -> bool:
-        return survey(self.splits["test"]).given is not None
+        return self.splits["test"].profile.given is not None
 
     @property
     def has_labels(self) -> bool:
-        return self.splits["test"].options.labels
+        return self.splits["test"].profile.options.labels
 
     def usable_pairs(self, split: str) -> int:
-        return int(survey(self.splits[split]).usable.sum()) if split in self.splits else 0
+        return self.splits[split].profile.usable_pairs if split in self.splits else 0
 
 
 @dataclass(frozen=True)
@@ -86,11 +86,8 @@ class Fitted:
 class Family(Protocol[ItsConfig]):
     config_type: type[ItsConfig]
 
-    def fit(self, job: Job[ItsConfig], folder: Path) -> Fitted:
-        """Train both roles into `folder`, from whatever an earlier call left there.
-
-        Under torchrun every rank calls it, and only the first should write.
-        """
+    def fit(self, plan: Plan[ItsConfig], folder: Path) -> Fitted:
+        """Train both roles into `folder`, from whatever an earlier call left there."""
         ...
 
     def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Scorer:
@@ -109,7 +106,7 @@ class Model(Protocol):
         """Its own, which no output may replace."""
         ...
 
-    def scorer_for(self, corpus: Reader) -> tuple[Scorer, Reader]:
+    def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
         """The scorer, and the corpus with any rows that it used up marked as skipped."""
         ...
 
@@ -130,31 +127,35 @@ class Prompted(Protocol):
         """For shuffled pairs. Examples that do not come from the corpus are shuffled too."""
         ...
 
-    def beside(self, other: Model, corpora: Sequence[Reader]) -> tuple[Model, Model]:
+    def beside(self, other: Model, corpora: Sequence[Corpus]) -> tuple[Model, Model]:
         """Itself and `other`, with the same examples, for a comparison on those corpora."""
         ...
 
 
-def tokenise_splits(
-    job: Job[Any], folder: Path, encode: Encoder, max_tokens: int
-) -> dict[str, TokenisedSplit]:
-    """From the folder, if they are already there. `encode` leaves out what is over the limit."""
-    paths = {name: folder / SCRATCH / f"{name}.arrow" for name in job.splits if name != "extra"}
-    if process_rank() == 0:
-        (folder / SCRATCH).mkdir(parents=True, exist_ok=True)
-        for name, path in paths.items():
-            if not path.exists():
-                extra = job.splits.get("extra", ()) if name == "train" else ()
-                write_tokens(path, chain(job.splits[name], extra), encode)
-    wait_for_processes()
-    splits = {name: TokenisedSplit(path) for name, path in paths.items()}
+def tokenise_splits(plan: Plan[Any], folder: Path, encode: Encoder, max_tokens: int) -> int:
+    """Unless the folder has them. `encode` leaves out what is over the limit, and this returns
+    how many training pairs that is."""
+    (folder / SCRATCH).mkdir(parents=True, exist_ok=True)
+    parts = {"train": ("train", "extra"), "valid": ("valid",), "test": ("test",)}
+    for name, own in parts.items():
+        if not (path := _tokens_path(folder, name)).exists():
+            write_tokens(path, [plan.splits[part] for part in own if part in plan.splits], encode)
+    splits = {name: read_tokens(folder, name) for name in parts}
     for name, split in splits.items():
         if not len(split):
             raise TextmiError(
-                f"Every pair of {job.splits[name].name} is over the limit of {max_tokens} "
+                f"Every pair of {plan.splits[name].name} is over the limit of {max_tokens} "
                 f"tokens. Raise max_tokens with {option('settings')}, or split the texts."
             )
-    return splits
+    return plan.usable_pairs("train") + plan.usable_pairs("extra") - len(splits["train"])
+
+
+def read_tokens(folder: Path, split: str) -> TokenisedSplit:
+    return TokenisedSplit(_tokens_path(folder, split))
+
+
+def _tokens_path(folder: Path, split: str) -> Path:
+    return folder / SCRATCH / f"{split}.arrow"
 
 
 def weights_path(folder: Path, role: str) -> Path:

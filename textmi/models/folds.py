@@ -29,19 +29,19 @@ class Folds:
     keys: Keys
 
     @classmethod
-    def over(cls, facts: Profile, count: int) -> Self:
+    def over(cls, profile: Profile, count: int) -> Self:
         # Linked pairs in different groups all follow one of those groups.
-        _, first, unit = np.unique(facts.links.units, return_index=True, return_inverse=True)
-        keys = facts.independent_hashes[first][unit]
-        moved = np.flatnonzero(keys != facts.pair_hashes)
-        hashes, places = np.unique(facts.pair_hashes[moved], return_index=True)
+        _, first, unit = np.unique(profile.links.units, return_index=True, return_inverse=True)
+        keys = profile.independent_hashes[first][unit]
+        moved = np.flatnonzero(keys != profile.pair_hashes)
+        hashes, places = np.unique(profile.pair_hashes[moved], return_index=True)
         keys = keys[moved[places]]
-        if facts.has_groups:  # dealt in turn, since a few groups' hashes may all fall in one fold
+        if profile.has_groups:  # dealt in turn, since a few groups' hashes may all fall in one fold
             keys = np.unique(keys, return_inverse=True)[1].astype(np.uint64)
         folds = cls(count, hashes, keys)
-        outside = len(facts) - np.bincount(folds.of(facts.pair_hashes)).max()
-        if facts.has_groups and outside < MIN_TRAINING_SHARE * len(facts):
-            return cls.over(replace(facts, group_hashes=facts.pair_hashes), count)
+        outside = len(profile) - np.bincount(folds.of(profile.pair_hashes)).max()
+        if profile.has_groups and outside < MIN_TRAINING_SHARE * len(profile):
+            return cls.over(replace(profile, group_hashes=profile.pair_hashes), count)
         return folds
 
     def of(self, pair_hashes: Keys) -> NDArray[np.intp]:
@@ -62,7 +62,8 @@ class CrossFitted:
         mark = text_hash(*(scorer.info.signature for scorer in self.scorers)) % 2**32
         signature = f"{first.signature.partition('|')[0]}|folds:{len(self.scorers)}-{mark:08x}"
         small = tuple(notice for notice in first.notices if notice.code == "small_sample")
-        return ScorerInfo(signature, notices=small, labels=first.labels)
+        labels = {label for scorer in self.scorers for label in scorer.info.labels}
+        return ScorerInfo(signature, notices=small, labels=(*sorted(labels),))
 
     def parts(self, pair_hashes: NDArray[np.uint64]) -> list[tuple[Scorer, NDArray[np.bool_]]]:
         folds = self.folds.of(pair_hashes)

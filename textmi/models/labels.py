@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, Generic
 
@@ -12,10 +11,11 @@ import numpy as np
 import torch
 from pydantic import TypeAdapter
 
+from textmi.data.corpus import Corpus
 from textmi.errors import TextmiError, option
 from textmi.io.files import write_json
-from textmi.io.rows import CHUNK_ROWS, Reader, View
-from textmi.models.family import LABELS, Family, Fitted, ItsConfig, Job, read_label_counts
+from textmi.io.rows import CHUNK_ROWS
+from textmi.models.family import LABELS, Family, Fitted, ItsConfig, Plan, read_label_counts
 from textmi.scorer import (
     CONDITIONAL,
     MARGINAL,
@@ -25,7 +25,6 @@ from textmi.scorer import (
     ScorerInfo,
     TokenBits,
 )
-from textmi.training.devices import process_rank, wait_for_processes
 from textmi.training.temperature import Floats, fit_sharpness, sharpened
 
 MAX_LABELS = 1000
@@ -89,19 +88,16 @@ class Labelled(Generic[ItsConfig]):
     def __init__(self, inner: Family[ItsConfig]) -> None:
         self._inner, self.config_type = inner, inner.config_type
 
-    def fit(self, job: Job[ItsConfig], folder: Path) -> Fitted:
-        counts = count_labels(job.splits["train"])
-        if process_rank() == 0:
-            write_json(folder / LABELS, counts)
-        wait_for_processes()
-        splits = {name: _known(corpus, counts) for name, corpus in job.splits.items()}
-        fitted = self._inner.fit(replace(job, splits=splits), folder)
-        if process_rank() == 0:
-            scorer = LabelScorer(self._inner.load(folder, job.config, job.device), counts, {})
-            write_json(folder / _SHARPNESS, _fit_roles(scorer, splits["valid"], job))
+    def fit(self, plan: Plan[ItsConfig], folder: Path) -> Fitted:
+        counts = count_labels(plan.splits["train"])
+        write_json(folder / LABELS, counts)
+        splits = {name: _known(corpus, counts) for name, corpus in plan.splits.items()}
+        fitted = self._inner.fit(replace(plan, splits=splits), folder)
+        scorer = LabelScorer(self._inner.load(folder, plan.config, plan.device), counts, {})
+        write_json(folder / _SHARPNESS, _fit_roles(scorer, splits["valid"], plan))
         description = (
             f"{fitted.description}, normalised over {len(counts)} labels at a fitted temperature"
-            + " (but q(X) was the labels' frequencies)" * (not job.has_given)
+            + " (but q(X) was the labels' frequencies)" * (not plan.has_given)
         )
         files = [*fitted.files, folder / LABELS, folder / _SHARPNESS]
         return replace(fitted, files=files, description=description)
@@ -112,36 +108,35 @@ class Labelled(Generic[ItsConfig]):
         return LabelScorer(inner, read_label_counts(folder), sharpness)
 
 
-def count_labels(corpus: Reader) -> dict[str, int]:
+def count_labels(corpus: Corpus) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    for row in corpus:
-        counts[row.target] += not row.skipped
+    for example in corpus.examples():
+        counts[example.target] += 1
         if len(counts) > MAX_LABELS:
             break
-    if not 2 <= len(+counts) <= len(counts) <= MAX_LABELS:
+    if not 2 <= len(counts) <= MAX_LABELS:
         found = "only one value" if len(counts) <= MAX_LABELS else f"over {MAX_LABELS:,} values"
         raise TextmiError(
             f"The targets of {corpus.name} have {found}, so they are no labels. Check "
             f"{option('target_column')}, or drop {option('labels', True)}."
         )
-    return dict(sorted((+counts).items()))
+    return dict(sorted(counts.items()))
 
 
-def _known(corpus: Reader, labels: Mapping[str, int]) -> Reader:
-    return View(
-        corpus,
-        lambda: (
-            row if row.skipped or row.target in labels else row._replace(skipped="unseen_label")
-            for row in corpus
-        ),
-    )
+def _known(corpus: Corpus, labels: Mapping[str, int]) -> Corpus:
+    unseen = np.fromiter((target not in labels for target in corpus.column("target")), bool)
+    if unseen[corpus.profile.usable].all():
+        raise TextmiError(
+            f"None of the labels of {corpus.name} is in the training split, whose labels are "
+            f"{', '.join(map(repr, [*labels][:20]))}. Spell them alike in every split."
+        )
+    return corpus.with_skips(unseen, "unseen_label")
 
 
-def _fit_roles(scorer: LabelScorer, valid: Reader, job: Job[Any]) -> dict[str, float]:
-    stride = 1 + job.usable_pairs("valid") // TEMPERATURE_PAIRS
-    examples = [*islice((row.example for row in valid if not row.skipped), 0, None, stride)]
+def _fit_roles(scorer: LabelScorer, valid: Corpus, plan: Plan[Any]) -> dict[str, float]:
+    examples = [*valid.sample(TEMPERATURE_PAIRS).examples()]
     found = zip(examples, scorer.scores(examples), strict=True)
     rows = [([*scorer.counts].index(e.target), scores) for e, scores in found if scores is not None]
     answers, scores = (np.array(part) for part in zip(*rows, strict=True))
     alone, informed = (fit_sharpness(scores[:, n], scorer.log_shares, answers) for n in (0, 1))
-    return {MARGINAL: alone * job.has_given, CONDITIONAL: informed}
+    return {MARGINAL: alone * plan.has_given, CONDITIONAL: informed}

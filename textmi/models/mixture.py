@@ -1,10 +1,8 @@
 """Several models in one run. Each role mixes their chances for every token."""
 
-import math
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,10 +14,9 @@ from pydantic import Field, TypeAdapter, model_validator
 from textmi.errors import TextmiError
 from textmi.io.files import write_json
 from textmi.models import find_family
-from textmi.models.family import LABELS, MEMBERS, Fitted, Job
+from textmi.models.family import LABELS, MEMBERS, Fitted, Plan
 from textmi.scorer import ROLES, Example, History, Scorer, ScorerInfo, TokenBits, Translator
 from textmi.training.config import Config
-from textmi.training.devices import process_rank, wait_for_processes
 
 WEIGHING_PAIRS, WEIGHING_ROUNDS = 5000, 200
 _SHARES = "shares.json"
@@ -54,10 +51,6 @@ class MixtureConfig(Config):
         for place, member in enumerate(self.member_configs(), 1):
             choices |= {f"member {place}'s {k}": v for k, v in member.modelling_choices().items()}
         return choices
-
-    def hashed_settings(self) -> dict[str, object]:
-        members = [member.hashed_settings() for member in self.member_configs()]
-        return super().hashed_settings() | {"members": members}
 
 
 @dataclass(frozen=True)
@@ -111,27 +104,26 @@ def best_shares(bits: NDArray[np.float64]) -> list[float]:
 class Mixture:
     config_type = MixtureConfig
 
-    def fit(self, job: Job[MixtureConfig], folder: Path) -> Fitted:
-        configs, parts = job.config.member_configs(), []
+    def fit(self, plan: Plan[MixtureConfig], folder: Path) -> Fitted:
+        configs, parts = plan.config.member_configs(), []
         for place, config in enumerate(configs):
             own = _member_folder(folder, place)
-            if process_rank() == 0:
-                own.mkdir(parents=True, exist_ok=True)
-                if job.has_labels:
-                    shutil.copyfile(folder / LABELS, own / LABELS)
-            wait_for_processes()
-            its_job: Job[Any] = replace(
-                job,
+            own.mkdir(parents=True, exist_ok=True)
+            if plan.has_labels:
+                shutil.copyfile(folder / LABELS, own / LABELS)
+            its_plan: Plan[Any] = replace(
+                plan,
                 config=config,  # type: ignore[arg-type]
-                label=f"{job.label}, member {place + 1} of {len(configs)}",
-                control_of=job.control_of and _member_folder(job.control_of, place),
+                label=f"{plan.label}, member {place + 1} of {len(configs)}",
+                control_of=plan.control_of and _member_folder(plan.control_of, place),
             )
-            parts.append(find_family(config.family).fit(its_job, own))
-        if process_rank() == 0:
-            write_json(folder / _SHARES, self._weigh(job, folder))
+            parts.append(find_family(config.family).fit(its_plan, own))
+        write_json(folder / _SHARES, self._weigh(plan, folder))
+        files = [folder / _SHARES, *(path for part in parts for path in part.files)]
+        files += folder.glob(f"{MEMBERS}/*/{LABELS}")
         history: History = [epoch for part in parts for epoch in part.history]
         return Fitted(
-            [folder / _SHARES, *(path for part in parts for path in part.files)],
+            files,
             [epoch | {"epoch": number} for number, epoch in enumerate(history, 1)],
             sum(part.resumed_from_step for part in parts),
             max(part.too_long_training_pairs for part in parts),
@@ -141,13 +133,10 @@ class Mixture:
             " and ".join(dict.fromkeys(part.path for part in parts)),
         )
 
-    def _weigh(self, job: Job[MixtureConfig], folder: Path) -> dict[str, list[float]]:
-        usable = (row.example for row in job.splits["valid"] if not row.skipped)
-        stride = math.ceil(job.usable_pairs("valid") / WEIGHING_PAIRS)
-        unweighed = Mixed(self._members(folder, job.config, job.device), {})
-        found = [
-            parts for parts in unweighed.by_member([*islice(usable, 0, None, stride)]) if parts
-        ]
+    def _weigh(self, plan: Plan[MixtureConfig], folder: Path) -> dict[str, list[float]]:
+        examples = [*plan.splits["valid"].sample(WEIGHING_PAIRS).examples()]
+        unweighed = Mixed(self._members(folder, plan.config, plan.device), {})
+        found = [parts for parts in unweighed.by_member(examples) if parts]
         return {role: best_shares(np.hstack([_costs(p, role) for p in found])) for role in ROLES}
 
     def load(self, folder: Path, config: MixtureConfig, device: torch.device) -> Mixed:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from textmi.errors import TextmiError
 from textmi.io.opening import HUB_PREFIX
 from textmi.models import FIRST_FAMILY, find_family
+from textmi.runs import migrate
 from textmi.training.config import Choices, Config
 
 _PACKAGE = Path(__file__).parents[1]
@@ -21,9 +22,6 @@ _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 MAX_RECIPE_BYTES = 1 << 16
 SIZE_KEY, _ = _SIZE_KEYS = ("under_characters", "under_source_characters")
-# A run of format 1 lists every key in its config.toml, but does not say that it extends nothing.
-# These keys, which few people would write together, tell it from a user's own file.
-_MARKS_OF_FORMAT_1 = {"recipe", "split_seed", "batch_pairs", "checkpoint_seconds", "gpu_graphs"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,10 @@ class Recipe:
         self.config_for(0, labels=True)
         built_in = [Path(layer.origin).stem for layer in self._layers if layer.is_built_in]
         own = (table for layer in self._layers if not layer.is_built_in for table in layer.tables)
-        self.choices = Choices(built_in[-1] if built_in else "", sorted(set().union(*own)))
+        self.choices = Choices(
+            built_in[-1] if built_in else "",
+            sorted({migrate.key_name(key) for table in own for key in table}),
+        )
 
     @classmethod
     def _of(cls, layers: list[_Layer]) -> "Recipe":
@@ -83,7 +84,7 @@ class Recipe:
     def as_begun(self, stored: Config, then: Choices | None) -> "Recipe":
         """With a begun run's values for what a built-in recipe chose, which may have improved.
 
-        Format 1 did not record the user's choices, so there only its recipe's name must agree.
+        Where the user's choices were not recorded, only the recipe's name must agree.
         """
         if then is None and stored.recipe == self.config_for(0).recipe:
             then = self.choices
@@ -107,7 +108,7 @@ class Recipe:
             if settings.get("family", merged["family"]) != merged["family"]:
                 # One family's values are no use to another.
                 merged = {key: merged[key] for key in merged if key in Config.model_fields}
-            merged |= settings
+            merged = migrate.settings(merged | settings)
             origins |= dict.fromkeys(settings, layer.origin)
         kind = find_family(merged["family"]).config_type
         if "members" in kind.model_fields and "members" in merged:
@@ -175,7 +176,7 @@ def _read_layers(path: Path, extended_by: tuple[Path, ...]) -> list[_Layer]:
         raise TextmiError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise TextmiError(f"{path} is not valid TOML: {error}.") from None
-    is_whole = path.parent == BUILT_IN or settings.keys() >= _MARKS_OF_FORMAT_1
+    is_whole = path.parent == BUILT_IN or migrate.extends_nothing(settings)
     parent = settings.pop("extends", "" if is_whole else "default")
     tiers = settings.pop("by_size", [])
     if not isinstance(tiers, list) or not all(
@@ -198,15 +199,16 @@ def _explain(failure: ValidationError, origins: Mapping[str, str], keys: list[st
     if not problem["loc"]:
         return f"The config is inconsistent: {problem['msg'].removeprefix('Value error, ')}."
     key = str(problem["loc"][0])
+    origin = origins.get(key, "the config")
     if problem["type"] == "missing":
         return f"The config needs a value for {key}."
     if problem["type"] != "extra_forbidden":
-        return f"In {origins[key]}, {key} = {problem['input']!r}: {problem['msg'].lower()}."
+        return f"In {origin}, {key} = {problem['input']!r}: {problem['msg'].lower()}."
     if isinstance(problem["input"], dict):
-        return f"In {origins[key]}, [{key}] is a section. Put every key at the top level."
+        return f"In {origin}, [{key}] is a section. Put every key at the top level."
     hint = _suggestion(key.rpartition(".")[2], [*keys, "extends"])
     hint = hint or f" The keys are {', '.join(keys)}."
-    return f"In {origins[key]}, {key!r} is not a config key.{hint}"
+    return f"In {origin}, {key!r} is not a config key.{hint}"
 
 
 def _suggestion(word: str, known: Iterable[str]) -> str:

@@ -4,11 +4,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from textmi.display import Shown
+from textmi.display import Block, Grid, Shown, printable
 from textmi.errors import Notice
-from textmi.estimate.result import Estimate
+from textmi.estimate.result import Estimate, three_figures
 from textmi.io.files import write_json
-from textmi.runs.layout import RESULT, read_as
+from textmi.runs.folder import RESULT, read_as
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,32 @@ class Trained(Shown):
             "run": self.run,
         }
         return self.estimate.to_dict() | {k: v for k, v in optional.items() if v is not None}
+
+    def _blocks(self) -> list[Block]:
+        lines = []
+        if seeds := self.seeds:
+            spread = f"mean {seeds.mean_bits:.2f} bits, standard deviation {seeds.sd_bits:.2f}"
+            lines.append((f"Over {len(seeds.seeds)} seeds", spread))
+        if self.folds:
+            lines.append(
+                ("Folds", f"{self.folds}; every pair's scores are in the run's pairs.jsonl")
+            )
+        if self.reverse:
+            gap = f"the gap of {self.direction_gap_bits:.2f} is model error"
+            lines.append(("Sides swapped", f"{self.reverse.mi_bits:.2f} bits; {gap}"))
+        lines.append(("Run", str(self.run)))
+        parts = self.estimate.label_grids()
+        if self.members:
+            rows = [
+                [
+                    f"{place}: {printable(own.recipe)}",
+                    *three_figures(own),
+                    f"{own.marginal_share:.0%}, {own.conditional_share:.0%}",
+                ]
+                for place, own in enumerate(self.members, 1)
+            ]
+            parts.append(Grid(["Member", *self.estimate.entropy_names, "MI", "Shares"], rows))
+        return [self.estimate.lines(lines), *parts]
 
     def write(self, folder: Path) -> None:
         write_json(folder / RESULT, replace(self, run=None).to_dict())

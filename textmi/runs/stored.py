@@ -1,37 +1,44 @@
-"""A finished run: what it has stored, and its models behind the seam."""
+"""A finished run: what it has stored, and its models as a scorer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
 from safetensors.numpy import load_file
 
-from textmi.data.profile import survey
+from textmi.data.corpus import Corpus
 from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
-from textmi.io.options import ReadOptions
-from textmi.io.rows import Reader
 from textmi.models import find_family
 from textmi.models.folds import CrossFitted, fold_folder, read_folds
-from textmi.runs import layout
-from textmi.runs.manifest import Split, read_config, read_manifest
+from textmi.runs.folder import (
+    HISTORY,
+    MANIFEST,
+    SANITY,
+    SEEN,
+    Split,
+    read_as,
+    read_config,
+    read_manifest,
+    read_split,
+    reading,
+)
 from textmi.runs.outputs import own_files_of_run
 from textmi.runs.result import read_result
-from textmi.runs.splits import StoredSplit
 from textmi.runs.staging import partial_folder
 from textmi.scorer import ROLES, Example, History, Scorer, ScorerInfo, TokenBits
 from textmi.training.config import Config
-from textmi.training.ranks import across_ranks
+from textmi.training.ranks import with_other_ranks
 
 _LEARNED_FROM: tuple[Split, ...] = ("train", "valid", "extra")
 _EPOCH_KEYS = {"epoch", *(f"{part}_{role}_bits" for part in ("train", "valid") for role in ROLES)}
 
 
 @dataclass(frozen=True)
-class _WithBackground:
+class _WithInfo:
     models: Scorer
     info: ScorerInfo
 
@@ -57,11 +64,7 @@ class StoredRun:
 
     @cached_property
     def config(self) -> Config:
-        config = read_config(self.folder)
-        with layout.reading(self.folder / layout.CONFIG):
-            if config.settings_hash() != self.manifest.settings_hash:
-                raise ValueError("its settings are not those that the run was trained with")
-        return config
+        return read_config(self.folder)
 
     @property
     def estimate(self) -> Estimate:
@@ -69,19 +72,19 @@ class StoredRun:
 
     @property
     def history(self) -> History:
-        epochs = layout.read_as(History, self.folder / layout.HISTORY)
-        with layout.reading(self.folder / layout.HISTORY):
+        epochs = read_as(History, self.folder / HISTORY)
+        with reading(self.folder / HISTORY):
             if missing := {key for entry in epochs for key in _EPOCH_KEYS - entry.keys()}:
                 raise ValueError(f"an epoch has no {min(missing)}")
         return epochs
 
     @property
     def sanity(self) -> Sanity | None:
-        path = self.folder / layout.SANITY
-        return layout.read_as(Sanity, path) if path.exists() else None
+        path = self.folder / SANITY
+        return read_as(Sanity, path) if path.exists() else None
 
-    def split(self, name: str) -> Reader:
-        return StoredSplit(self.folder, name, ReadOptions(**self.manifest.question.model_dump()))
+    def split(self, name: str) -> Corpus:
+        return read_split(self.folder, name, self.manifest.question)
 
     @cached_property
     def models(self) -> Scorer:
@@ -90,12 +93,8 @@ class StoredRun:
         self.manifest.verify_files(self.folder)
         if count := self.manifest.folds:
             parts = (StoredRun(fold_folder(self.folder, n), self.device) for n in range(count))
-            scorers = [part.scorer for part in parts]
-            # A fold may lack a rare label, and all must number the labels alike.
-            labels = (*sorted({label for one in scorers for label in one.info.labels}),)
-            alike = [_WithBackground(s, replace(s.info, labels=labels)) for s in scorers]
-            return CrossFitted(read_folds(self.folder, count), alike)
-        with layout.reading(self.folder / layout.MANIFEST):
+            return CrossFitted(read_folds(self.folder, count), [part.scorer for part in parts])
+        with reading(self.folder / MANIFEST):
             return family.load(self.folder, self.config, self.device)
 
     @cached_property
@@ -103,7 +102,7 @@ class StoredRun:
         own, config, manifest = self.models.info, self.config, self.manifest
         if manifest.folds:  # each fold's run has its own info
             return self.models
-        with layout.reading(self.folder / layout.SEEN) as path:
+        with reading(self.folder / SEEN) as path:
             memory = load_file(path)
         data = (f"{name}:{manifest.data[name]}" for name in _LEARNED_FROM if name in manifest.data)
         recipe = f"recipe:{config.recipe}-{manifest.settings_hash}"
@@ -114,10 +113,12 @@ class StoredRun:
             familiar_bits_per_character=manifest.familiar_bits_per_character,
             notices=(*own.notices, *manifest.notices),
         )
-        return across_ranks(_WithBackground(self.models, info))
+        return with_other_ranks(
+            _WithInfo(self.models, info), partial(_models, self.folder), self.device
+        )
 
-    def scorer_for(self, corpus: Reader) -> tuple[Scorer, Reader]:
-        self.check_given(survey(corpus).given is not None)
+    def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
+        self.check_given(corpus.profile.given is not None)
         return self.scorer, corpus
 
     def check_given(self, has_given: bool) -> None:
@@ -135,12 +136,16 @@ class StoredRun:
             )
 
 
+def _models(folder: Path, device: torch.device) -> Scorer:
+    return StoredRun(folder, device).models
+
+
 def _check_is_run(folder: Path) -> None:
-    if (folder / layout.MANIFEST).exists() or (folder / layout.SEEN).exists():
+    if (folder / MANIFEST).exists() or (folder / SEEN).exists():
         return
     if partial_folder(folder).exists():
         raise TextmiError(
             f"{folder} has not finished training. Train again with {option('resume', True)}."
         )
-    problem = f"it has no {layout.MANIFEST}" if folder.exists() else "it does not exist"
+    problem = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
     raise TextmiError(f"{folder} is not a run: {problem}. Give a folder that `textmi train` wrote.")

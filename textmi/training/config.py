@@ -1,7 +1,5 @@
 """The settings that every kind of model has, and those of gradient descent."""
 
-import json
-from hashlib import blake2b
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -17,18 +15,12 @@ class Choices(NamedTuple):
 
 
 class Config(BaseModel):
-    """A key's default never changes, so that a stored run that lacks the key keeps its meaning.
-
-    What a user gets without asking is the `default` recipe. docs/recipes.md describes each key.
-    """
+    """docs/recipes.md describes each key. What a user gets unasked is the `default` recipe."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
     HOW_IT_RUNS: ClassVar[frozenset[str]] = frozenset({"checkpoint_seconds"})
     """Keys that leave the model as it is, and so may change on resuming."""
-    NOT_HASHED: ClassVar[frozenset[str]] = frozenset(
-        {"recipe", "checkpoint_seconds", "batch_parts", "seed"}
-    )
 
     recipe: str = "custom"
     family: str
@@ -46,17 +38,9 @@ class Config(BaseModel):
         """The settings that the weights depend on."""
         return self.model_dump(exclude={"recipe", *self.HOW_IT_RUNS})
 
-    def hashed_settings(self) -> dict[str, object]:
-        """Keys at their defaults are left out, so that a new key changes no stored run's hash."""
-        return self.model_dump(exclude={*self.NOT_HASHED}, exclude_defaults=True)
-
-    def settings_hash(self) -> str:
-        chosen = json.dumps(self.hashed_settings(), sort_keys=True)
-        return blake2b(chosen.encode(), digest_size=3).hexdigest()
-
 
 class TrainingConfig(Config):
-    HOW_IT_RUNS = Config.HOW_IT_RUNS | {"batch_parts", "gpu_tuned", "gpu_graphs"}
+    HOW_IT_RUNS = Config.HOW_IT_RUNS | {"batch_parts", "gpu_path"}
 
     epochs: int = Field(1, ge=1, le=10_000)
     batch_tokens: int = Field(1000, ge=1, le=10**9)
@@ -71,5 +55,4 @@ class TrainingConfig(Config):
     weight_decay: float = Field(0.0, ge=0)
     clip_norm: float = Field(1.0, gt=0)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    gpu_tuned: bool = False
-    gpu_graphs: bool = False
+    gpu_path: Literal["graphs", "tuned", "plain"] = "plain"

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from textmi.training.batch import Batch, batches_by_length
 from textmi.training.config import TrainingConfig
-from textmi.training.devices import process_count, process_rank
 from textmi.training.graphs import LENGTH_MULTIPLE
 from textmi.training.network import Noise, StepInputs, share_of
+from textmi.training.ranks import process_count, process_rank
 from textmi.training.token_store import TokenisedSplit
 
 
@@ -60,7 +60,7 @@ class Feed:
             yield inputs if ranks == 1 else share_of(inputs, process_rank(), ranks, ranks)
 
     def _load(self, rows: NDArray[np.intp]) -> Batch:
-        graphed = self._config.gpu_graphs and self._device.type == "cuda"
+        graphed = self._config.gpu_path == "graphs" and self._device.type == "cuda"
         return self._split.batch(rows, LENGTH_MULTIPLE if graphed else 1)
 
     def _prefetched(self, batches: Iterable[NDArray[np.intp]]) -> Iterator[Batch]:

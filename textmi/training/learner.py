@@ -11,15 +11,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from textmi.scorer import CONDITIONAL
 from textmi.training.config import TrainingConfig
-from textmi.training.devices import (
-    has_bf16,
-    is_accelerator,
-    matmul_precision,
-    process_count,
-    sum_over_processes,
-)
+from textmi.training.devices import has_bf16, is_accelerator, matmul_precision
 from textmi.training.graphs import GraphedGradients
 from textmi.training.network import Speedups, StepInputs, Trainable, share_of
+from textmi.training.ranks import process_count, sum_over_processes
 from textmi.training.soap import Soap
 
 Path = Literal["graphs", "tuned", "plain"]
@@ -74,8 +69,9 @@ class Learner:
         self.optimiser = make_optimiser(network, config)
         self._objective: nn.Module = Objective(network, roles)
         self._paths: list[Path] = ["plain"]
-        if config.gpu_tuned and is_accelerator(network.device):
-            graphs = config.gpu_graphs and network.device.type == "cuda" and process_count() == 1
+        if config.gpu_path != "plain" and is_accelerator(network.device):
+            can_replay = network.device.type == "cuda" and process_count() == 1
+            graphs = config.gpu_path == "graphs" and can_replay
             self._paths = ["graphs", "tuned", "plain"] if graphs else ["tuned", "plain"]
         self._is_joined = process_count() == 1
         self._take(self._paths[0])

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
@@ -16,16 +17,12 @@ from textmi.errors import Interrupted, Notice, TextmiError, option
 from textmi.progress import progress_bar
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, History
 from textmi.training.checkpoint import TrainingState, snapshot
-from textmi.training.config import Choices, TrainingConfig
-from textmi.training.devices import (
-    out_of_memory_means,
-    process_count,
-    process_rank,
-    sum_over_processes,
-)
+from textmi.training.config import TrainingConfig
+from textmi.training.devices import full_precision, out_of_memory_means
 from textmi.training.feed import Feed
 from textmi.training.learner import Learner, learning_rate
 from textmi.training.network import StepInputs
+from textmi.training.ranks import joined_by, process_count, process_rank, sum_over_processes
 from textmi.training.tensors import Weights
 
 MOVED_SHARE, STEEP_FALL_SHARE = 0.02, 0.08
@@ -55,6 +52,25 @@ class Descent(NamedTuple):
         later = [entry | {"epoch": entry["epoch"] + len(self.history)} for entry in other.history]
         resumed_from_step = self.resumed_from_step + other.resumed_from_step
         return Descent(weights, self.history + later, resumed_from_step, self.path, self.faults)
+
+
+def descend(
+    build: Callable[[torch.device], "Trainer"],
+    device: torch.device,
+    checkpoint: Path,
+    label: str,
+) -> Descent:
+    """Trains what `build` makes. Under torchrun it is sent to each other rank, and called there."""
+    task = partial(_descend_here, build, checkpoint, label)
+    with joined_by(task, device):
+        return task(device)
+
+
+def _descend_here(
+    build: Callable[[torch.device], "Trainer"], checkpoint: Path, label: str, device: torch.device
+) -> Descent:
+    with torch.inference_mode(False), torch.enable_grad(), full_precision():
+        return build(device).fit(checkpoint, label)
 
 
 class Trainer:
@@ -90,7 +106,11 @@ class Trainer:
             stop_requests() as stop,
             out_of_memory_means(remedy),
             progress_bar(
-                label, "tokens", total=config.epochs * feed.tokens, initial=done_tokens
+                label,
+                "tokens",
+                total=config.epochs * feed.tokens,
+                initial=done_tokens,
+                disable=process_rank() > 0,
             ) as bar,
         ):
             faults = self._check_paths()
@@ -176,17 +196,12 @@ class Trainer:
         self._saved_at = time.monotonic()
 
 
-def about_training(
-    descent: Descent, config: TrainingConfig, choices: Choices | None
-) -> Iterator[Notice]:
-    history, asked_for_graphs = descent.history, choices and "gpu_graphs" in choices.own_keys
-    if asked_for_graphs and config.gpu_graphs and process_count() > 1:
-        yield Notice("graphs_unused", "gpu_graphs has no effect under torchrun.")
+def about_training(descent: Descent) -> Iterator[Notice]:
     if descent.faults:
         yield Notice(
             "slower_path", " ".join([*descent.faults, "Training was slower, and is no less right."])
         )
-    if _still_improving(history):
+    if _still_improving(descent.history):
         yield Notice(
             "still_improving",
             "The validation loss was still falling in the last epoch, so longer training would "

@@ -9,11 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from textmi.data.corpus import Corpus, arrow_stream, usable_examples
 from textmi.data.tokeniser import Encoded
 from textmi.data.vocabularies import END_ID
 from textmi.errors import TextmiError
-from textmi.io.rows import Row, in_chunks
-from textmi.io.streams import write_stream
 from textmi.progress import progress_bar
 from textmi.scorer import Example
 from textmi.training.batch import Batch
@@ -33,16 +32,15 @@ _SCHEMA = pa.schema(
 Encoder = Callable[[Sequence[Example]], Iterable[Encoded]]
 
 
-def write_tokens(path: Path, corpus: Iterable[Row], encode: Encoder) -> None:
-    usable = (row for row in progress_bar("tokenising", "rows", corpus) if not row.skipped)
-    chunks = (
-        [
-            (ids.read, ids.target, len(ids.read), len(ids.target), ids.given_length)
-            for ids in encode([row.example for row in rows])
-        ]
-        for rows in in_chunks(usable)
-    )
-    write_stream(path, _SCHEMA, chunks)
+def write_tokens(path: Path, corpora: Sequence[Corpus], encode: Encoder) -> None:
+    batches = progress_bar("tokenising", "batches", (b for c in corpora for b in c.batches()))
+    with arrow_stream(path, _SCHEMA) as writer:
+        for batch in batches:
+            if rows := [
+                (ids.read, ids.target, len(ids.read), len(ids.target), ids.given_length)
+                for ids in encode(usable_examples(batch))
+            ]:
+                writer.write_batch(pa.record_batch([*zip(*rows, strict=True)], schema=_SCHEMA))
 
 
 class TokenisedSplit:

@@ -5,36 +5,66 @@ Shapes: B pairs, S source steps, T target steps, W the width, V the target vocab
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import torch
-from pydantic import Field
+from pydantic import BaseModel, Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, linear
 
 from textmi.models.lstm.interaction import Interaction
 from textmi.models.seq2seq.network import Seq2SeqConfig
 from textmi.training.batch import Batch
+from textmi.training.config import Config
 from textmi.training.network import Noise
 
 PENALTY_A_COPY, PENALISED_COPIES = 0.25, (3, 8)
 """In a second try. The more often a pair is seen, the more it pays to recognise its source."""
 
 
-class LSTMConfig(Seq2SeqConfig):
-    family: str = "lstm"
+class Variant(BaseModel):
+    """Where a network departs from appendix D. At these defaults it does not."""
+
+    model_config = Config.model_config
+
     bridge: bool = True
+    """The decoder starts from the encoder's last state."""
     shortcuts: bool = False
+    """Residual connections around the upper layers and the encoder."""
     input_scale: float = Field(1.0, gt=0)
     scaled_scores: bool = False
     source_gates: bool = False
     feed_scale: float = Field(1.0, ge=0)
     memory_bias: float = Field(0.0, ge=0)
+    """Forget gates start with biases from 0 up to this, so that some cells remember far back."""
+
+
+VARIANTS = {
+    "paper": Variant(),
+    "residual": Variant(
+        bridge=False,
+        shortcuts=True,
+        input_scale=1.5,
+        scaled_scores=True,
+        source_gates=True,
+        feed_scale=0.3,
+        memory_bias=3.5,
+    ),
+}
+
+
+class LSTMConfig(Seq2SeqConfig):
+    family: str = "lstm"
+    variant: Literal["paper", "residual"] | Variant = "paper"
     context_penalty: float = Field(0.0, ge=0)
 
     @property
+    def wiring(self) -> Variant:
+        return VARIANTS[self.variant] if isinstance(self.variant, str) else self.variant
+
+    @property
     def score_scale(self) -> float:
-        return 1 / math.sqrt(self.width) if self.scaled_scores else 1.0
+        return 1 / math.sqrt(self.width) if self.wiring.scaled_scores else 1.0
 
     def against_overfitting(self, epochs: int, copies: float) -> Self:
         least, most = PENALISED_COPIES
@@ -139,9 +169,9 @@ class LSTMLayer(nn.Module):
 class TwoLayerLSTM(nn.Module):
     def __init__(self, config: LSTMConfig) -> None:
         super().__init__()
-        self.lower = LSTMLayer(config.width, config.memory_bias)
-        self.upper = LSTMLayer(config.width, config.memory_bias)
-        self.shortcuts = config.shortcuts
+        self.lower = LSTMLayer(config.width, config.wiring.memory_bias)
+        self.upper = LSTMLayer(config.width, config.wiring.memory_bias)
+        self.shortcuts = config.wiring.shortcuts
 
     def forward(
         self, inputs: Tensor, state: State, masks: Masks, step: int, fed: Tensor | float = 0.0
@@ -159,7 +189,7 @@ class Attention(nn.Module):
     def __init__(self, config: LSTMConfig) -> None:
         super().__init__()
         width, self.score_scale = config.width, config.score_scale
-        self.gate = nn.Parameter(torch.zeros(width + 1)) if config.source_gates else None
+        self.gate = nn.Parameter(torch.zeros(width + 1)) if config.wiring.source_gates else None
         self.score_weight = _uniform(width, width, limit=width**-0.5)
         self.context_weight = _uniform(width, width, limit=width**-0.5)
         # The lower layer's input is [embedding; last output], 2W wide: this is its second half.
@@ -210,7 +240,9 @@ class Network(nn.Module):
         self.interaction = Interaction(config.width) if has_given else None
 
     def embed(self, ids: Tensor, masks: Masks) -> Tensor:
-        return drop(embedding(ids, self.embedding) * self.config.input_scale, masks.embedding)
+        return drop(
+            embedding(ids, self.embedding) * self.config.wiring.input_scale, masks.embedding
+        )
 
     def blank_state(self, pairs: int) -> State:
         zeros = self.embedding.new_zeros(pairs, self.config.width)
@@ -224,11 +256,11 @@ class Network(nn.Module):
         for step, inputs in enumerate(self.embed(batch.source, masks)):
             output, stepped = self.encoder(inputs, state, masks, step)
             state = _hold(padding[:, step, None], state, stepped)
-            output = output + inputs if self.config.shortcuts else output
+            output = output + inputs if self.config.wiring.shortcuts else output
             outputs.append(drop(output, masks.output, step))
         states = torch.stack(outputs, dim=1)
         values = self.attention.gated(linear(states, self.attention.context_weight), states)
-        first = state if self.config.bridge else self.blank_state(len(padding))
+        first = state if self.config.wiring.bridge else self.blank_state(len(padding))
         if self.interaction:
             cell = first.upper.cell + self.interaction(states, batch)
             first = State(first.lower, LayerState(first.upper.hidden, cell))
@@ -247,7 +279,7 @@ class Network(nn.Module):
         step: int = 0,
     ) -> tuple[Tensor, State]:
         """Luong's attentional vector (B, W). Without a source, nothing is attended to or fed."""
-        last_output = last_output * self.config.feed_scale
+        last_output = last_output * self.config.wiring.feed_scale
         fed = linear(last_output, self.attention.feed_weight) if memory else 0.0
         hidden, state = self.decoder(inputs, state, masks, step, fed)
         context = self.attention(hidden, memory) if memory else 0.0

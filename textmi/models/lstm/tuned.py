@@ -65,7 +65,7 @@ class TunedPath:
         """The embedding table, the softmax's inputs (T B, W), and the source if it is read."""
         ids = (batch.previous, batch.source) if conditional else (batch.previous,)
         table, *rows = TiedRows.apply(self.network.embedding, *ids)
-        scale = self.network.config.input_scale
+        scale = self.network.config.wiring.input_scale
         inputs = [
             drop(_scaled(side, scale), masks.embedding)
             for side, masks in zip(rows, (dropout.target, dropout.source), strict=False)
@@ -84,7 +84,7 @@ class TunedPath:
             source.keys,
             source.values,
             source.first_state,
-            _scaled(network.attention.feed_weight, network.config.feed_scale),
+            _scaled(network.attention.feed_weight, network.config.wiring.feed_scale),
             decoder.lower.hidden_weight,
             decoder.upper.input_weight,
             decoder.upper.hidden_weight,
@@ -98,9 +98,9 @@ class TunedPath:
 
     def _encode(self, batch: Batch, inputs: Tensor, masks: Masks) -> Encoded:
         network, config, attention = self.network, self.network.config, self.network.attention
-        lengths = batch.source_lengths if config.bridge else None
+        lengths = batch.source_lengths if config.wiring.bridge else None
         outputs, last = self._stack(network.encoder, inputs, batch.source, masks, lengths)
-        outputs = drop(outputs + inputs if config.shortcuts else outputs, masks.output)
+        outputs = drop(outputs + inputs if config.wiring.shortcuts else outputs, masks.output)
         states = outputs.transpose(0, 1).contiguous()
         first = torch.stack(last) if last else inputs.new_zeros(4, *inputs.shape[1:])
         if network.interaction:

@@ -18,9 +18,6 @@ from textmi.training.tensors import Weights
 
 
 class TuningConfig(TrainingConfig):
-    # The revision names the weights, so a base in a folder may be moved.
-    NOT_HASHED = TrainingConfig.NOT_HASHED | {"base"}
-
     base: str = Field(min_length=1)
     revision: str = ""
     tuning: Literal["lora", "full"] = "lora"
@@ -28,7 +25,7 @@ class TuningConfig(TrainingConfig):
     lora_rate: float = Field(10.0, gt=0)
     template: str = ""
     max_tokens: int = Field(1024, ge=1, le=MAX_PAIR_TOKENS)
-    gpu_graphs: Literal[False] = False
+    gpu_path: Literal["tuned", "plain"] = "plain"
 
     @field_validator("template")
     @classmethod

@@ -6,26 +6,28 @@ information about the target.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from textmi.data.corpus import subset, with_skips
+from textmi.data.corpus import Corpus
 from textmi.data.groups import FEW_PARTNERS, text_key
-from textmi.data.profile import survey
 from textmi.data.splitting import shuffle_keys
 from textmi.errors import Notice, TextmiError, option
-from textmi.io.rows import Reader, example_hash, text_hash
+from textmi.io.rows import example_hash, text_hash
 from textmi.models.family import MAX_EXAMPLES, ExampleSource, Model
-from textmi.models.pretrained.base import Base
+from textmi.models.pretrained.base import Base, find_revision
 from textmi.models.pretrained.framing import CausalFraming, EncoderDecoderFraming, Framed
 from textmi.models.pretrained.prefix import AfterPrefix
 from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
-from textmi.training.ranks import across_ranks
+from textmi.training.ranks import with_other_ranks
 
 FAIR_FROM_EXAMPLES = 4
 _FEW_EXAMPLES = Notice(
@@ -47,7 +49,7 @@ class PromptedScorer:
     def __init__(
         self, base: Base, examples: Sequence[Example], template: str | None = None
     ) -> None:
-        self._base, self._room = base, base.max_tokens
+        self._base, self._free_tokens = base, base.max_tokens
         if base.kind == "causal":
             self._prompt(CausalFraming(base, template or LABELLED), examples)
             notices = (_FEW_EXAMPLES,) * (len(examples) < FAIR_FROM_EXAMPLES)
@@ -55,10 +57,12 @@ class PromptedScorer:
             framing = EncoderDecoderFraming(
                 base, template or (LABELLED if examples else BARE), examples
             )
-            self._check_room(len(framing.frame(Example("", "")).informed), len(examples))
+            self._check_fits(len(framing.frame(Example("", "")).informed), len(examples))
             self._frame, self._roles = framing.frame, [TargetCosts(base).bits] * 2
             notices = (_WEAK_MARGINAL,)
-        mark = text_hash(*(text for pair in examples for text in pair if text is not None)) % 2**32
+        mark = (
+            text_hash(*(text for pair in examples for text in pair[:3] if text is not None)) % 2**32
+        )
         parts = [base.signature, f"examples:{len(examples)}-{mark:08x}"]
         parts += [f"template:{text_hash(template) % 2**32:08x}"] if template else []
         self.info = ScorerInfo("|".join(parts), notices=notices)
@@ -70,22 +74,25 @@ class PromptedScorer:
             shown = framing.after_others(example)
             marginal += shown.alone + shown.target + framing.between(example)
             conditional += shown.informed + shown.target + framing.between(example)
-        self._check_room(len(conditional), len(examples))
-        self._room -= len(conditional)
+        self._check_fits(len(conditional), len(examples))
+        self._free_tokens -= len(conditional)
         self._frame = framing.after_others if examples else framing.frame
         self._roles = [AfterPrefix(self._base, ids).bits for ids in (marginal, conditional)]
 
-    def _check_room(self, tokens: int, examples: int) -> None:
-        if tokens >= self._room:
+    def _check_fits(self, tokens: int, examples: int) -> None:
+        if tokens >= self._free_tokens:
             raise TextmiError(
                 f"{examples} examples take {tokens:,} tokens, and hf:{self._base.name} reads "
-                f"{self._room:,}. Give fewer {option('examples')}."
+                f"{self._free_tokens:,}. Give fewer {option('examples')}."
             )
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
-        return both_roles(self._base, [*map(self._frame, examples)], self._room, *self._roles)
+        return both_roles(
+            self._base, [*map(self._frame, examples)], self._free_tokens, *self._roles
+        )
 
 
+_OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()
 USUAL_EXAMPLES = 8
 CANDIDATES_AN_EXAMPLE = 10
 
@@ -109,19 +116,21 @@ class PromptedModel:
         own = self.examples.paths if isinstance(self.examples, ExampleSource) else ()
         return [*Path(self.base.name).glob("*"), *own]
 
-    def scorer_for(self, corpus: Reader) -> tuple[Scorer, Reader]:
+    def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
         examples = self._examples_for(corpus)
         scorer = PromptedScorer(self.base, examples, self.template)
         hashes = np.array([*map(example_hash, examples)], np.uint64)
-        shown = np.isin(survey(corpus).pair_hashes, hashes)
+        shown = np.isin(corpus.profile.pair_hashes, hashes)
         if self.shared:
             shown |= _shares_a_text(corpus, examples)
-        return across_ranks(scorer), with_skips(corpus, shown & survey(corpus).usable, "example")
+        reopen = partial(_reopened, self.base.name, self.base.revision, examples, self.template)
+        divided = with_other_ranks(scorer, reopen, self.base.network.device)
+        return divided, corpus.with_skips(shown, "example")
 
     def for_control(self) -> Model:
         return replace(self, is_control=True)
 
-    def beside(self, other: Model, corpora: Sequence[Reader]) -> tuple[Model, Model]:
+    def beside(self, other: Model, corpora: Sequence[Corpus]) -> tuple[Model, Model]:
         """The corpora take turns to give an example, so that neither is favoured."""
         count = self._count
         if not (count and isinstance(other, PromptedModel) and other._count == count):
@@ -139,37 +148,57 @@ class PromptedModel:
             return USUAL_EXAMPLES if self.base.kind == "causal" else 0
         return self.examples if isinstance(self.examples, int) else 0
 
-    def _examples_for(self, corpus: Reader) -> Sequence[Example]:
+    def _examples_for(self, corpus: Corpus) -> Sequence[Example]:
         if not isinstance(self.examples, ExampleSource):
             return self.shared or _draw(corpus, self._count, [self.base])
-        given = self.examples.open(corpus.options)
+        given = self.examples.open(corpus.profile.options)
         fixed = [*islice((row.example for row in given if not row.skipped), MAX_EXAMPLES + 1)]
         if not 0 < len(fixed) <= MAX_EXAMPLES:
             raise TextmiError(f"{given.name} must hold from 1 to {MAX_EXAMPLES:,} examples.")
-        if (fixed[0].given is None) != (survey(corpus).given is None):
+        if (fixed[0].given is None) != (corpus.profile.given is None):
             raise TextmiError(f"Give {option('examples')} a third text if the corpus has one.")
         if self.is_control:
-            return [e._replace(source=fixed[place - 1].source) for place, e in enumerate(fixed)]
+            return [
+                e._replace(source=fixed[place - 1].source, turns=fixed[place - 1].turns)
+                for place, e in enumerate(fixed)
+            ]
         return fixed
 
 
-def _draw(corpus: Reader, count: int, readers: Sequence[Base]) -> list[Example]:
+def shared_base(name: str, device: torch.device, revision: str = "") -> Base:
+    """One that is already open is not loaded again."""
+    key = name, find_revision(name, revision), device
+    base = _OPEN[key] = _OPEN.get(key) or Base.load(name, device, key[1])
+    return base
+
+
+def _reopened(
+    name: str,
+    revision: str,
+    examples: Sequence[Example],
+    template: str | None,
+    device: torch.device,
+) -> Scorer:
+    return PromptedScorer(shared_base(name, device, revision), examples, template)
+
+
+def _draw(corpus: Corpus, count: int, readers: Sequence[Base]) -> list[Example]:
     """A fixed random choice of the corpus's pairs."""
     if not count:
         return []
-    facts = survey(corpus)
-    distinct = np.unique(facts.pair_hashes[facts.usable])
+    profile = corpus.profile
+    distinct = np.unique(profile.pair_hashes[profile.usable])
     if len(distinct) <= count:
         raise TextmiError(
             f"{corpus.name} has {len(distinct)} distinct pairs, which {count} examples would "
             f"use up. Lower {option('examples')}, or give them in a file."
         )
     candidates = distinct[shuffle_keys(distinct, 0).argsort()[: CANDIDATES_AN_EXAMPLE * count]]
-    rows = subset(corpus, np.isin(facts.pair_hashes, candidates))
-    by_hash = {example_hash(row.example): row.example for row in rows}
+    rows = corpus.subset(np.isin(profile.pair_hashes, candidates))
+    by_hash = {example_hash(example): example for example in rows.examples()}
 
     def crowds_a_context(example: Example) -> bool:
-        text = "\n".join(filter(None, example))
+        text = "\n".join(filter(None, example[:3]))
         return any(
             len(base.tokeniser(text, add_special_tokens=False, verbose=False).input_ids)
             > base.max_tokens / (count + 2)
@@ -179,12 +208,12 @@ def _draw(corpus: Reader, count: int, readers: Sequence[Base]) -> list[Example]:
     return sorted((by_hash[key] for key in candidates.tolist()), key=crowds_a_context)[:count]
 
 
-def _shares_a_text(corpus: Reader, examples: Sequence[Example]) -> NDArray[np.bool_]:
+def _shares_a_text(corpus: Corpus, examples: Sequence[Example]) -> NDArray[np.bool_]:
     """The rows that an example from the other corpus gives away. A label gives none away."""
-    facts = survey(corpus)
-    marked = np.zeros(len(facts), bool)
+    profile = corpus.profile
+    marked = np.zeros(len(profile), bool)
     for side in ("source", "target"):
         for example in examples:
-            same = facts.text_keys[side] == np.uint64(text_key(getattr(example, side)))
+            same = profile.text_keys[side] == np.uint64(text_key(getattr(example, side)))
             marked |= same & (same.sum() <= FEW_PARTNERS)
     return marked

@@ -92,10 +92,10 @@ class TargetCosts:
 
 
 def both_roles(
-    base: Base, frames: Sequence[Framed], room: int, marginal: Costs, conditional: Costs
+    base: Base, frames: Sequence[Framed], max_tokens: int, marginal: Costs, conditional: Costs
 ) -> list[TokenBits | None]:
-    """None for a pair that needs more positions than `room`."""
-    fitting = [frame for frame in frames if frame.length <= room]
+    """None for a pair that needs more positions than `max_tokens`."""
+    fitting = [frame for frame in frames if frame.length <= max_tokens]
     alone = _once_each(marginal, ((frame.alone, frame.target) for frame in fitting))
     informed = _once_each(conditional, ((frame.informed, frame.target) for frame in fitting))
     tokeniser = base.tokeniser
@@ -106,7 +106,7 @@ def both_roles(
         TokenBits(first, second, frame.ends, frame.target.count(unknown))
         for first, second, frame in zip(alone, informed, fitting, strict=True)
     )
-    return [next(found) if frame.length <= room else None for frame in frames]
+    return [next(found) if frame.length <= max_tokens else None for frame in frames]
 
 
 def _once_each(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,8 +18,9 @@ from textmi.data.vocabularies import END_ID
 from textmi.models.family import (
     CHECKPOINT,
     Fitted,
-    Job,
+    Plan,
     read_label_counts,
+    read_tokens,
     tokenise_splits,
     weights_path,
 )
@@ -40,15 +42,16 @@ from textmi.models.pretrained.framing import (
 from textmi.models.pretrained.reading import Costs, Item, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, Example, ScorerInfo, TokenBits
-from textmi.training.devices import full_precision, process_count, process_rank, sum_over_processes
+from textmi.training.devices import full_precision
 from textmi.training.feed import Feed
 from textmi.training.learner import Learner
-from textmi.training.loop import Trainer, about_training
+from textmi.training.loop import Trainer, about_training, descend
+from textmi.training.ranks import divided_sum
 from textmi.training.temperature import fit_sharpness, sharpened
 from textmi.training.tensors import Weights, save_tensors
 from textmi.training.token_store import TokenisedSplit
 
-VALID_CHUNK_PAIRS = 2048
+VALID_CHUNK_PAIRS = 512
 _OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()
 """So that a run's folds share one base too."""
 
@@ -72,42 +75,22 @@ class TunedScorer:
 class Tuning:
     config_type = TuningConfig
 
-    def fit(self, job: Job[TuningConfig], folder: Path) -> Fitted:
-        config, labels = job.config, read_label_counts(folder)
-        base, first = open_base(config, job.device, len(labels))
-        splits = _tokenised(job, folder, base, _framing(base, config, labels))
-        networks: dict[str, Adapter | Frequencies] = {CONDITIONAL: Adapter(base, first)}
-        log_shares = np.log(np.array([*labels.values()]) / sum(labels.values()))
-        if base.kind == "classifier" and not job.has_given:
-            networks[MARGINAL] = Frequencies(torch.tensor(log_shares)).to(job.device)
-        else:
-            networks[MARGINAL] = Adapter(base, first)
-
-        def valid_bits(role: str) -> float:
-            network, items = networks[role], _items(splits["valid"], role)
-            if base.kind == "classifier":
-                return _label_bits(network, [*chain(*items)], log_shares)
-            assert isinstance(network, Adapter)
-            own = (part[process_rank() :: process_count()] for part in items)
-            bits = sum(costs.sum() for part in own for costs in network.reader.bits(part))
-            return sum_over_processes(bits)[0] / len(splits["valid"])
-
-        rate = config.learning_rate * (config.lora_rate if config.tuning == "lora" else 1)
-        paced = config.model_copy(update={"learning_rate": rate})
-        learners = [Learner(networks[role], (role,), paced) for role in ROLES[::-1]]
-        trainer = Trainer(learners, Feed(splits["train"], paced, job.device), valid_bits, paced)
-        descent = trainer.fit(folder / CHECKPOINT, job.label)
-        if process_rank() == 0:
-            for role in ROLES:
-                save_tensors(weights_path(folder, role), descent.weights[role])
+    def fit(self, plan: Plan[TuningConfig], folder: Path) -> Fitted:
+        config, labels = plan.config, read_label_counts(folder)
+        base, first = open_base(config, plan.device, len(labels))
+        too_long = _tokenise(plan, folder, base, _framing(base, config, labels))
+        build = _TrainerBuilder(folder, config, plan.has_given, (base, first))
+        descent = descend(build, plan.device, folder / CHECKPOINT, plan.label)
+        for role in ROLES:
+            save_tensors(weights_path(folder, role), descent.weights[role])
         how = f"by LoRA of rank {config.lora_rank}" if config.tuning == "lora" else "in full"
         count = sum(weight.numel() for weight in first.values())
         return Fitted(
             [weights_path(folder, role) for role in ROLES],
             descent.history,
             descent.resumed_from_step,
-            job.usable_pairs("train") + job.usable_pairs("extra") - len(splits["train"]),
-            list(about_training(descent, config, job.choices)),
+            too_long,
+            list(about_training(descent)),
             f"{base.signature}, which may have seen public text in pretraining, fine-tuned {how} "
             f"({count:,} weights)",
             descent.path,
@@ -123,6 +106,44 @@ class Tuning:
 
 
 TUNING = Tuning()
+
+
+@dataclass(frozen=True)
+class _TrainerBuilder:
+    """Builds the trainer for the tokens that a folder holds."""
+
+    folder: Path
+    config: TuningConfig
+    has_given: bool
+    opened: tuple[Base, Weights] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the base for itself."""
+        return _TrainerBuilder, (self.folder, self.config, self.has_given)
+
+    def __call__(self, device: torch.device) -> Trainer:
+        config, labels = self.config, read_label_counts(self.folder)
+        base, first = self.opened or open_base(config, device, len(labels))
+        train, valid = read_tokens(self.folder, "train"), read_tokens(self.folder, "valid")
+        networks: dict[str, Adapter | Frequencies] = {CONDITIONAL: Adapter(base, first)}
+        log_shares = np.log(np.array([*labels.values()]) / sum(labels.values()))
+        if base.kind == "classifier" and not self.has_given:
+            networks[MARGINAL] = Frequencies(torch.tensor(log_shares)).to(device)
+        else:
+            networks[MARGINAL] = Adapter(base, first)
+
+        def valid_bits(role: str) -> float:
+            network, parts = networks[role], [*_items(valid, role)]
+            if base.kind == "classifier":
+                return _label_bits(network, [*chain(*parts)], log_shares)
+            assert isinstance(network, Adapter)
+            bits = network.reader.bits
+            return divided_sum(lambda part: sum(map(np.sum, bits(part))), parts) / len(valid)
+
+        rate = config.learning_rate * (config.lora_rate if config.tuning == "lora" else 1)
+        paced = config.model_copy(update={"learning_rate": rate})
+        learners = [Learner(networks[role], (role,), paced) for role in ROLES[::-1]]
+        return Trainer(learners, Feed(train, paced, device), valid_bits, paced)
 
 
 def _framing(base: Base, config: TuningConfig, labels: Mapping[str, int]) -> Framing:
@@ -144,10 +165,8 @@ def _costs(base: Base, stored: Weights) -> Costs:
     return TargetCosts(base, weights).bits
 
 
-def _tokenised(
-    job: Job[TuningConfig], folder: Path, base: Base, framing: Framing
-) -> dict[str, TokenisedSplit]:
-    limit = min(job.config.max_tokens, base.max_tokens)
+def _tokenise(plan: Plan[TuningConfig], folder: Path, base: Base, framing: Framing) -> int:
+    limit = min(plan.config.max_tokens, base.max_tokens)
 
     def encode(examples: Sequence[Example]) -> Iterator[Encoded]:
         for frame in map(framing.frame, examples):
@@ -155,7 +174,7 @@ def _tokenised(
                 read = [*frame.alone, END_ID, *frame.informed]
                 yield Encoded(read, frame.target, len(frame.alone))
 
-    return tokenise_splits(job, folder, encode, limit)
+    return tokenise_splits(plan, folder, encode, limit)
 
 
 def _items(split: TokenisedSplit, role: str) -> Iterator[list[Item]]:

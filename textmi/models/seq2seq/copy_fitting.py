@@ -6,10 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from textmi.data.corpus import subset
-from textmi.data.profile import survey
+from textmi.data.corpus import Corpus, marking
 from textmi.data.splitting import shuffle_keys
-from textmi.io.rows import Reader
 from textmi.models.seq2seq.copy_head import CopyHead, fit_head
 from textmi.models.seq2seq.role import Item
 from textmi.models.seq2seq.scorer import Seq2SeqScorer
@@ -30,7 +28,7 @@ def new_head(reads_source: bool, vocabulary: int, seed: int) -> CopyHead:
 
 
 def fit_heads(
-    plain: Seq2SeqScorer, valid: Reader, train: TokenisedSplit, seed: int
+    plain: Seq2SeqScorer, valid: Corpus, train: TokenisedSplit, seed: int
 ) -> dict[str, Weights]:
     """Both roles get the same pairs and the same number of steps."""
     size, roles = plain.tokeniser.target_size, []
@@ -53,16 +51,15 @@ def fit_heads(
     return weights
 
 
-def _sample(valid: Reader) -> tuple[list[Example], NDArray[np.bool_]]:
+def _sample(valid: Corpus) -> tuple[list[Example], NDArray[np.bool_]]:
     """Some of the pairs, and which are kept back. Linked pairs stay on one side."""
-    facts = survey(valid)
-    rows = np.flatnonzero(facts.usable)
-    rows = rows[shuffle_keys(facts.links.units[rows], 1).argsort(kind="stable")]
-    sizes = facts.target_characters[rows]
+    profile = valid.profile
+    rows = np.flatnonzero(profile.usable)
+    rows = rows[shuffle_keys(profile.links.units[rows], 1).argsort(kind="stable")]
+    sizes = profile.target_characters[rows]
     rows = rows[sizes.cumsum() - sizes < MAX_CHARACTERS]
-    chosen = np.zeros(len(facts), bool)
-    chosen[rows] = True
+    chosen = marking(rows, len(valid))
     kept_back = np.isin(
-        facts.links.units, facts.links.units[rows[: 1 + int(CHECK_SHARE * len(rows))]]
+        profile.links.units, profile.links.units[rows[: 1 + int(CHECK_SHARE * len(rows))]]
     )
-    return [row.example for row in subset(valid, chosen)], kept_back[chosen]
+    return [*valid.subset(chosen).examples()], kept_back[chosen]

@@ -8,30 +8,33 @@ from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load_file
 
-from textmi.data.profile import survey
 from textmi.data.tokeniser import Tokeniser
-from textmi.models.family import CHECKPOINT, SCRATCH, Fitted, Job, tokenise_splits, weights_path
+from textmi.models.family import (
+    CHECKPOINT,
+    SCRATCH,
+    Fitted,
+    Plan,
+    read_tokens,
+    tokenise_splits,
+    weights_path,
+)
 from textmi.models.seq2seq.copy_fitting import fit_heads, new_head
 from textmi.models.seq2seq.network import Seq2Seq, Seq2SeqConfig
 from textmi.models.seq2seq.role import Role, scoring_batches
 from textmi.models.seq2seq.scorer import Seq2SeqScorer
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES
 from textmi.training.batch import Batch
-from textmi.training.devices import (
-    full_precision,
-    is_accelerator,
-    process_count,
-    process_rank,
-    sum_over_processes,
-    wait_for_processes,
-)
+from textmi.training.devices import full_precision, is_accelerator
 from textmi.training.feed import Feed
 from textmi.training.learner import Learner
-from textmi.training.loop import Descent, Trainer, about_training
+from textmi.training.loop import Descent, Trainer, about_training, descend
 from textmi.training.network import Speedups
+from textmi.training.ranks import divided_sum
 from textmi.training.tensors import Weights, prefixed, save_tensors, under
 from textmi.training.token_store import TokenisedSplit
 
@@ -48,35 +51,30 @@ class Seq2SeqFamily(Generic[ItsConfig]):
     """Takes the target's and the whole vocabulary's sizes, and whether it reads any text and Z."""
     description: str
 
-    def fit(self, job: Job[ItsConfig], folder: Path) -> Fitted:
-        config = job.config
-        tokeniser, splits = tokenised(job, folder)
-
-        def descend(settings: ItsConfig, checkpoint: Path, label: str) -> Descent:
-            train, valid = splits["train"], splits["valid"]
-            return self.trainer(train, valid, tokeniser, settings, job.device).fit(
-                checkpoint, label
-            )
-
-        descent = descend(config, folder / CHECKPOINT, job.label)
-        notices = list(about_training(descent, config, job.choices))
-        if config.second_try and (again := _second_try(job, descent)):
-            second = descend(again, folder / SCRATCH / CHECKPOINT, f"{job.label}, second try")
+    def fit(self, plan: Plan[ItsConfig], folder: Path) -> Fitted:
+        config = plan.config
+        tokeniser, too_long = tokenise(plan, folder)
+        build = partial(self.trainer, folder, config)
+        descent = descend(build, plan.device, folder / CHECKPOINT, plan.label)
+        notices = list(about_training(descent))
+        if config.second_try and (again := _second_try(plan, descent)):
+            build, label = partial(self.trainer, folder, again), f"{plan.label}, second try"
+            second = descend(build, plan.device, folder / SCRATCH / CHECKPOINT, label)
             descent = descent.followed_by(second)
-        if process_rank() == 0:
-            marks = {_GIVEN: torch.ones(1)} if splits["train"].given_lengths is not None else {}
-            weights = {role: descent.weights[role] | marks for role in ROLES}
-            if config.copying:
-                scorer = self._scorer(weights, tokeniser, config, job.device)
-                heads = fit_heads(scorer, job.splits["valid"], splits["train"], config.seed)
-                weights = {role: weights[role] | prefixed(_HEAD, heads[role]) for role in ROLES}
-            for role in ROLES:
-                save_tensors(weights_path(folder, role), weights[role])
+        marks = {_GIVEN: torch.ones(1)} if plan.has_given else {}
+        weights = {role: descent.weights[role] | marks for role in ROLES}
+        if config.copying:
+            scorer = self._scorer(weights, tokeniser, config, plan.device)
+            train = read_tokens(folder, "train")
+            heads = fit_heads(scorer, plan.splits["valid"], train, config.seed)
+            weights = {role: weights[role] | prefixed(_HEAD, heads[role]) for role in ROLES}
+        for role in ROLES:
+            save_tensors(weights_path(folder, role), weights[role])
         return Fitted(
             [*(weights_path(folder, r) for r in ROLES), *Tokeniser.paths(folder, config.tokens)],
             descent.history,
             descent.resumed_from_step,
-            job.usable_pairs("train") + job.usable_pairs("extra") - len(splits["train"]),
+            too_long,
             notices,
             self._describe(config, descent.weights, tokeniser),
             descent.path,
@@ -105,7 +103,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
                 head = new_head(reads_source, tokeniser.target_size, config.seed).to(device)
                 head.load_state_dict(copying)
             network.to(device).requires_grad_(False)
-            if config.gpu_tuned or not is_accelerator(device):
+            if config.gpu_path != "plain" or not is_accelerator(device):
                 _speed_up_scoring(network, reads_source)
             return Role(network, reads_source, head)
 
@@ -135,14 +133,11 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             return self.network_type(config, target_size, total_size, reads_source, has_given)
 
     def trainer(
-        self,
-        train: TokenisedSplit,
-        valid: TokenisedSplit,
-        tokeniser: Tokeniser,
-        config: ItsConfig,
-        device: torch.device,
-        roles: Sequence[str] = ROLES,
+        self, folder: Path, config: ItsConfig, device: torch.device, roles: Sequence[str] = ROLES
     ) -> Trainer:
+        """For the tokens that the folder holds."""
+        tokeniser = Tokeniser.load(folder, config.tokens)
+        train, valid = read_tokens(folder, "train"), read_tokens(folder, "valid")
         has_given = train.given_lengths is not None
         learners: list[Learner] = []
         networks: dict[str, Seq2Seq] = {}
@@ -162,12 +157,12 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         return Trainer(learners, Feed(train, config, device), valid_bits, config)
 
 
-def _second_try(job: Job[ItsConfig], first: Descent) -> ItsConfig | None:
+def _second_try(plan: Plan[ItsConfig], first: Descent) -> ItsConfig | None:
     """A role that peaked early was kept before its learning rate fell, far from its best.
 
     Repeated pairs let q(X|Y) overfit even while its validation loss still falls.
     """
-    config, copies = job.config, survey(job.splits["train"]).copies_a_pair
+    config, copies = plan.config, plan.splits["train"].profile.copies_a_pair
     epochs = max(MIN_SECOND_EPOCHS, min(first.best(role)[1] for role in ROLES))
     again = config.against_overfitting(min(epochs, config.epochs), copies)
     is_worth_it = epochs <= EARLY_PEAK_SHARE * config.epochs or copies >= MANY_COPIES
@@ -178,13 +173,15 @@ def _second_try(job: Job[ItsConfig], first: Descent) -> ItsConfig | None:
 @full_precision()
 def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
     """SQXENT of the network alone: the split's negative log-likelihood over its sequences."""
-    nats, batches = 0.0, scoring_batches(split.source_lengths, split.target_lengths, network)
-    for rows in batches[process_rank() :: process_count()]:
+
+    def nats(rows: NDArray[np.intp]) -> float:
         batch = split.batch(rows).to(network.embedding.device)
         read = batch if role == CONDITIONAL else batch.without_source()
         log_q = network.log_q(read or batch, bool(read), batch.target[..., None])[..., 0]
-        nats -= float((log_q * batch.scored).cpu().double().sum())
-    return sum_over_processes(nats)[0] / math.log(2) / len(split)
+        return -float((log_q * batch.scored).cpu().double().sum())
+
+    batches = scoring_batches(split.source_lengths, split.target_lengths, network)
+    return divided_sum(nats, batches) / math.log(2) / len(split)
 
 
 @torch.no_grad()
@@ -201,17 +198,15 @@ def _speed_up_scoring(network: Seq2Seq, reads_source: bool) -> None:
     network.speedups = Speedups(fused=agrees)
 
 
-def tokenised(job: Job[ItsConfig], folder: Path) -> tuple[Tokeniser, dict[str, TokenisedSplit]]:
-    """Each split's tokens, from the folder if they are already there."""
-    config = job.config
-    paths = Tokeniser.paths(folder, config.tokens)
-    if process_rank() == 0 and not all(path.exists() for path in paths):
-        folder.mkdir(parents=True, exist_ok=True)
-        if job.control_of:
-            Tokeniser.load(job.control_of, config.tokens).save(folder)
+def tokenise(plan: Plan[ItsConfig], folder: Path) -> tuple[Tokeniser, int]:
+    """Into the folder, unless that is done. Also says how many training pairs are too long."""
+    config = plan.config
+    if not all(path.exists() for path in Tokeniser.paths(folder, config.tokens)):
+        if plan.control_of:
+            Tokeniser.load(plan.control_of, config.tokens).save(folder)
         else:
-            Tokeniser.learn(job.splits["train"], config).save(folder)
-    wait_for_processes()
+            sizes = config.source_vocabulary, config.target_vocabulary
+            Tokeniser.learn(plan.splits["train"], config.tokens, *sizes).save(folder)
     tokeniser = Tokeniser.load(folder, config.tokens)
     encode = partial(tokeniser.encode_within, config.max_tokens)
-    return tokeniser, tokenise_splits(job, folder, encode, config.max_tokens)
+    return tokeniser, tokenise_splits(plan, folder, encode, config.max_tokens)

@@ -7,20 +7,26 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from textmi.training.batch import Batch
-from textmi.training.config import MAX_PAIR_TOKENS, Config, TrainingConfig
+from textmi.training.config import MAX_PAIR_TOKENS, TrainingConfig
 from textmi.training.network import Trainable
 
 MIN_SUBWORDS = 300  # 256 bytes, the special tokens and a few characters
 
 
-class TokenConfig(Config):
+class Seq2SeqConfig(TrainingConfig):
     tokens: Literal["subwords", "words"] = "subwords"
     target_vocabulary: int = Field(2000, ge=1, le=1_000_000)
     source_vocabulary: int = Field(4000, ge=1, le=1_000_000)
     max_tokens: int = Field(1024, ge=1, le=MAX_PAIR_TOKENS)
+    width: int = Field(128, ge=1, le=8192)
+    dropout: float = Field(0.0, ge=0, lt=1)
+    shared: bool = False
+    unigram_start: bool = False
+    copying: bool = False
+    second_try: bool = False
 
     @model_validator(mode="after")
-    def _check_room_for_bytes(self) -> Self:
+    def _check_vocabularies(self) -> Self:
         smallest = min(self.target_vocabulary, self.source_vocabulary)
         if self.tokens == "subwords" and smallest < MIN_SUBWORDS:
             raise ValueError(
@@ -28,15 +34,6 @@ class TokenConfig(Config):
                 "subwords, which need a token for each byte"
             )
         return self
-
-
-class Seq2SeqConfig(TrainingConfig, TokenConfig):
-    width: int = Field(128, ge=1, le=8192)
-    dropout: float = Field(0.0, ge=0, lt=1)
-    shared: bool = False
-    unigram_start: bool = False
-    copying: bool = False
-    second_try: bool = False
 
     def against_overfitting(self, epochs: int, copies: float) -> Self:
         """For a second try, after a first that peaked in that epoch, on so many copies a pair."""

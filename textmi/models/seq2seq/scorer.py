@@ -36,14 +36,14 @@ class Seq2SeqScorer:
         alone, informed = self.items(examples)
         conditional = self.conditional.bits(list(informed.values()))
         # q(X) scores each distinct target once, with each distinct given text.
-        distinct = {examples[row][1:]: item for row, item in alone.items()}
+        distinct = {examples[row][1:3]: item for row, item in alone.items()}
         marginal = dict(zip(distinct, self.marginal.bits(list(distinct.values())), strict=True))
         results: list[TokenBits | None] = [None] * len(examples)
         for (row, (ids, *_)), costs in zip(informed.items(), conditional, strict=True):
             text = examples[row].target
             ends = np.array([*self.tokeniser.target.ends(text, ids), len(text)])
             results[row] = TokenBits(
-                marginal[examples[row][1:]], costs, ends, ids.count(UNKNOWN_ID)
+                marginal[examples[row][1:3]], costs, ends, ids.count(UNKNOWN_ID)
             )
         return results
 

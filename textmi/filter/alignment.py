@@ -1,0 +1,171 @@
+"""A word-alignment table, which learns from far fewer pairs than a network does.
+
+It is IBM model 1 in both directions, with a mild preference for the diagonal. Each fold is scored
+by a table that never saw it. To subtract a pair's own counts is not enough: other pairs echo them.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from textmi.filter.text_features import SUMMARIES, Features, named, stems, summarise_gains
+from textmi.scorer import Pair
+
+Ids = NDArray[np.int64]
+Values = NDArray[np.float64]
+ROUNDS, FOLDS = 4, 6
+MAX_WORDS = 200
+"""Of a text. A pair has a link for every two words, so the rest of a longer one is not read."""
+MAX_LEARNED_LINKS, CHUNK_LINKS = 8_000_000, 2_000_000
+PRIOR_COUNT = 2.0
+COPY_SHARE = 0.3
+"""Of a word that has not been seen, the chance that it stands unchanged on the other side."""
+UNALIGNED_SHARE = 0.1
+TENSION = 3.0
+
+
+class _Links(NamedTuple):
+    """Every source word of a pair with every target word. Tuples are (source, target)."""
+
+    lengths: tuple[Ids, Ids]
+    """For each pair."""
+    words: tuple[Ids, Ids]
+    """For each word of all the pairs."""
+    places: tuple[Ids, Ids]
+    """For each link, into `words`."""
+    pair: Ids
+    keys: Ids
+    priors: tuple[Values, Values]
+    """For each link, the chance that it is the one that explains its word on that side."""
+    same: NDArray[np.bool_]
+
+
+class _Counts(NamedTuple):
+    links: NDArray[np.number]
+    words: Sequence[NDArray[np.number]]
+    """Of sources, and of targets."""
+    totals: list[float]
+
+
+class WordTable:
+    def __init__(self, pairs: Sequence[Pair], folds: Ids) -> None:
+        """Learns from the first pairs, as many as its memory allows."""
+        texts = next(_in_chunks(pairs, MAX_LEARNED_LINKS))
+        self._ids = {
+            word: n for n, word in enumerate(dict.fromkeys(w for y, x in texts for w in y + x))
+        }
+        links = self._links(texts)
+        self._keys, cells = np.unique(links.keys, return_inverse=True)
+        own_cells = np.unique(links.pair * len(self._keys) + cells, return_inverse=True)[1]
+        self._tables = [
+            self._learn(links, cells, own_cells, folds[: len(texts)] != fold)
+            for fold in range(FOLDS)
+        ]
+
+    def _learn(
+        self, links: _Links, cells: Ids, own_cells: Ids, chosen: NDArray[np.bool_]
+    ) -> _Counts:
+        """A pair is aligned without its own counts, or its rare words would explain everything."""
+        word_counts, others = [], []
+        for lengths, words in zip(links.lengths, links.words, strict=True):
+            pair, size = np.repeat(np.arange(len(chosen)), lengths), len(self._ids) + 1
+            word_counts.append(np.bincount(words, chosen[pair], size))
+            _, places, own = np.unique(pair * size + words, return_inverse=True, return_counts=True)
+            others.append(word_counts[-1][words] - own[places] * chosen[pair])
+        totals, is_read = [counts.sum() for counts in word_counts], chosen[links.pair]
+        shares = np.sqrt(links.priors[0] * links.priors[1]) * is_read
+        for _ in range(ROUNDS):
+            counts = np.bincount(cells, shares)[cells] - np.bincount(own_cells, shares)[own_cells]
+            shares = np.sqrt(np.multiply(*self._posteriors(links, _Counts(counts, others, totals))))
+            shares *= is_read
+        link_counts = np.bincount(cells, shares, len(self._keys) + 1).astype(np.float32)
+        return _Counts(link_counts, word_counts, totals)
+
+    def features(self, pairs: Sequence[Pair], folds: Ids) -> Features:
+        rows: dict[str, list[tuple[float, ...]]] = {}
+        order = np.argsort(folds, kind="stable")
+        for fold, table in enumerate(self._tables):
+            for texts in _in_chunks([*compress(pairs, folds == fold)], CHUNK_LINKS):
+                links = self._links(texts)
+                cells = np.searchsorted(self._keys, links.keys)
+                cells[self._keys.take(cells, mode="clip") != links.keys] = len(self._keys)
+                words = [counts[own] for counts, own in zip(table.words, links.words, strict=True)]
+                lifts = self._lifts(links, _Counts(table.links[cells], words, table.totals))
+                for side, name in enumerate(("source", "target")):
+                    gains = np.log2(_explained(links, side, lifts[side]))
+                    by_pair = np.split(gains, np.cumsum(links.lengths[side])[:-1])
+                    rows.setdefault(f"{name}_words", []).extend(map(summarise_gains, by_pair))
+        found = (named(name, SUMMARIES, np.array(rows[name])[np.argsort(order)]) for name in rows)
+        return {name: values for side in found for name, values in side.items()}
+
+    def _links(self, texts: Sequence[tuple[list[str], list[str]]]) -> _Links:
+        ids, unknown = self._ids, len(self._ids)
+        fresh: dict[str, int] = {}
+        exact = [
+            np.array(
+                [
+                    ids[w] if w in ids else fresh.setdefault(w, unknown + len(fresh))
+                    for text in texts
+                    for w in text[side]
+                ]
+            )
+            for side in (0, 1)
+        ]
+        ys, xs = (np.minimum(side, unknown) for side in exact)
+        m, n = (np.array([len(text[side]) for text in texts]) for side in (0, 1))
+        pair = np.repeat(np.arange(len(texts)), m * n)
+        i, j = np.divmod(np.arange(len(pair)) - _starts(m * n)[pair], n[pair])
+        nearness = np.exp(-TENSION * abs((i + 0.5) / m[pair] - (j + 0.5) / n[pair]))
+        i, j = i + _starts(m)[pair], j + _starts(n)[pair]
+        priors = nearness / np.bincount(i, nearness)[i], nearness / np.bincount(j, nearness)[j]
+        keys, same = ys[i] * (unknown + 1) + xs[j], exact[0][i] == exact[1][j]
+        return _Links((m, n), (ys, xs), (i, j), pair, keys, priors, same)
+
+    def _lifts(self, links: _Links, counts: _Counts) -> list[Values]:
+        """For each side: how many times likelier a link's word there is, given its other word.
+
+        `counts` has an entry for each of these links and words.
+        """
+        lifts = []
+        for side, other in ((0, 1), (1, 0)):
+            chance = (counts.words[side] + 1) / (counts.totals[side] + len(self._ids))
+            chance = chance[links.places[side]]
+            unseen = COPY_SHARE * links.same + (1 - COPY_SHARE) * chance
+            seen = counts.words[other][links.places[other]]
+            given = (np.maximum(counts.links, 0) + PRIOR_COUNT * unseen) / (seen + PRIOR_COUNT)
+            lifts.append(given / chance)
+        return lifts
+
+    def _posteriors(self, links: _Links, counts: _Counts) -> list[Values]:
+        return [
+            (1 - UNALIGNED_SHARE)
+            * links.priors[side]
+            * lift
+            / _explained(links, side, lift)[links.places[side]]
+            for side, lift in enumerate(self._lifts(links, counts))
+        ]
+
+
+def _explained(links: _Links, side: int, lifts: Values) -> Values:
+    """For each word of that side: how many times likelier the other text makes it."""
+    mean_lifts = np.bincount(links.places[side], links.priors[side] * lifts)
+    return UNALIGNED_SHARE + (1 - UNALIGNED_SHARE) * mean_lifts
+
+
+def _starts(lengths: Ids) -> Ids:
+    return np.cumsum(lengths) - lengths
+
+
+def _in_chunks(pairs: Sequence[Pair], links: int) -> Iterator[list[tuple[list[str], list[str]]]]:
+    chunk, held = [], 0
+    for source, target in pairs:
+        ys, xs = stems(source)[:MAX_WORDS], stems(target)[:MAX_WORDS]
+        chunk.append((ys, xs))
+        if (held := held + len(ys) * len(xs)) >= links:
+            yield chunk
+            chunk, held = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,165 @@
+"""The kinds of noise, and corrupted copies of a corpus's own pairs that imitate each."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from textmi.data.groups import text_key
+from textmi.filter.text_features import NUMBER, numbers_in, stems
+from textmi.scorer import Pair
+
+MAX_NEIGHBOURS = 20_000
+KEPT_SHARES = (0.3, 0.7)
+"""A text that is cut keeps between these shares of itself."""
+
+
+class Corrupted(NamedTuple):
+    pair: Pair
+    parent: int
+    """The place of the pair that was corrupted."""
+
+
+class Corrupter:
+    """Each way takes a pair's place and the side to corrupt, and gives None where it cannot."""
+
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        self._pairs, self._rng = pairs, np.random.default_rng(0)
+
+    def unrelated(self, row: int, side: int) -> Corrupted | None:
+        other = self._any_row()
+        return self._with(row, side, self._pairs[other][side], other)
+
+    def neighbour(self, row: int, side: int) -> Corrupted | None:
+        """The text of the most similar pair, as when two pages share a template."""
+        other = self._nearest(row, side)
+        return self._with(row, side, self._pairs[other][side], other)
+
+    def half_replaced(self, row: int, side: int) -> Corrupted | None:
+        other, share = self._nearest(row, side), self._rng.uniform(*KEPT_SHARES)
+        own, foreign = (_cut(self._pairs[place][side], share) for place in (row, other))
+        halves = own[0] + foreign[1] if self._rng.random() < 0.5 else foreign[0] + own[1]
+        return self._with(row, side, halves, other)
+
+    def cut(self, row: int, side: int) -> Corrupted | None:
+        text, share = self._pairs[row][side], self._rng.uniform(*KEPT_SHARES)
+        kept = _cut(text, share)[0] if self._rng.random() < 0.5 else _cut(text, 1 - share)[1]
+        return self._with(row, side, kept, row)
+
+    def joined(self, row: int, side: int) -> Corrupted | None:
+        """The other side gains a text, so that this one covers only a part of it."""
+        other = self._any_row()
+        texts = [self._pairs[place][1 - side] for place in self._rng.permutation([row, other])]
+        is_noticeable = 2 * len(self._pairs[other][1 - side]) > len(self._pairs[row][1 - side])
+        return self._with(row, 1 - side, " ".join(texts), other) if is_noticeable else None
+
+    def renumbered(self, row: int, side: int) -> Corrupted | None:
+        text = self._pairs[row][side]
+        if not numbers_in(text) & numbers_in(self._pairs[row][1 - side]):
+            return None
+        runs = list(NUMBER.finditer(text))
+        for place in sorted({*self._rng.integers(len(runs), size=2)}, reverse=True):
+            start, end = runs[place].span()
+            digits = "".join(map(str, self._rng.integers(1, 10, end - start)))
+            text = text[:start] + digits + text[end:]
+        return self._with(row, side, text, row)
+
+    def other_language(self, row: int, side: int) -> Corrupted | None:
+        """The only other language that a corpus holds is that of its other side."""
+        other = self._any_row()
+        return self._with(row, side, self._pairs[other][1 - side], other)
+
+    def copied(self, row: int, side: int) -> Corrupted | None:
+        return self._with(row, side, self._pairs[row][1 - side], row)
+
+    def _with(self, row: int, side: int, text: str, other: int) -> Corrupted | None:
+        own, text = self._pairs[row], text.strip()
+        # Two pairs that share a text may well swap their others.
+        shared = other != row and text_key(own[1 - side]) == text_key(self._pairs[other][1 - side])
+        if not text or shared or text_key(text) == text_key(own[side]):
+            return None
+        return Corrupted((own[0], text) if side else (text, own[1]), row)
+
+    def _any_row(self) -> int:
+        return int(self._rng.integers(len(self._pairs)))
+
+    def _nearest(self, row: int, side: int) -> int:
+        vectors, candidates = self._vectors[side]
+        similarity = (vectors[[row]] @ candidates).toarray()[0]
+        similarity[similarity > 1 - 1e-6] = -1
+        return int(similarity.argmax()) if similarity.max() > 0 else self._any_row()
+
+    @cached_property
+    def _vectors(self) -> "list[tuple[scipy.sparse.csr_array, scipy.sparse.csr_array]]":
+        by_side = (_tf_idf([pair[side] for pair in self._pairs]) for side in (0, 1))
+        return [(vectors, vectors[:MAX_NEIGHBOURS].T.tocsr()) for vectors in by_side]
+
+
+Way = Callable[[Corrupter, int, int], Corrupted | None]
+
+
+def _cut(text: str, share: float) -> tuple[str, str]:
+    """At the nearest space, if there is one near."""
+    place = round(share * len(text))
+    spaces = [at for at, character in enumerate(text) if character == " "]
+    nearest = min(spaces, key=lambda at: abs(at - place), default=place)
+    place = nearest if abs(nearest - place) <= len(text) / 4 else place
+    return text[:place], text[place:]
+
+
+def _tf_idf(texts: Sequence[str]) -> "scipy.sparse.csr_array":
+    ids: dict[str, int] = {}
+    cells = [
+        (row, ids.setdefault(stem, len(ids)))
+        for row, text in enumerate(texts)
+        for stem in dict.fromkeys(stems(text))
+    ]
+    rows, columns = np.array(cells).T
+    weights = np.log((1 + len(texts)) / np.bincount(columns))[columns]
+    weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
+    return scipy.sparse.csr_array((weights, (rows, columns)))
+
+
+SOURCE, TARGET = 0, 1
+_OF_ANY_PAIR = ("network", "target_words", "encoder.cosine", "encoder.target")
+_OF_MEANING = (*_OF_ANY_PAIR, "source_words", "encoder.source", "names", "signs", "numbers")
+
+
+class Fault(NamedTuple):
+    reason: str
+    way: Way
+    sides: tuple[int, ...]
+    """Those that are corrupted, in turn."""
+    features: tuple[str, ...]
+    """How their names start."""
+    max_share: float = 1.0
+
+    @property
+    def is_of_meaning(self) -> bool:
+        """Whether its copies must go through the models, which is slow."""
+        return "network" in self.features
+
+    @property
+    def is_subtle(self) -> bool:
+        """Whether good pairs often look like its milder copies."""
+        return self.reason not in ("low_pmi", "target_incomplete", "source_incomplete")
+
+
+OF_ANY_CORPUS = (Fault("low_pmi", Corrupter.unrelated, (SOURCE,), _OF_ANY_PAIR),)
+"""A summary or an answer need not match its source's length, numbers or language, nor cover it."""
+OF_TRANSLATIONS = (
+    Fault("low_pmi", Corrupter.unrelated, (SOURCE,), (*_OF_MEANING, "length")),
+    Fault("near_miss", Corrupter.neighbour, (SOURCE, TARGET), (*_OF_MEANING, "length")),
+    # Free translations look like these, so left to itself this fault would claim them all.
+    Fault("near_miss", Corrupter.half_replaced, (SOURCE, TARGET), (*_OF_MEANING, "length"), 0.005),
+    Fault("target_incomplete", Corrupter.cut, (TARGET,), (*_OF_MEANING, "target_length")),
+    Fault("target_incomplete", Corrupter.joined, (TARGET,), (*_OF_MEANING, "target_length")),
+    Fault("source_incomplete", Corrupter.cut, (SOURCE,), (*_OF_MEANING, "source_length")),
+    Fault("source_incomplete", Corrupter.joined, (SOURCE,), (*_OF_MEANING, "source_length")),
+    Fault("numbers_differ", Corrupter.renumbered, (SOURCE, TARGET), ("numbers",)),
+    Fault("source_language", Corrupter.other_language, (SOURCE,), ("source_language",)),
+    Fault("target_language", Corrupter.other_language, (TARGET,), ("target_language",)),
+    Fault("copy", Corrupter.copied, (SOURCE, TARGET), ("copy",)),
+)

@@ -1,0 +1,115 @@
+"""A filter: fitted once on a sample, then applied to any batch of pairs."""
+
+import math
+from dataclasses import dataclass
+from itertools import starmap
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from textmi.data.corpus import Corpus, usable_examples
+from textmi.data.profile import skip_code
+from textmi.estimate.scores import per_pair_columns, row_bits, score_corpus, tabulate_bits
+from textmi.estimate.unrelated import even_odds_bits, find_unrelated, median_when_needed
+from textmi.filter.classifier import Classifier, fit_classifier
+from textmi.filter.encoder import Encoder
+from textmi.filter.text_features import is_copy
+from textmi.io.rows import SKIP_REASONS
+from textmi.scorer import Scorer
+
+MEANINGS = {
+    "low_pmi": "The source says too little about the target",
+    "copy": "The target repeats the source",
+    "near_miss": "The two are alike, but a part of each has no match in the other",
+    "target_incomplete": "The target lacks a part of the source",
+    "source_incomplete": "The source lacks a part of the target",
+    "numbers_differ": "Their numbers do not agree",
+    "source_language": "The source is not in the language of most sources",
+    "target_language": "The target is not in the language of most targets",
+    "low_rank": "It ranks below the share that was to be kept",
+    "ifd_not_below_1": "The source does not make the target any cheaper",
+}
+REASONS = (None, *SKIP_REASONS, *MEANINGS)
+"""By code. 0 is a kept row."""
+SCORE, PMI, IFD = "score", "pmi_bits", "ifd"
+UNSCORED = [skip_code("too_long"), skip_code("example")]
+"""Nothing is known against these rows."""
+THRESHOLD_PAIRS = 5000
+MAX_UNSURE_CEILING = 0.5
+
+
+@dataclass(frozen=True)
+class Filter:
+    scorer: Scorer
+    ranking: str
+    """SCORE, which the classifier gives; or else a column of the per-pair scores."""
+    threshold: float | None
+    """The least value that is kept. None where there is nothing to tell by."""
+    drop_copies: bool = False
+    classifier: Classifier | None = None
+
+    def apply(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """`score_batch`'s columns, with each row's `score`, its likeliest `fault`, whether it is a
+        `copy`, and the `reason` to remove it. No row's depend on the other rows."""
+        all_bits = row_bits(self.scorer, batch)
+        found = tabulate_bits(batch, all_bits)
+        codes = found["skip_code"].to_numpy()
+        ranked_by = per_pair_columns(found, 0)[PMI if self.classifier else self.ranking]
+        scores = ranked_by.to_numpy(zero_copy_only=False, writable=True)
+        fault = "low_pmi" if self.ranking == PMI else "low_rank"
+        faults = np.full(len(batch), REASONS.index(fault), np.uint8)
+        if self.classifier and (scored := codes == 0).any():
+            pairs = [example[:2] for example in usable_examples(batch.filter(scored))]
+            scores[scored], names = self.classifier.log_odds(pairs, [*filter(None, all_bits)])
+            faults[scored] = [*map(REASONS.index, names)]
+        copies = find_copies(batch)
+        reasons = np.where(np.isin(codes, UNSCORED), 0, codes).astype(np.uint8)
+        if self.threshold is not None:
+            reasons = np.where(scores < self.threshold, faults, reasons)
+        reasons[copies & self.drop_copies] = REASONS.index("copy")
+        added = {"score": scores, "fault": faults, "copy": copies, "reason": reasons}
+        return pa.record_batch(dict(zip(found.schema.names, found.columns, strict=True)) | added)
+
+
+def fit_filter(
+    scorer: Scorer, corpus: Corpus, max_pairs: int, encoder: Encoder | None, drop_copies: bool
+) -> Filter:
+    """With too few pairs for a classifier, or none that it can tell apart, PMI alone decides."""
+    if classifier := fit_classifier(scorer, corpus, encoder, max_pairs):
+        return Filter(scorer, SCORE, classifier.threshold, drop_copies, classifier)
+    return Filter(scorer, PMI, pmi_threshold(scorer, corpus), drop_copies)
+
+
+def pmi_threshold(scorer: Scorer, corpus: Corpus) -> float | None:
+    """Where a pair is as likely unrelated as not. None if they score much like mismatched ones."""
+    sample = corpus.sample(THRESHOLD_PAIRS)
+    rows = score_corpus(scorer, sample)
+    if not rows.is_scored.any():
+        return None
+    median = median_when_needed(scorer, sample, rows)
+    found = find_unrelated(rows.without_skips.pmi_bits, scorer.info, median)
+    return None if (found.ceiling or 0) > MAX_UNSURE_CEILING else even_odds_bits(found.share)
+
+
+def find_copies(batch: pa.RecordBatch) -> NDArray[np.bool_]:
+    """Rows whose target repeats the source, whatever the case, spacing and punctuation."""
+    pairs = zip(batch["source"].to_pylist(), batch["target"].to_pylist(), strict=True)
+    return np.fromiter(starmap(is_copy, pairs), bool) & (batch["skip_code"].to_numpy() == 0)
+
+
+def keep_best(applied: pa.Table, share: float, by: Filter) -> tuple[pa.Table, float | None]:
+    """With other reasons, and the threshold that gives them: here a row's fate does depend on the
+    others. `share` is of the scored rows that are not dropped copies. A row with no rank goes."""
+    scores, faults, copies, codes = (
+        applied[name].to_numpy() for name in ("score", "fault", "copy", "skip_code")
+    )
+    reasons = np.where(copies & by.drop_copies, REASONS.index("copy"), codes).astype(np.uint8)
+    count = math.floor(share * np.count_nonzero(reasons == 0) + 0.5)
+    if by.ranking == IFD:
+        reasons[(reasons == 0) & ~(scores < 1)] = REASONS.index("ifd_not_below_1")
+    ranked = np.flatnonzero(reasons == 0)
+    ranked = ranked[np.argsort(-scores[ranked], kind="stable")]
+    reasons[ranked[count:]] = faults[ranked[count:]]
+    threshold = float(scores[ranked[: max(1, count)][-1]]) if len(ranked) else None
+    return applied.drop_columns("reason").append_column("reason", [reasons]), threshold

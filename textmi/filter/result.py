@@ -1,0 +1,202 @@
+"""Summing up what a filter did, and what it can honestly say of the cost."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import scipy
+from numpy.typing import NDArray
+
+from textmi.display import Block, Grid, Lines, Shown, data_frame
+from textmi.errors import Notice
+from textmi.estimate.result import Estimate
+from textmi.estimate.unrelated import chance_related
+from textmi.filter.fitted import MEANINGS, PMI, REASONS, SCORE, UNSCORED, Filter
+
+if TYPE_CHECKING:
+    import pandas
+
+# These advise on reporting an estimate, or tell of the very noise that is being removed.
+_BESIDE_THE_POINT = {"many_unrelated", "negative_estimate", "still_improving"}
+MAX_DOUBT = 0.04
+"""The share of rows that the fit itself expects to get wrong, above which it gives no counts."""
+_CANNOT_TELL = Notice(
+    "no_threshold",
+    "The given pairs score hardly above mismatched ones, so no threshold can be chosen. Check the "
+    "alignment, train on more pairs, or pass --model.",
+)
+_UNITS = {
+    "score": "on the score, which is log2 of the odds that a pair is good",
+    "pmi_bits": "bits of PMI",
+    "pmi_bits_per_token": "bits of PMI a token",
+    "ifd": "of IFD, and under 1",
+}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Filtered(Shown):
+    rows: int
+    kept: int
+    removed: dict[str, int]
+    unscored: int
+    """Rows that were too long for the model, or that it took as examples."""
+    ranked_by: str
+    threshold: float | None
+    """On that ranking."""
+    threshold_bits: float | None
+    """The same, where that ranking is the PMI."""
+    languages: list[str] | None
+    """Of the sources and the targets, where the corpus was taken for a translation."""
+    unrelated_share: float
+    expected_good_removed: float | None
+    expected_unrelated_kept: float | None
+    """None, as the last is, where the filter is too weak to back a count."""
+    copies: int
+    warnings: tuple[Notice, ...]
+    estimate: Estimate
+    """Of the whole corpus, before filtering."""
+    _verdicts: pa.Table
+    _index: Any = None
+
+    @property
+    def keep(self) -> NDArray[np.bool_]:
+        """One for each input row."""
+        return self._verdicts["kept"].to_numpy()
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        warnings = [asdict(warning) for warning in self.warnings]
+        return plain | {"warnings": warnings, "estimate": self.estimate.to_dict()}
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The columns of the file of scores, on the input's own index."""
+        return data_frame(self._verdicts, self._index)
+
+    def _blocks(self) -> list[Block]:
+        rows = [
+            (f"{reason}: {MEANINGS[reason]}" if reason in MEANINGS else reason, f"{count:,}")
+            for reason, count in self.removed.items()
+        ]
+        return [self.lines(), *([Grid(("Removed for", "Rows"), rows)] if rows else [])]
+
+    def lines(self) -> Lines:
+        cut = self.threshold
+        lines = [
+            ("Kept", f"{self.kept:,} of {self.rows:,} rows"),
+            ("Threshold", "none" if cut is None else f"{cut:.2f} {_UNITS[self.ranked_by]}"),
+        ]
+        if self.ranked_by == SCORE:
+            translations = f"translations from {' to '.join(self.languages or ())}"
+            other = "no translations, so length, numbers and language do not count"
+            lines.append(("Taken for", translations if self.languages else other))
+        if self.expected_good_removed is not None:
+            errors = (
+                f"up to about {self.expected_good_removed:,.0f} good pairs removed, and "
+                f"{self.expected_unrelated_kept:,.0f} bad ones kept"
+            )
+            lines.append(
+                ("Unrelated pairs", f"{self.unrelated_share:.1%} of the corpus, by the fit")
+            )
+            lines.append(("Expected errors", errors))
+        lines.append(("Copies of the source", f"{self.copies:,}"))
+        return [*lines, ("Signature", self.estimate.signature)]
+
+
+def verdicts_of(applied: pa.Table) -> pa.Table:
+    """The columns of `--scores`, from those that `Filter.apply` gave."""
+    pmi_bits = applied["h_x_bits"].to_numpy() - applied["h_x_given_y_bits"].to_numpy()
+    reasons = applied["reason"].to_numpy()
+    return pa.table(
+        {
+            "index": np.arange(len(applied)),
+            "score": pa.array(applied["score"].to_numpy(), from_pandas=True),
+            "pmi_bits": pa.array(pmi_bits, from_pandas=True),
+            "kept": reasons == 0,
+            "reason": pa.array(REASONS).take(reasons),
+        }
+    )
+
+
+def summarise_filter(
+    by: Filter, applied: pa.Table, estimate: Estimate, notices: Iterable[Notice]
+) -> Filtered:
+    scores, reasons, copies, codes = (
+        applied[name].to_numpy() for name in ("score", "reason", "copy", "skip_code")
+    )
+    kept, ranked, unscored = reasons == 0, ~np.isnan(scores), np.isin(codes, UNSCORED)
+    good, warnings = _chance_good(by, scores[ranked], estimate), list(notices)
+    if by.classifier:
+        share = by.classifier.unrelated_share
+        estimate = replace(estimate, unrelated_share=share, unrelated_share_is_ceiling=good is None)
+    if good is None and by.ranking in (SCORE, PMI):  # the others ask which are best, not noise
+        warnings.append(_CANNOT_TELL if by.threshold is None else _weak(by))
+    warnings += [warning for warning in estimate.warnings if warning.code not in _BESIDE_THE_POINT]
+    warnings += _about_rows(kept, copies, unscored)
+    counts = np.bincount(reasons, minlength=len(REASONS)).tolist()
+    languages = by.classifier and by.classifier.extractor.languages
+    return Filtered(
+        rows=len(kept),
+        kept=int(kept.sum()),
+        removed={reason: n for reason, n in zip(REASONS, counts, strict=True) if reason and n},
+        unscored=int(unscored.sum()),
+        ranked_by=by.ranking,
+        threshold=by.threshold,
+        threshold_bits=by.threshold if by.ranking == PMI else None,
+        languages=list(languages) if languages else None,
+        unrelated_share=estimate.unrelated_share,
+        expected_good_removed=None if good is None else float(good[~kept[ranked]].sum()),
+        expected_unrelated_kept=None if good is None else float((1 - good[kept[ranked]]).sum()),
+        copies=int(copies.sum()),
+        warnings=tuple(warnings),
+        estimate=estimate,
+        _verdicts=verdicts_of(applied),
+    )
+
+
+def _chance_good(
+    by: Filter, scores: NDArray[np.float64], estimate: Estimate
+) -> NDArray[np.float64] | None:
+    """None where the fit is unsure, or is known to miss much of the noise."""
+    if by.classifier and not by.classifier.near_miss_share:
+        good = scipy.special.expit(scores * np.log(2))
+    elif by.ranking == PMI and not estimate.unrelated_share_is_ceiling:
+        good = chance_related(scores, estimate.unrelated_share)
+    else:
+        return None
+    return good if np.minimum(good, 1 - good).mean() <= MAX_DOUBT else None
+
+
+def _weak(by: Filter) -> Notice:
+    if not by.classifier:
+        remedy = "The filter's own score, which needs 200 pairs, sees more than PMI does"
+    elif by.classifier.extractor.has_encoder:
+        remedy = "Give more pairs, or pass --model with a run that was trained on more"
+    else:
+        remedy = "Add --encoder hf:NAME, give more pairs, or pass --model"
+    return Notice(
+        "weak_filter",
+        "Good and bad pairs score too much alike here. Expect bad pairs among the kept ones and "
+        f"good pairs among the removed; how many cannot be said. {remedy}. --report shows the "
+        "rows near the threshold, and --keep-share moves it.",
+    )
+
+
+def _about_rows(
+    kept: NDArray[np.bool_], copies: NDArray[np.bool_], unscored: NDArray[np.bool_]
+) -> Iterator[Notice]:
+    if kept_copies := int((copies & kept).sum()):
+        yield Notice(
+            "copies_kept",
+            f"{kept_copies:,} kept targets repeat their source. In a translation corpus they are "
+            "noise, however high their PMI: --drop-copies removes them.",
+        )
+    if unscored.any():
+        fate = "kept unchecked" if kept[unscored].any() else "left out"
+        yield Notice(
+            "unscored_rows",
+            f"{unscored.sum():,} rows have no score, since they were too long for the model or "
+            f"served as its examples. They were {fate}. To score them, use a model with a higher "
+            "max_tokens, or --examples 0.",
+        )

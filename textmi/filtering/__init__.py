@@ -1,1 +1,0 @@
-"""Deciding which pairs of a noisy corpus to keep."""

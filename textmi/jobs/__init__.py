@@ -1,0 +1,1 @@
+"""One module a job. Each takes its options, reads as its steps, and returns a typed result."""

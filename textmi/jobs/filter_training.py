@@ -1,0 +1,63 @@
+"""Training on the noisy corpus itself, so that no pair is scored by a model that saw it."""
+
+from pathlib import Path
+
+import numpy as np
+
+from textmi.data.corpus import Corpus, Rows, marking, with_columns
+from textmi.data.splitting import shuffle_keys
+from textmi.errors import Interrupted, TextmiError, option
+from textmi.estimate.scores import score_corpus
+from textmi.filter.fitted import find_copies, pmi_threshold
+from textmi.jobs.options import FilterOptions
+from textmi.models.folds import CrossFitted, Folds
+from textmi.runs.fitting import fit_run
+from textmi.runs.folder import settings_hash
+from textmi.runs.plan import plan_training
+from textmi.runs.recipes import Recipe
+from textmi.scorer import Scorer
+from textmi.training.devices import choose_device
+
+MIN_TRAINING_PAIRS = 20
+
+
+def train_in_folds(
+    corpus: Corpus, recipe: Recipe, options: FilterOptions, max_pairs: int, work: Path
+) -> CrossFitted:
+    """Each later round trains on the sampled pairs that the round before would keep."""
+    allowed = corpus.profile.usable
+    if options.drop_copies:
+        allowed = allowed & ~np.concatenate([*map(find_copies, corpus.batches())])
+    rows = np.flatnonzero(allowed)
+    rows = rows[np.unique(shuffle_keys(corpus.profile.pair_hashes[rows], 0), return_index=True)[1]]
+    sample = _enough_of(corpus, marking(rows[:max_pairs], len(corpus)))
+    sample = sample.changed(lambda batch: with_columns(batch, group=[None] * len(batch)))
+    folds = Folds.over(corpus.profile, options.folds)
+    fold_of, trusted = folds.of(sample.profile.pair_hashes), np.ones(len(sample), bool)
+    for rounds_left in reversed(range(options.rounds)):
+        trainings = (_enough_of(sample, trusted & (fold_of != n)) for n in range(options.folds))
+        scorer = CrossFitted(folds, [_train(own, recipe, options, work) for own in trainings])
+        if rounds_left and (bits := pmi_threshold(scorer, sample)) is not None:
+            trusted = score_corpus(scorer, sample).pmi_bits >= bits
+    return scorer
+
+
+def _train(pairs: Corpus, recipe: Recipe, options: FilterOptions, work: Path) -> Scorer:
+    """Under its own signature, so that a job which was stopped finds it again."""
+    plan = plan_training({"train": pairs}, recipe, choose_device(options.device))
+    settings = settings_hash(plan.config.model_dump())
+    folder = work / f"{plan.fingerprints['train']}-{settings}-{plan.config.seed}"
+    try:
+        return fit_run(folder, plan, resume=True).scorer
+    except Interrupted:
+        can_continue = options.given("out", "scores", "report")
+        raise Interrupted("The same command continues from here." * bool(can_continue)) from None
+
+
+def _enough_of(corpus: Corpus, chosen: Rows) -> Corpus:
+    if chosen.sum() < MIN_TRAINING_PAIRS:
+        raise TextmiError(
+            f"{corpus.name} has too few related pairs to train a filter on. Give thousands, or "
+            f"pass {option('model')} with a run or hf:NAME."
+        )
+    return corpus.subset(chosen)

@@ -1,0 +1,181 @@
+"""The estimate on a corpus, with each pair's bits."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from textmi.data.corpus import Corpus
+from textmi.display import Block, Grid, Shown, data_frame, interval, printable
+from textmi.errors import Notice, TextmiError, option
+from textmi.estimate.bounds import BOUND_KEYS, Contrastive, contrastive_bound, theorem_5_1
+from textmi.estimate.breakdown import estimates_by, label_rows
+from textmi.estimate.difference import estimate_corpus
+from textmi.estimate.result import Estimate, breakdown
+from textmi.estimate.scores import ScoredRows, per_pair_batches, score_corpus
+from textmi.estimate.unrelated import median_when_needed
+from textmi.estimate.words import WORD_COLUMNS, Gain, top_gains
+from textmi.io.opening import open_reader
+from textmi.jobs.inputs import reading_for
+from textmi.jobs.options import ScoreOptions
+from textmi.jobs.score_parts import ScoreParts
+from textmi.models.family import Model
+from textmi.runs.outputs import check_scores_output
+from textmi.scorer import Scorer
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def score(model: Model, options: ScoreOptions) -> "Scores | Shard":
+    out = None if options.out is None else Path(options.out)
+    if out is None and (options.resume or options.shard):
+        raise TextmiError(
+            f"{option('resume')} and {option('shard')} need a file for the scores. Name it with "
+            f"{option('out', flag='--pairs')}."
+        )
+    reader = open_reader(options.pairs, reading_for(model, options), options.split)
+    if out:
+        check_scores_output(out, [*reader.paths, *model.files], options.overwrite)
+    scorer, corpus = model.scorer_for(Corpus.read(reader))
+    if options.contrastive and corpus.profile.given:
+        raise TextmiError(
+            f"With a third text, {option('contrastive')} would bound nothing. Drop it."
+        )
+    labels = label_rows(reader, str(options.by)) if options.by else None
+
+    if out and options.shard:
+        shard, shards = _shard_numbers(options.shard)
+        parts = ScoreParts(out, scorer, corpus, words=options.words, resume=True)
+        return Shard(f"{shard}/{shards}", parts.score_shard(shard, shards), str(parts.folder))
+    if out:
+        parts = ScoreParts(out, scorer, corpus, words=options.words, resume=options.resume)
+        rows, gains = parts.score_all()
+    else:
+        rows = score_corpus(scorer, corpus, options.words)
+        gains = top_gains(rows.table.to_batches()) if options.words else None
+
+    median = median_when_needed(scorer, corpus, rows)
+    return Scores(
+        estimate_corpus(scorer, corpus, rows),
+        top_words=gains,
+        by=estimates_by(labels, rows, scorer.info, median) if labels else None,
+        contrastive=contrastive_bound(scorer, corpus, rows) if options.contrastive else None,
+        _bounds=theorem_5_1(rows, scorer.info.max_sequence_bits) if options.bounds else {},
+        _table=rows.table,
+        _index=reader.index,
+    )
+
+
+def _shard_numbers(shard: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", str(shard))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise TextmiError(
+            f"{option('shard', shard)} is not a shard. The shards of four are 1/4 to 4/4."
+        )
+    return int(match[1]), int(match[2])
+
+
+class Measurement(NamedTuple):
+    """What the jobs that build on scoring start from."""
+
+    scorer: Scorer
+    corpus: Corpus
+    rows: ScoredRows
+    estimate: Estimate
+
+
+def measure(model: Model, given: Corpus) -> Measurement:
+    scorer, corpus = model.scorer_for(given)
+    rows = score_corpus(scorer, corpus)
+    return Measurement(scorer, corpus, rows, estimate_corpus(scorer, corpus, rows))
+
+
+def _array(name: str) -> Any:
+    return cached_property(lambda self: self._table[name].to_numpy().copy())
+
+
+def _cells(name: str) -> Any:
+    """None where it was not asked for."""
+    return cached_property(
+        lambda self: self._table[name].to_pylist() if name in self._table.column_names else None
+    )
+
+
+def _bound(name: str) -> Any:
+    return property(lambda self: self._bounds.get(name))
+
+
+@dataclass(frozen=True, repr=False)
+class Scores(Shown):
+    """The arrays have one entry for each input pair, in order, with NaN for a skipped one."""
+
+    estimate: Estimate
+    top_words: list[Gain] | None
+    by: dict[str, Estimate] | None
+    contrastive: Contrastive | None
+    _bounds: dict[str, Any]
+    _table: pa.Table
+    _index: Any
+
+    h_x_bits, h_x_given_y_bits = _array("h_x_bits"), _array("h_x_given_y_bits")
+    words, word_bits, word_h_x_bits, word_h_x_given_y_bits = map(_cells, WORD_COLUMNS)
+    predicted = _cells("predicted")
+    h_x_bound95_bits, h_x_given_y_bound95_bits, bounds_vacuous = map(_bound, BOUND_KEYS)
+
+    @cached_property
+    def pmi_bits(self) -> NDArray[np.float64]:
+        return self.h_x_bits - self.h_x_given_y_bits
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return self.estimate.warnings
+
+    def to_dict(self) -> dict[str, Any]:
+        result = self.estimate.to_dict() | self._bounds
+        if self.contrastive:
+            result["contrastive"] = dict(vars(self.contrastive))
+        if self.top_words is not None:
+            result["top_words"] = [gain._asdict() for gain in self.top_words]
+        if self.by:
+            result["by"] = {label: part.to_dict() for label, part in self.by.items()}
+        return result
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The columns of a per-pair file, on the input's own index."""
+        table = pa.Table.from_batches(per_pair_batches(self._table.to_batches()))
+        return data_frame(table, self._index)
+
+    def _blocks(self) -> list[Block]:
+        lines = []
+        if found := self.contrastive:
+            bound = f"{found.bound_bits:.2f} bits, of a possible {found.ceiling_bits:.2f}"
+            lines = [("Contrastive bound", bound), ("Independence", f"p = {found.p_value:.2g}")]
+        if self._bounds:
+            ends = self.h_x_bound95_bits, self.h_x_given_y_bound95_bits
+            vacuous = "; they overlap, so say nothing of the difference" * bool(self.bounds_vacuous)
+            lines.append(("Theorem 5.1", " and ".join(map(interval, ends)) + vacuous))
+        parts = self.estimate.label_grids()
+        parts += [breakdown("Bits a pair", self.by)] if self.by else []
+        if gains := self.top_words:
+            rows = [[printable(word), f"{uses:,}", f"{bits:.2f}"] for word, uses, bits in gains]
+            parts.append(Grid(["Words that gain most", "Uses", "Bits a use"], rows))
+        return [self.estimate.lines(lines), *parts]
+
+
+@dataclass(frozen=True, repr=False)
+class Shard(Shown):
+    shard: str
+    rows: int
+    folder: str
+
+    def _blocks(self) -> list[Block]:
+        return [
+            f"Shard {self.shard} scored {self.rows:,} rows into {self.folder}. When all have "
+            "ended, run this command with --resume in place of --shard."
+        ]

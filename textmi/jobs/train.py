@@ -1,0 +1,133 @@
+"""From a corpus and a recipe to a finished run folder."""
+
+import os
+import shlex
+import statistics
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from textmi.data.corpus import Corpus
+from textmi.errors import TextmiError, option
+from textmi.estimate.result import Estimate
+from textmi.io.lines import STANDARD_INPUT
+from textmi.io.opening import HUB_PREFIX, open_reader, open_splits, path_names, pick_split
+from textmi.io.options import ReadOptions
+from textmi.io.rows import Reader
+from textmi.jobs.inputs import open_recipe, open_texts
+from textmi.jobs.options import TrainOptions
+from textmi.models.family import Plan
+from textmi.runs import staging
+from textmi.runs.fitting import fit
+from textmi.runs.folder import REPEATS
+from textmi.runs.plan import plan_training
+from textmi.runs.result import Seeds, read_result
+from textmi.training.devices import choose_device
+
+_CORPORA = ("pairs", "valid", "test", "extra_targets")
+_LEAVE_THE_MODEL_ALONE = ("out", "device", "resume", "overwrite", "seeds", "both_directions")
+
+
+def train(options: TrainOptions) -> Path:
+    _check(options)
+    recipe, out = open_recipe(options), None if options.out is None else Path(options.out)
+    extra = options.extra_targets
+    plan = plan_training(
+        _read_splits(options),
+        recipe,
+        choose_device(options.device),
+        folds=options.folds,
+        extra=None if extra is None else open_texts(extra, ReadOptions()),
+        resumed=out if options.resume else None,
+    )
+    plan = replace(plan, command=_as_command(options))
+    out = out or staging.new_folder_name(plan.config.recipe)
+    with staging.building(out, plan, resume=options.resume, overwrite=options.overwrite) as folder:
+        estimate = fit(folder, plan)
+        # The repeats show the model error that no interval covers.
+        repeats: dict[str, Any] = {}
+        if options.seeds > 1:
+            repeats["seeds"] = _other_seeds(folder / REPEATS, plan, estimate, options.seeds)
+        if options.both_directions:
+            repeats["reverse"] = _other_direction(folder / REPEATS, plan)
+        if repeats:
+            replace(read_result(folder), **repeats).write(folder)
+    return out
+
+
+def _check(options: TrainOptions) -> None:
+    if options.folds and not (options.valid is None and options.test is None):
+        raise TextmiError(
+            f"{option('folds')} scores every pair of the corpus, so drop {option('valid')} and "
+            f"{option('test')}."
+        )
+    if options.labels and (options.both_directions or options.extra_targets is not None):
+        other = "both_directions" if options.both_directions else "extra_targets"
+        raise TextmiError(f"{option(other)} is for free text. Drop it or {option('labels', True)}.")
+    if options.resume and options.out is None:
+        raise TextmiError(
+            f"Name the run's folder with {option('out')}, so that it can be found again."
+        )
+    if options.resume and options.overwrite:
+        raise TextmiError(
+            f"{option('resume')} continues a run and {option('overwrite')} replaces it. Choose one."
+        )
+
+
+def _read_splits(options: TrainOptions) -> dict[str, Corpus]:
+    """Those that were given, or that the corpus has."""
+    reading = options.reading(bool(options.labels))
+    opened = open_splits(options.pairs, reading)
+    own = {"train": opened} if isinstance(opened, Reader) else opened
+    readers = {"train": pick_split(own, "train")}
+    for name, heldout in (("valid", options.valid), ("test", options.test)):
+        if heldout is not None:
+            readers[name] = open_reader(heldout, reading, usual_split=name)
+        elif name in own and not options.folds:
+            readers[name] = own[name]
+    return {name: Corpus.read(reader) for name, reader in readers.items()}
+
+
+def _other_seeds(folder: Path, plan: Plan[Any], first: Estimate, count: int) -> Seeds:
+    seeds = [(plan.config.seed + step) % 2**32 for step in range(count)]
+    bits = [first.mi_bits]
+    for seed in seeds[1:]:
+        config = plan.config.model_copy(update={"seed": seed})
+        repeat = replace(plan, config=config, label=f"seed {seed}")
+        bits.append(fit(folder / f"seed-{seed}", repeat).mi_bits)
+    return Seeds(seeds, bits, statistics.fmean(bits), statistics.stdev(bits))
+
+
+def _other_direction(folder: Path, plan: Plan[Any]) -> Estimate:
+    """The same config serves both directions, so that the gap between them is fair."""
+    splits = {name: corpus.reversed() for name, corpus in plan.splits.items() if name != "extra"}
+    return fit(folder / "reverse", replace(plan, splits=splits, label="reverse"))
+
+
+def _as_command(options: TrainOptions) -> str:
+    """For a report's methods. A report is sent on, so files are named without their folders."""
+    words = ["textmi", "train"]
+    for each in sorted(fields(options), key=lambda each: each.name not in _CORPORA):
+        value, flag = getattr(options, each.name), f"--{each.name.replace('_', '-')}"
+        if value is None or each.name in _LEAVE_THE_MODEL_ALONE:
+            continue
+        if each.name in _CORPORA:
+            names = [_file_name(path) for path in path_names(value) if _is_path(path)]
+            words += [flag] * (each.name != "pairs") + (names or ["CORPUS"])
+        elif each.name == "settings":
+            for key, own in dict(value).items():
+                words += ["--set", f"{key}={str(own).lower() if isinstance(own, bool) else own}"]
+        elif value != each.default:
+            for one in value if isinstance(value, list | tuple) else [value]:
+                shown = _file_name(str(one)) if each.name == "config" else str(one)
+                words += [flag] if one is True else [flag, shown]
+    return shlex.join(words)
+
+
+def _file_name(path: str) -> str:
+    return path if path.startswith(HUB_PREFIX) else Path(path).name or path
+
+
+def _is_path(name: str) -> bool:
+    """Strings that are texts must not end up in a run's manifest."""
+    return name == STANDARD_INPUT or name.startswith(HUB_PREFIX) or os.path.exists(name)  # noqa: PTH110

@@ -1,1 +1,0 @@
-"""Results for a terminal, a notebook, a paper or a browser."""

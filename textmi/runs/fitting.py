@@ -1,0 +1,211 @@
+"""Carrying out a plan in a folder. Called again, it picks up where it stopped."""
+
+import platform
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from textmi.data.profile import count_skips
+from textmi.errors import Notice, TextmiError, option
+from textmi.estimate.difference import estimate_corpus, summarise
+from textmi.estimate.familiarity import about_splits, remember
+from textmi.estimate.result import Estimate
+from textmi.estimate.scores import per_pair_batches, score_corpus
+from textmi.estimate.unrelated import median_when_needed
+from textmi.estimate.warnings import about_skips
+from textmi.io.files import write_json
+from textmi.models import find_family
+from textmi.models.family import CHECKPOINT, MEMBERS, SCRATCH, Fitted, Plan
+from textmi.models.folds import Folds, fold_folder, table_path, write_folds
+from textmi.runs import staging
+from textmi.runs.folder import (
+    HISTORY,
+    MANIFEST,
+    PAIRS,
+    RESULT,
+    SEEN,
+    Manifest,
+    Provenance,
+    Question,
+    checksums,
+    read_config,
+    read_manifest,
+    settings_hash,
+    write_config,
+    write_split,
+)
+from textmi.runs.outputs import write_scores
+from textmi.runs.plan import make_splits
+from textmi.runs.result import Member, Trained, read_result
+from textmi.runs.stored import StoredRun
+from textmi.scorer import ROLES, Mixing
+from textmi.training.devices import full_precision
+from textmi.training.ranks import process_count
+from textmi.training.tensors import save_tensors
+from textmi.version import __version__
+
+SMALL_TRAINING_PAIRS = 1000
+
+
+def fit(folder: Path, plan: Plan[Any]) -> Estimate:
+    """Store the plan, train the models, and score the test split."""
+    if (folder / MANIFEST).exists():
+        _check_same_plan(folder, plan)
+        if (folder / RESULT).exists():
+            return read_result(folder).estimate
+    else:
+        store_plan(folder, plan)
+    for left_by_a_kill in folder.rglob(".*tmp*"):
+        left_by_a_kill.unlink()
+    with torch.inference_mode(False), torch.enable_grad(), full_precision():
+        family = find_family(plan.config.family, plan.has_labels)
+        fitted = _fit_folds(plan, folder) if plan.folds else family.fit(plan, folder)
+    _record(folder, plan, fitted)
+    run = StoredRun(folder, plan.device)
+    estimate = _pooled_estimate(run, plan) if plan.folds else _test_estimate(run, plan, fitted)
+    members = _members(run, plan)
+    Trained(estimate, fitted.resumed_from_step, folds=plan.folds, members=members).write(folder)
+    for used in (folder, *folder.glob(f"{MEMBERS}/*")):
+        (used / CHECKPOINT).unlink(missing_ok=True)
+        shutil.rmtree(used / SCRATCH, ignore_errors=True)
+    return estimate
+
+
+def _check_same_plan(folder: Path, plan: Plan[Any]) -> None:
+    manifest = read_manifest(folder)
+    stored, wanted = read_config(folder).modelling_choices(), plan.config.modelling_choices()
+    changes = [
+        f"{key} was {stored[key]!r} and is now {wanted[key]!r}"
+        for key in wanted
+        if stored.get(key, wanted[key]) != wanted[key]
+    ]
+    if manifest.question.labels != plan.has_labels:
+        changes.append(f"{option('labels')} was {'on' if manifest.question.labels else 'off'}")
+    if manifest.folds != plan.folds:
+        changes.append(f"{option('folds')} was {manifest.folds} and is now {plan.folds}")
+    elif data := sorted({name for name, _ in manifest.data.items() ^ plan.fingerprints.items()}):
+        changes.append(f"the data has changed ({', '.join(data)})")
+    if changes:
+        raise TextmiError(
+            f"Cannot resume {folder}: {'; '.join(changes)}. Restore that, or start again with "
+            f"{option('overwrite', True)} or another {option('out')}."
+        )
+
+
+def store_plan(folder: Path, plan: Plan[Any]) -> None:
+    """The manifest is written last, and marks this as done."""
+    for name, corpus in plan.splits.items():
+        write_split(folder, name, corpus)
+    memory = {} if plan.folds else remember(plan.splits["train"], plan.splits["valid"])
+    save_tensors(folder / SEEN, {key: torch.from_numpy(memory[key]) for key in memory})
+    write_config(folder, plan.config)
+    profile = plan.splits["test"].profile
+    Manifest(
+        data=plan.fingerprints,
+        settings_hash=settings_hash(plan.config.model_dump()),
+        choices=plan.choices,
+        folds=plan.folds,
+        given=profile.given,
+        question=Question.model_validate(profile.options, from_attributes=True),
+    ).write(folder)
+
+
+def _fit_folds(plan: Plan[Any], folder: Path) -> Fitted:
+    """A run for each fold, with validation pairs from the others. `test` is the whole corpus."""
+    assert plan.folds
+    corpus = plan.splits["test"]
+    folds = Folds.over(corpus.profile, plan.folds)
+    fold_of = folds.of(corpus.profile.pair_hashes)
+    if len({*fold_of[corpus.profile.usable].tolist()}) < plan.folds:
+        raise TextmiError(
+            f"{corpus.name} has too few pairs or groups for {plan.folds} folds. Lower "
+            f"{option('folds')}."
+        )
+    for fold in range(plan.folds):
+        own = {"train": corpus.subset(fold_of != fold), "test": corpus.subset(fold_of == fold)}
+        splits = make_splits({**plan.splits, **own}, plan.config, fold_folder(folder, fold))
+        label = f"{plan.label}, fold {fold + 1} of {plan.folds}"
+        its_plan = replace(plan, splits=splits, folds=None, control_of=None, label=label)
+        fit(fold_folder(folder, fold), its_plan)
+    write_folds(folder, folds)
+    first = read_manifest(fold_folder(folder, 0))
+    made = first.provenance.model_dump(include={"description", "path"}) if first.provenance else {}
+    return Fitted([table_path(folder)], notices=first.notices, **made)
+
+
+def _record(folder: Path, plan: Plan[Any], fitted: Fitted) -> None:
+    write_json(folder / HISTORY, fitted.history)
+    manifest, device = read_manifest(folder), plan.device
+    manifest.notices = [*_about_size(plan), *fitted.notices]
+    manifest.sha256 = checksums(folder, [*fitted.files, folder / SEEN])
+    manifest.provenance = Provenance(
+        command=plan.command,
+        description=fitted.description,
+        pairs={name: plan.usable_pairs(name) for name in plan.splits},
+        versions={
+            "textmi": __version__,
+            "Python": platform.python_version(),
+            "torch": torch.__version__,
+        },
+        device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        path=fitted.path,
+        processes=process_count(),
+        threads=torch.get_num_threads(),
+    )
+    manifest.write(folder)
+
+
+def _about_size(plan: Plan[Any]) -> Iterator[Notice]:
+    if 0 < (pairs := plan.usable_pairs("train")) < SMALL_TRAINING_PAIRS:
+        yield Notice(
+            "small_sample",
+            f"The training sample is small ({pairs} pairs), so the models miss much of the "
+            "dependence. Use thousands of pairs. With fewer, hf:NAME does best.",
+        )
+
+
+def _test_estimate(run: StoredRun, plan: Plan[Any], fitted: Fitted) -> Estimate:
+    """The validation split is scored first, to learn what text of the run's own kind costs."""
+    valid = score_corpus(run.scorer, plan.splits["valid"])
+    run.manifest.familiar_bits_per_character = valid.without_skips.bits_per_character
+    run.manifest.write(run.folder)
+    del run.scorer  # it is made again with that figure
+    train, test = plan.splits["train"], plan.splits["test"]
+    too_long = Counter(too_long=fitted.too_long_training_pairs)
+    in_train = Counter(count_skips(train.profile.skip_codes)) + too_long
+    in_valid = Counter(count_skips(valid["skip_code"]))
+    notices = [*plan.notices, *about_splits(plan.splits)]
+    notices += about_skips(in_train, len(train), "the pairs of the train split")
+    notices += about_skips(in_valid, len(valid), "the pairs of the valid split")
+    rows = score_corpus(run.scorer, test)
+    found = summarise(rows, run.scorer.info, median_when_needed(run.scorer, test, rows), notices)
+    return replace(found, skipped=dict(Counter(found.skipped) + in_train + in_valid))
+
+
+def _pooled_estimate(run: StoredRun, plan: Plan[Any]) -> Estimate:
+    rows = score_corpus(run.scorer, plan.splits["test"])
+    write_scores(run.folder / PAIRS, per_pair_batches(rows.table.to_batches()))
+    return estimate_corpus(run.scorer, plan.splits["test"], rows)
+
+
+def _members(run: StoredRun, plan: Plan[Any]) -> list[Member] | None:
+    if not isinstance(mixed := run.models, Mixing):  # folds and labels have figures only as a whole
+        return None
+    members = []
+    for place, (scorer, config) in enumerate(zip(mixed.members, plan.config.members, strict=True)):
+        alone = summarise(score_corpus(scorer, plan.splits["test"]), scorer.info)
+        bits = alone.h_x_bits, alone.h_x_given_y_bits, alone.mi_bits
+        marginal, conditional = (mixed.shares[role][place] for role in ROLES)
+        members.append(Member(config["recipe"], *bits, marginal, conditional))
+    return members
+
+
+def fit_run(out: Path, plan: Plan[Any], resume: bool = False) -> StoredRun:
+    with staging.building(out, plan, resume=resume) as folder:
+        fit(folder, plan)
+    return StoredRun(out, plan.device)

@@ -1,0 +1,207 @@
+"""A run's files: their names, and reading them so that damage gets a message."""
+
+import json
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from hashlib import blake2b, file_digest
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+import pyarrow as pa
+import tomli_w
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, model_validator
+from safetensors import SafetensorError
+
+from textmi.data.corpus import SCHEMA, Corpus, arrow_stream
+from textmi.errors import Notice, TextmiError, option
+from textmi.io.files import write_bytes, write_json
+from textmi.io.options import ReadOptions
+from textmi.models import FIRST_FAMILY, find_family
+from textmi.runs import migrate
+from textmi.training.config import Choices, Config
+from textmi.version import __version__
+
+MANIFEST, CONFIG, RESULT, HISTORY = "run.json", "config.toml", "result.json", "history.json"
+SANITY, SEEN, PAIRS = "sanity.json", "seen.safetensors", "pairs.jsonl"
+SPLITS, CONTROLS, REPEATS, FOLDS = "splits", "controls", "repeats", "folds"
+Stored = TypeVar("Stored")
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)
+
+
+def is_run(folder: Path) -> bool:
+    """By two marks, since overwriting deletes what passes."""
+    return (folder / MANIFEST).is_file() and (folder / SEEN).is_file()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    """Whatever goes wrong while reading a run's file means that it is damaged."""
+    try:
+        yield path
+    except _DAMAGE as error:
+        cause = str(error)
+        if isinstance(error, ValidationError):
+            problem = error.errors()[0]
+            cause = f"{'.'.join(map(str, problem['loc'])) or 'the whole'}: {problem['msg']}"
+        raise TextmiError(
+            f"The run {path.parent} is damaged: cannot read {path.name} "
+            f"({' '.join(cause.split())[:200]}). Restore it from a copy, or train again."
+        ) from None
+
+
+def read_as(
+    kind: type[Stored], path: Path, upgrade: Callable[[Any], Any] = lambda stored: stored
+) -> Stored:
+    """A JSON file, checked against its type."""
+    with reading(path):
+        stored = json.loads(path.read_bytes(), parse_constant=_not_a_number)
+        return TypeAdapter(kind).validate_python(upgrade(stored))
+
+
+def _not_a_number(name: str) -> Any:
+    raise ValueError(f"{name} is not a number")
+
+
+FORMAT_VERSION = 3
+_NOT_HASHED = {"recipe", "seed", "base", "checkpoint_seconds", "batch_parts", "gpu_path"}
+Split = Literal["train", "valid", "test", "extra"]
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+class Provenance(BaseModel):
+    """How a run was made, for a report's methods paragraph."""
+
+    command: str = ""
+    description: str = ""
+    pairs: dict[Split, int]
+    versions: dict[str, str]
+    device: str
+    path: str = ""
+    processes: int
+    threads: int
+
+
+class Question(BaseModel):
+    """The reading options that still matter once the splits are stored."""
+
+    given_column: str | None = None
+    context: int | None = None
+    group: str | None = None
+    labels: bool = False
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    textmi_version: str = __version__
+    data: dict[Split, str]
+    """Each split's fingerprint."""
+    settings_hash: str
+    choices: Choices | None = None
+    folds: int | None = Field(None, ge=2)
+    given: str | None = None
+    """The name of Z, without which the run cannot score."""
+    question: Question
+    provenance: Provenance | None = None
+    notices: list[Notice] = []
+    """About the training, repeated with every estimate."""
+    familiar_bits_per_character: float | None = None
+    sha256: dict[str, str] = {}
+    """Of each file that scores depend on. Empty until the training has ended."""
+
+    @model_validator(mode="after")
+    def _check_splits(self) -> Self:
+        if missing := ({"test"} if self.folds else {"train", "valid", "test"}) - self.data.keys():
+            raise ValueError(f"data has no {min(missing)} split")
+        return self
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / MANIFEST, self.model_dump(mode="json"))
+
+    def verify_files(self, folder: Path) -> None:
+        with reading(folder / MANIFEST):
+            if not self.sha256 or not all(_is_inside(Path(name)) for name in self.sha256):
+                raise ValueError("sha256 does not list the run's own files")
+        for name, found in checksums(folder, (folder / name for name in self.sha256)).items():
+            with reading(folder / name):
+                if found != self.sha256[name]:
+                    raise ValueError("its checksum has changed")
+
+
+def _is_inside(name: Path) -> bool:
+    return not name.anchor and ".." not in name.parts
+
+
+def read_manifest(folder: Path) -> Manifest:
+    version = read_as(_Versioned, folder / MANIFEST).format_version
+    if version > FORMAT_VERSION:
+        raise TextmiError(
+            f"{folder} has format version {version}, from a later textmi; this one reads up to "
+            f"{FORMAT_VERSION}. Upgrade textmi."
+        )
+    return read_as(Manifest, folder / MANIFEST, migrate.manifest)
+
+
+def write_config(folder: Path, config: Config) -> None:
+    """It extends nothing, so that as a recipe it trains this model whatever `default` becomes."""
+    write_bytes(folder / CONFIG, tomli_w.dumps({"extends": "", **config.model_dump()}).encode())
+
+
+def read_config(folder: Path) -> Config:
+    manifest = read_manifest(folder)
+    with reading(folder / CONFIG) as path:
+        stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        stored.pop("extends", None)
+        config = find_family(stored.get("family", FIRST_FAMILY)).config_type(
+            **migrate.settings(stored)
+        )
+        if settings_hash(migrate.hashed(stored, manifest.format_version)) != manifest.settings_hash:
+            raise ValueError("its settings are not those that the run was trained with")
+    return config
+
+
+def settings_hash(settings: Mapping[str, Any]) -> str:
+    """For signatures. A base model's revision names its weights, so its folder may move."""
+
+    def chosen(own: Mapping[str, Any]) -> dict[str, Any]:
+        kept = {key: own[key] for key in own.keys() - _NOT_HASHED}
+        return kept | ({"members": [*map(chosen, own["members"])]} if "members" in own else {})
+
+    return blake2b(json.dumps(chosen(settings), sort_keys=True).encode(), digest_size=3).hexdigest()
+
+
+def checksums(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
+    sums = {}
+    for path in paths:
+        with reading(path), path.open("rb") as file:
+            sums[path.relative_to(folder).as_posix()] = file_digest(file, "sha256").hexdigest()
+    return sums
+
+
+def split_path(folder: Path, name: str) -> Path:
+    return folder / SPLITS / f"{name}.arrow"
+
+
+def write_split(folder: Path, name: str, corpus: Corpus) -> None:
+    """As text, which any family can train from again."""
+    (folder / SPLITS).mkdir(parents=True, exist_ok=True)
+    with arrow_stream(split_path(folder, name), SCHEMA) as writer:
+        for batch in corpus.batches():
+            writer.write_batch(batch)
+
+
+def read_split(folder: Path, name: str, question: Question) -> Corpus:
+    if not (path := split_path(folder, name)).exists():
+        raise TextmiError(
+            f"{folder} has no {name} split in its {SPLITS}/ folder. Restore it, or give "
+            f"{option('pairs')}."
+        )
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with reading(path), pa.OSFile(str(path)) as file:
+            yield from map(migrate.pairs, pa.ipc.open_stream(file))
+
+    return Corpus.of(f"the {name} split", batches, ReadOptions(**question.model_dump()), [path])

@@ -1,0 +1,112 @@
+"""The planner: from the corpora and a recipe to splits and a complete config.
+
+Whatever follows the corpus is decided here. All below does what the plan says.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from textmi.data.corpus import Corpus
+from textmi.data.splitting import complete_splits, extra_targets
+from textmi.errors import Notice, TextmiError
+from textmi.io.rows import Reader
+from textmi.models.family import Plan
+from textmi.models.labels import count_labels
+from textmi.runs.folder import MANIFEST, SPLITS, read_config, read_manifest, read_split
+from textmi.runs.recipes import Recipe
+from textmi.runs.staging import partial_folder
+from textmi.training.config import Config
+
+FEW_TEST_PAIRS = 200
+FEW_TARGETS = 20
+_TRY_FOLDS = Notice(
+    "try_folds",
+    f"The test split has under {FEW_TEST_PAIRS} pairs. --folds 5 would score every pair, for five "
+    "trainings.",
+)
+
+
+def plan_training(
+    given: Mapping[str, Corpus],
+    recipe: Recipe,
+    device: torch.device,
+    *,
+    folds: int | None = None,
+    extra: Reader | None = None,
+    resumed: Path | None = None,
+) -> Plan[Any]:
+    """`given` has `train`, and whichever other splits the user gave.
+
+    A run that was begun at `resumed` keeps its settings and its splits.
+    """
+    folders = (partial_folder(resumed), resumed) if resumed else ()
+    if begun := next((folder for folder in folders if (folder / MANIFEST).exists()), None):
+        recipe = recipe.as_begun(read_config(begun), read_manifest(begun).choices)
+    if len({corpus.profile.given is None for corpus in given.values()}) > 1:
+        raise TextmiError("Only some of the splits have a third text. Give all in the same form.")
+    notices = [notice for corpus in given.values() for notice in corpus.notices]
+    notices += _about_labels(given["train"])
+    if folds:
+        splits = {"test": given["train"]}
+    else:
+        splits = make_splits(given, recipe.config_for(0), begun)
+        if "test" not in given and splits["test"].profile.usable_pairs < FEW_TEST_PAIRS:
+            notices.append(_TRY_FOLDS)
+    train = splits["test" if folds else "train"]
+    characters, source_characters = _distinct_characters(train)
+    if extra is not None:
+        splits["extra"] = extra_targets(extra, splits)
+        characters += _distinct_characters(splits["extra"])[0]
+    config = recipe.config_for(characters, source_characters, labels=train.profile.options.labels)
+    return Plan(
+        splits, config.pinned(), device, folds=folds, notices=(*notices,), choices=recipe.choices
+    )
+
+
+def make_splits(
+    given: Mapping[str, Corpus], config: Config, begun: Path | None
+) -> dict[str, Corpus]:
+    """Those that are missing come from `begun`, if that run was made from these very pairs."""
+    made = ["train", *(name for name in ("test", "valid") if name not in given)]
+    if begun and len(made) > 1 and (begun / SPLITS).is_dir() and (begun / MANIFEST).exists():
+        manifest = read_manifest(begun)
+        if not manifest.folds and manifest.question.labels == given["train"].profile.options.labels:
+            stored = {name: read_split(begun, name, manifest.question) for name in made}
+            if _held(*stored.values()) == _held(given["train"]):
+                paths = given["train"].paths
+                return {**given, **{n: replace(own, paths=paths) for n, own in stored.items()}}
+    return complete_splits(given, config.split_seed, config.heldout_share, config.heldout_max_pairs)
+
+
+def _held(*corpora: Corpus) -> bytes:
+    """The pairs and their groups, in any order."""
+    keys = [3 * corpus.profile.pair_hashes + corpus.profile.group_hashes for corpus in corpora]
+    return np.sort(np.concatenate(keys)).tobytes()
+
+
+def _about_labels(corpus: Corpus) -> Iterator[Notice]:
+    profile = corpus.profile
+    values = len(np.unique(profile.text_keys["target"][profile.usable]))
+    if profile.options.labels:
+        count_labels(corpus)  # for its refusal, before any work
+    elif 1 < values <= min(FEW_TARGETS, profile.usable_pairs / FEW_TARGETS):
+        yield Notice(
+            "try_labels",
+            f"The targets have only {values} values. If they are labels, --labels gives a closer "
+            "estimate, and the accuracy.",
+        )
+
+
+def _distinct_characters(corpus: Corpus) -> tuple[int, int]:
+    """Of its targets, and of what is read. Copies teach nothing new, so they add no size."""
+    profile = corpus.profile
+    targets, read = (
+        round(int(sizes[profile.usable].sum(dtype=np.int64)) / profile.copies_a_pair)
+        for sizes in (profile.target_characters, profile.read_characters)
+    )
+    return targets, read
