@@ -53,7 +53,7 @@ def test_a_mixture_is_the_weighted_sum_of_its_members_and_a_run_like_any(cli, si
     assert run.score([example[:2]]).h_x_given_y_bits[0] == pytest.approx(-np.log2(chances).sum())
     assert len(run.translate([example.source]).translations) == 1
     control = textmi.sanity(run).shuffled
-    assert abs(control.mi_bits) < 0.2 * result["mi_bits"]
+    assert control.mi_bits < 0.3 and result["mi_bits"] > 1
     assert Recipe("run/config.toml").config_for(10**8) == run._model.config
 
 
