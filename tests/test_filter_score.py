@@ -15,10 +15,10 @@ from tiny_models import saved_model
 import textmi
 from textmi.filter.alignment import FOLDS, WordTable
 from textmi.filter.classifier import near_miss_share
-from textmi.filter.detectors import Copies, NoiseMixture
+from textmi.filter.detectors import Negatives, NoiseMixture
 from textmi.filter.encoder import Encoder
 from textmi.filter.features import FeatureExtractor, translated_languages
-from textmi.filter.text_features import kept_features, numbers_in
+from textmi.filter.text_features import numbers_in, overlap_features
 
 KINDS = {0: "misaligned", 1: "cut", 2: "copy"}
 
@@ -113,7 +113,7 @@ def test_a_weak_model_is_called_weak(trained):
 def test_the_score_is_the_log_odds_of_two_gaussians(share):
     rng = np.random.default_rng(0)
     given = rng.normal(np.where(rng.random(8000) < share, 0, 4))
-    corrupted = Copies({"x": rng.normal(size=2000)}, ["x"], rng.integers(8000, size=2000))
+    corrupted = Negatives({"x": rng.normal(size=2000)}, ["x"], rng.integers(8000, size=2000))
     mixture = NoiseMixture.fit({"x": given}, [corrupted])
     assert mixture.shares[0] == pytest.approx(share, abs=0.02)
     scores = mixture.log_odds({"x": given})[0]
@@ -151,7 +151,7 @@ def test_conflicting_numbers_tell_of_near_misses_among_the_other_pairs(conflicts
     pairs = [("3 Hunde", f"{3 + (n < conflicts)} dogs") for n in range(1000)] + [
         ("ja", "yes")
     ] * 500
-    assert near_miss_share(kept_features(pairs), np.ones(1500)) == pytest.approx(expected)
+    assert near_miss_share(overlap_features(pairs), np.ones(1500)) == pytest.approx(expected)
 
 
 def test_length_numbers_and_language_count_only_for_translations():

@@ -8,7 +8,7 @@ import datasets
 import numpy as np
 import pandas
 import pytest
-from support import codes, read_jsonl, write, write_tsv
+from support import codes, generated_pairs, read_jsonl, write, write_tsv
 from tiny_models import saved_model
 
 import textmi
@@ -141,3 +141,10 @@ def test_hints_and_refusals(cli):
     assert cli(*train, corpus, "--both-directions").refused("--labels")
     assert cli(*train, write("q.tsv", "".join(f"t{n}\t{n}\n" for n in range(1100)))).refused("over")
     assert cli(*train, write("q.tsv", "".join(f"t{n}\tx\n" for n in range(50)))).refused("only one")
+
+
+def test_a_run_of_labels_can_filter():
+    rows = [(source, str(source < "g")) for source, _ in generated_pairs(300)]
+    run = textmi.train(rows, labels=True, config="tiny", epochs=1)
+    found = textmi.filter_pairs(rows, model=run, min_bits=0)
+    assert found.keep.tolist() == (run.score(rows).pmi_bits >= 0).tolist()

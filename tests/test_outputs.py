@@ -17,7 +17,7 @@ PAIRS = generated_pairs(40, seed=3)
 
 
 NAMES = ["notes.md", "plots/a.svg", "my.safetensors", "folds/mine.tsv", "source-tokens.txt"]
-NAMES += ["splits/mine.arrow", "controls/notes.json", "labels.json"]
+NAMES += ["splits/mine.tsv", "controls/notes.json", "labels.json"]
 
 
 def contents():
@@ -47,8 +47,10 @@ def test_an_output_that_would_replace_data_is_refused(cli, trained, command):
     assert contents() == before
 
 
-def test_overwriting_a_run_keeps_what_its_user_added(cli, trained):
+@pytest.mark.parametrize("damaged", ["result.json", "run.json", "history.json"])
+def test_overwriting_a_run_keeps_what_its_user_added(cli, trained, damaged):
     shutil.copytree(trained.path, "run")
+    write("run/run.json", "{") if damaged == "run.json" else Path("run", damaged).unlink()
     write("run/sanity.json", "{}")
     for folder in ("plots", "folds", "controls"):
         Path("run", folder).mkdir(exist_ok=True)
@@ -59,7 +61,7 @@ def test_overwriting_a_run_keeps_what_its_user_added(cli, trained):
     assert [path.read_text() for path in added] == NAMES
     assert Path("run/latest").readlink() == Path("plots")
     assert textmi.load("run").estimate.pairs < 40
-    assert not Path("run/sanity.json").exists()
+    assert not Path("run/sanity.json").exists() and not [*Path("run").rglob("*.old")]
 
 
 def while_scoring(monkeypatch, action):

@@ -56,6 +56,7 @@ def test_resume_names_what_changed(cli, train, signal_at):
     signal_at(2)
     cli(*train, "run")
     assert cli(*train, "run", "--resume", "--epochs", 3).refused("epochs was 2 and is now 3")
+    assert cli(*train, "run", "--resume", "--group=none").refused("--group was")
     write_tsv("p.tsv", generated_pairs(300, seed=1))
     assert cli(*train, "run", "--resume").refused("the data has changed")
 

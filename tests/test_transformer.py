@@ -10,7 +10,7 @@ from textmi.models.seq2seq.role import Item, Role
 from textmi.models.transformer.layers import TransformerConfig, rotated, turns_for
 from textmi.models.transformer.network import Transformer
 from textmi.training.learner import Objective
-from textmi.training.network import StepInputs, share_of
+from textmi.training.network import StepInputs, shard_of
 
 SOURCE, TARGET = [8, 2, 10, 9], [3, 5, 1, 3, 6]
 
@@ -60,7 +60,7 @@ def test_ranks_shares_sum_to_the_batch_and_the_marginal_reads_only_the_given_tex
     inputs = StepInputs(batch, network.draw_noise(batch, torch.Generator()), batch.scored)
     objective = Objective(network, ("marginal", "conditional"))
     whole = objective(inputs)
-    torch.testing.assert_close(sum(objective(share_of(inputs, n, 2)) for n in (0, 1)), whole)
+    torch.testing.assert_close(sum(objective(shard_of(inputs, n, 2)) for n in (0, 1)), whole)
     batch.source[torch.arange(len(batch.source))[:, None] >= batch.given_lengths] = 3
     assert torch.isclose(objective(inputs), whole).tolist() == [True, False]
 

@@ -1,11 +1,11 @@
-"""The Python API. Each function makes its job's options from its arguments, and runs that job."""
+"""The Python API. Each function takes the options of `jobs/options.py`, and runs one of `jobs/`."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from textmi.estimate.comparison import Comparison as Comparison
 from textmi.estimate.result import Estimate as Estimate
@@ -42,29 +42,38 @@ Options = TypeVar("Options")
 Result = TypeVar("Result")
 
 
-def _function(
-    name: str, kind: Callable[Arguments, Options], job: Callable[[Options], Result]
-) -> Callable[Arguments, Result]:
-    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        return run_job(partial(job, kind(*args, **keywords)))
+def _takes(
+    kind: Callable[Arguments, Options], distributed: bool = True
+) -> Callable[[Callable[[Options], Result]], Callable[Arguments, Result]]:
+    """Gives a function of one `kind` of options the fields of that kind as its arguments."""
 
-    return _described(call, name, kind)
+    def decorate(job: Callable[[Options], Result]) -> Callable[Arguments, Result]:
+        def call(*args: Any, **keywords: Any) -> Result:
+            asked = kind(*args, **keywords)
+            return run_job(partial(job, asked)) if distributed else job(asked)
 
+        return _described(call, job, kind)
 
-def _method(
-    name: str, kind: Callable[Arguments, Options], job: Callable[[family.Model, Options], Result]
-) -> Callable[Concatenate["Model", Arguments], Result]:
-    def call(self: "Model", /, *args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        return run_job(partial(job, self._model, kind(*args, **keywords)))
-
-    return _described(
-        call, name, kind, inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    )
+    return decorate
 
 
-def _described(call: Any, name: str, kind: Any, *first: inspect.Parameter) -> Any:
+def _method_takes(
+    kind: Callable[Arguments, Options],
+) -> Callable[[Callable[[Any, Options], Result]], Callable[Concatenate[Any, Arguments], Result]]:
+    def decorate(job: Callable[[Any, Options], Result]) -> Any:
+        def call(self: Any, *args: Any, **keywords: Any) -> Result:
+            return run_job(partial(job, self, kind(*args, **keywords)))
+
+        return _described(
+            call, job, kind, inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+        )
+
+    return decorate
+
+
+def _described(call: Any, job: Any, kind: Any, *first: inspect.Parameter) -> Any:
     """For `help` and for a notebook's completions."""
-    call.__name__ = call.__qualname__ = name
+    call.__name__, call.__qualname__ = job.__name__, job.__qualname__
     call.__doc__ = kind.__doc__
     call.__signature__ = inspect.Signature([*first, *inspect.signature(kind).parameters.values()])
     return call
@@ -74,10 +83,18 @@ class Model:
     """What `load` returns."""
 
     _model: family.Model
-    # With `shard`, the result is a `Shard`.
-    score = _method("score", options.ScoreOptions, cast("Callable[[Any, Any], Scores]", score_job))
-    report = _method("report", options.ReportOptions, report_job)
-    translate = _method("translate", options.TranslateOptions, translate_job)
+
+    @_method_takes(options.ScoreOptions)
+    def score(self, asked: options.ScoreOptions) -> Scores | Any:  # with `shard`, a `Shard`
+        return score_job(self._model, asked)
+
+    @_method_takes(options.ReportOptions)
+    def report(self, asked: options.ReportOptions) -> Report:
+        return report_job(self._model, asked)
+
+    @_method_takes(options.TranslateOptions)
+    def translate(self, asked: options.TranslateOptions) -> Translated:
+        return translate_job(self._model, asked)
 
 
 def _of_result(name: str) -> Any:
@@ -95,7 +112,7 @@ class Run(Model):
         self._model.scorer  # noqa: B018 (loaded now, so that the folder may be moved afterwards)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Run, (self.path, self._device)
+        return Run, (self._model.folder, self._device), {"_as_named": self._as_named}
 
     @property
     def path(self) -> Path:
@@ -143,20 +160,20 @@ class Pretrained(Model):
         return f"Pretrained({self._model.name!r})"
 
 
-def load(model: options.PathLike, **flags: Any) -> "Run | Any":
-    """A `Run`, of its folder; or `Pretrained`, of `hf:NAME`.
-
-    The keywords are `device`, and for `hf:NAME` a `template` and `examples`: a count, or pairs.
-    """
-    given = options.LoadOptions(model, **flags)
-    opened = open_model(model, given)
-    return Run(model, given.device) if isinstance(opened, StoredRun) else Pretrained(opened)
+@_takes(options.LoadOptions, distributed=False)
+def load(asked: options.LoadOptions) -> Run | Any:  # for hf:NAME, `Pretrained`
+    opened = open_model(asked.model, asked)
+    return Run(asked.model, asked.device) if isinstance(opened, StoredRun) else Pretrained(opened)
 
 
-train = _function("train", options.TrainOptions, lambda given: Run(train_job(given), given.device))
-sanity = _function("sanity", options.SanityOptions, sanity_job)
-compare = _function("compare", options.CompareOptions, compare_job)
-filter_pairs = _function("filter_pairs", options.FilterOptions, filter_job)
-table = _function("table", options.TableOptions, table_job)
-demo = _function("demo", options.DemoOptions, demo_job)
-gaussian = _function("gaussian", options.GaussianOptions, gaussian_job)
+@_takes(options.TrainOptions)
+def train(asked: options.TrainOptions) -> Run:
+    return Run(train_job(asked), asked.device)
+
+
+sanity = _takes(options.SanityOptions)(sanity_job)
+compare = _takes(options.CompareOptions)(compare_job)
+filter_pairs = _takes(options.FilterOptions)(filter_job)
+table = _takes(options.TableOptions)(table_job)
+demo = _takes(options.DemoOptions)(demo_job)
+gaussian = _takes(options.GaussianOptions)(gaussian_job)

@@ -44,8 +44,7 @@ class Options:
             if declared and not (value is None and each.default is None):
                 object.__setattr__(self, each.name, _checked(each.name, value, declared))
 
-    def given(self, *names: str) -> list[str]:
-        """Those of them that are not at their defaults."""
+    def non_default(self, *names: str) -> list[str]:
         usual = {each.name: each.default for each in fields(self)}
         return [name for name in names if getattr(self, name) != usual[name]]
 

@@ -15,7 +15,7 @@ from textmi.filter.fitted import UNSCORED, Filter
 from textmi.io.opening import HUB_PREFIX, open_reader
 from textmi.io.options import ReadOptions
 from textmi.io.rows import CHUNK_ROWS, in_chunks
-from textmi.jobs.filter import FIRST_ROWS_OF_A_STREAM, fit, open_encoder, sum_up
+from textmi.jobs.filter import FIRST_ROWS_OF_A_STREAM, choose_filter, open_encoder, sum_up
 from textmi.jobs.inputs import open_model
 from textmi.jobs.options import FilterOptions
 
@@ -87,7 +87,9 @@ class TextmiFilter(FilterABC):
     def _fit(self, pairs: Any) -> pa.Table:
         """Returns what it makes of those pairs."""
         scorer, corpus = self._model.scorer_for(Corpus.read(open_reader(pairs, ReadOptions())))
-        self._fitted = fitted = fit(scorer, corpus, self._encoder, self._options, self._first_pairs)
+        self._fitted = fitted = choose_filter(
+            scorer, corpus, self._encoder, self._options, self._first_pairs
+        )
         applied = pa.Table.from_batches(map(fitted.apply, corpus.batches()))
         for warning in sum_up(fitted, corpus, applied, self._options).warnings:
             logging.getLogger(__name__).warning("[%s] %s", warning.code, warning.message)

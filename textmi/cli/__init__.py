@@ -20,8 +20,8 @@ from textmi.jobs import options
 from textmi.version import __version__
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-Given = dict[str, Any]
-"""The arguments that were given, as the keywords of the same names."""
+Arguments = dict[str, Any]
+"""Those on the command line, as the keywords of the same names."""
 
 
 def show(result: Any, as_json: bool, text: str | None = None, more: Iterable[Notice] = ()) -> None:
@@ -37,60 +37,63 @@ def show(result: Any, as_json: bool, text: str | None = None, more: Iterable[Not
             print(as_text(result) if text is None else text)
 
 
-def _load(given: Given) -> "textmi.Model":
-    """Takes the model's own arguments out of `given`."""
-    own = {each.name for each in fields(options.LoadOptions)} & given.keys()
-    return textmi.load(**{name: given.pop(name) for name in own})
+def _load(arguments: Arguments) -> "textmi.Model":
+    """Takes the model's own arguments out of `arguments`."""
+    own = {each.name for each in fields(options.LoadOptions)} & arguments.keys()
+    return textmi.load(**{name: arguments.pop(name) for name in own})
 
 
-def _score(given: Given, as_json: bool) -> None:
-    model = _load(given)
+def _score(arguments: Arguments, as_json: bool) -> None:
+    model = _load(arguments)
     gc.freeze()  # or the collector walks all of torch's objects again for every few batches
     try:
-        show(model.score(**given), as_json)
+        show(model.score(**arguments), as_json)
     finally:
         gc.unfreeze()
 
 
-def _sanity(given: Given, as_json: bool) -> int:
-    show(result := textmi.sanity(**given), as_json)
+def _sanity(arguments: Arguments, as_json: bool) -> int:
+    show(result := textmi.sanity(**arguments), as_json)
     return 0 if result.passed else CHECK_FAILED
 
 
-def _table(given: Given, as_json: bool) -> None:
-    show(result := textmi.table(**given), as_json, result)
+def _table(arguments: Arguments, as_json: bool) -> None:
+    show(result := textmi.table(**arguments), as_json, result)
 
 
-def _compare(given: Given, as_json: bool) -> None:
-    result = textmi.compare(**given)
+def _compare(arguments: Arguments, as_json: bool) -> None:
+    result = textmi.compare(**arguments)
     show(result, as_json, more=[*result.first.warnings, *result.second.warnings])
 
 
-def _filter(given: Given, as_json: bool) -> None:
-    if not given.keys() & {"out", "scores", "report"}:
-        if given["pairs"] != ["-"]:
+def _filter(arguments: Arguments, as_json: bool) -> None:
+    if not arguments.keys() & {"out", "scores", "report"}:
+        if arguments["pairs"] != ["-"]:
             raise TextmiError("Name a file for the kept rows, with --out.")
-        given["out"] = ["-"]
-    streams = "-" in given.get("out", ())
+        arguments["out"] = ["-"]
+    streams = "-" in arguments.get("out", ())
     if streams and as_json:
         raise TextmiError("The kept rows take standard output, so drop --json or name a file.")
-    result = textmi.filter_pairs(**given)
+    result = textmi.filter_pairs(**arguments)
     with redirect_stdout(sys.stderr if streams else sys.stdout):
         show(result, as_json)
 
 
-def _translate(given: Given, as_json: bool) -> None:
-    result = _load(given).translate(**given)
+def _translate(arguments: Arguments, as_json: bool) -> None:
+    result = _load(arguments).translate(**arguments)
     show(result, as_json, None if result.out else "\n".join(result.translations))
     if not result.out:
         print(result.summary, file=sys.stderr)
 
 
-COMMANDS: dict[str, tuple[list[type], Callable[[Given, bool], int | None]]] = {
-    "demo": ([options.DemoOptions], lambda given, as_json: show(textmi.demo(**given), as_json)),
+COMMANDS: dict[str, tuple[list[type], Callable[[Arguments, bool], int | None]]] = {
+    "demo": (
+        [options.DemoOptions],
+        lambda arguments, as_json: show(textmi.demo(**arguments), as_json),
+    ),
     "train": (
         [options.TrainOptions],
-        lambda given, as_json: show(textmi.train(**given)._result, as_json),
+        lambda arguments, as_json: show(textmi.train(**arguments)._result, as_json),
     ),
     "score": ([options.LoadOptions, options.ScoreOptions], _score),
     "sanity": ([options.SanityOptions], _sanity),
@@ -99,12 +102,12 @@ COMMANDS: dict[str, tuple[list[type], Callable[[Given, bool], int | None]]] = {
     "filter": ([options.FilterOptions], _filter),
     "report": (
         [options.LoadOptions, options.ReportOptions],
-        lambda given, as_json: show(_load(given).report(**given), as_json),
+        lambda arguments, as_json: show(_load(arguments).report(**arguments), as_json),
     ),
     "translate": ([options.RunOptions, options.TranslateOptions], _translate),
     "gaussian": (
         [options.GaussianOptions],
-        lambda given, as_json: show(textmi.gaussian(**given), as_json),
+        lambda arguments, as_json: show(textmi.gaussian(**arguments), as_json),
     ),
 }
 
@@ -142,9 +145,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> int:
     try:
         with on_command_line():
-            given = vars(make_parser().parse_args(argv))
-            run, as_json = given.pop("run"), given.pop("json")
-            status = run(given, as_json)
+            arguments = vars(make_parser().parse_args(argv))
+            run, as_json = arguments.pop("run"), arguments.pop("json")
+            status = run(arguments, as_json)
         sys.stdout.flush()
     except TextmiError as error:
         print(f"textmi: {error}", file=sys.stderr)

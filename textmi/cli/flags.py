@@ -37,14 +37,15 @@ def add_flags(parser: ArgumentParser, kind: Any) -> None:
 
 
 class _Argument(Action):
-    """Once CORPUS has been read, `--out a b` cannot swallow it, and so may take two values."""
+    """A positional. Once CORPUS has been read, `--out a b` cannot swallow it, so this raises the
+    `nargs` of such flags for the rest of the parse."""
 
     def __init__(self, widens: list[Action], **details: Any) -> None:
         super().__init__(**details)
         self._widens = widens
 
     def __call__(self, _: ArgumentParser, given: Namespace, values: Any, *__: Any) -> None:
-        if values:
+        if values != []:
             setattr(given, self.dest, values)
         for flag in self._widens if values and self.nargs else ():
             flag.nargs = "+"

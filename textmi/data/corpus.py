@@ -115,7 +115,7 @@ class Corpus:
         return replace(self, batches=batches, profile=profile)
 
     def changed(self, change: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Self:
-        """With other texts, and so another profile."""
+        """The corpus with `change` applied to each batch, and profiled again."""
 
         def batches() -> Iterator[pa.RecordBatch]:
             return map(change, self.batches())
@@ -133,7 +133,13 @@ def spooled(batches: Iterable[pa.RecordBatch]) -> Batches:
     file = tempfile.TemporaryFile(prefix="textmi-")  # noqa: SIM115 (it lives as long as its reader)
     with pa.ipc.new_file(file, SCHEMA) as writer:
         for batch in batches:
-            writer.write_batch(batch)
+            try:
+                writer.write_batch(batch)
+            except OSError as error:
+                raise TextmiError(
+                    f"Cannot keep the corpus in {tempfile.gettempdir()} ({error}). Set TMPDIR to a "
+                    "folder with space for it, unpacked."
+                ) from None
     stored = pa.ipc.open_file(pa.PythonFile(file, "r"))
     return lambda: map(stored.get_batch, range(stored.num_record_batches))
 

@@ -92,7 +92,7 @@ class Profile:
         return np.where(self.group_hashes == self.pair_hashes, self.links.units, self.group_hashes)
 
     @cached_property
-    def copies_a_pair(self) -> float:
+    def duplicates_per_pair(self) -> float:
         """How often a distinct usable pair occurs, on average."""
         hashes = self.pair_hashes[self.usable]
         return len(hashes) / len(np.unique(hashes))

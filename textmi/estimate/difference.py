@@ -1,4 +1,4 @@
-"""Equation 17: the difference of the two cross-entropies, with what says how far to trust it."""
+"""The estimate: a difference of two cross-entropies (McAllester and Stratos 2020, equation 17)."""
 
 import math
 from collections.abc import Callable, Iterable

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, cycle, islice
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from textmi.data.groups import pair_keys
 from textmi.data.splitting import shuffle_keys
 from textmi.filter.alignment import FOLDS
 from textmi.filter.corruptions import OF_ANY_CORPUS, OF_TRANSLATIONS, Corrupted, Corrupter, Fault
-from textmi.filter.detectors import Copies, NoiseMixture
+from textmi.filter.detectors import Negatives, NoiseMixture
 from textmi.filter.encoder import Encoder
 from textmi.filter.features import FeatureExtractor
 from textmi.filter.text_features import Features
@@ -25,7 +25,7 @@ from textmi.scorer import Example, Pair, Partitioned, Scorer, TokenBits
 MIN_PAIRS = 200
 FITTED_PAIRS = 8000
 """Of the sample, those that the weights are fitted to. The word table learns from all of it."""
-COPIES_A_FAULT, MIN_COPIES = 1000, 20
+NEGATIVES_PER_FAULT, MIN_NEGATIVES = 1000, 20
 MAX_SAMPLE_CHARACTERS = 20_000_000
 USUAL_CONFLICT_SHARE = 0.05
 """Good translations convert units and dates: 4% of TICO-19's numbered pairs, and 5% of TED's."""
@@ -80,40 +80,55 @@ def fit_classifier(
     if len(sample) < MIN_PAIRS:
         return None
     all_bits = scorer.token_bits([Example(*pair) for pair in sample[:FITTED_PAIRS]])
-    fitted = np.flatnonzero([bits is not None for bits in all_bits])
-    if len(fitted) < MIN_PAIRS:
+    scored = np.flatnonzero([bits is not None for bits in all_bits])
+    if len(scored) < MIN_PAIRS:
         return None
-    parts, folds = _parts(scorer, sample), np.zeros(len(sample), np.int64)
+    parts, table_folds = _parts(scorer, sample), np.zeros(len(sample), np.int64)
     for part in parts:
-        folds[part.places] = part.fold
-    extractor, pairs = FeatureExtractor(sample, folds, encoder), [sample[place] for place in fitted]
-    given = extractor.of_meaning(pairs, [*filter(None, all_bits)]) | extractor.of_form(pairs)
-    corrupters = [Corrupter([sample[place] for place in part.places]) for part in parts]
-    found: list[tuple[Fault, Copies]] = []
+        table_folds[part.places] = part.fold
+    extractor, pairs = (
+        FeatureExtractor(sample, table_folds, encoder),
+        [sample[row] for row in scored],
+    )
+    real = extractor.of_meaning(pairs, [*filter(None, all_bits)]) | extractor.of_form(pairs)
+    negatives = dict(_make_negatives(extractor, sample, parts, scored, [*real]))
+    if not negatives or not (mixture := NoiseMixture.fit(real, [*negatives.values()])):
+        return None
+    return _calibrated(Classifier(extractor, mixture, [fault.reason for fault in negatives]), real)
+
+
+def _make_negatives(
+    extractor: FeatureExtractor,
+    sample: Sequence[Pair],
+    parts: Sequence[Part],
+    scored: NDArray[np.intp],
+    feature_names: Sequence[str],
+) -> Iterator[tuple[Fault, Negatives]]:
+    """For each fault that this corpus can show, the features of scored pairs corrupted that way."""
+    corrupters = [Corrupter([sample[row] for row in part.places]) for part in parts]
     faults = OF_TRANSLATIONS if extractor.languages else OF_ANY_CORPUS
-    for number, fault in enumerate(progress_bar("corrupting", "faults", faults)):
+    for seed, fault in enumerate(progress_bar("corrupting", "faults", faults)):
         measured = [
-            _measure(fault, extractor, part, _copies(fault, number, corrupter, part, fitted))
+            _measure(fault, extractor, part, _corrupt(fault, seed, corrupter, part, scored))
             for part, corrupter in zip(parts, corrupters, strict=True)
         ]
         measured = [(features, parents) for features, parents in measured if parents]
-        parents = np.searchsorted(fitted, [place for _, own in measured for place in own])
-        names = [name for name in given if name.startswith(fault.features)]
-        if names and len(parents) >= MIN_COPIES:
+        parents = np.searchsorted(scored, [row for _, own in measured for row in own])
+        names = [name for name in feature_names if name.startswith(fault.features)]
+        if names and len(parents) >= MIN_NEGATIVES:
             features = {k: np.concatenate([own[k] for own, _ in measured]) for k in measured[0][0]}
-            found.append(
-                (fault, Copies(features, names, parents, fault.is_subtle, fault.max_share))
-            )
-    examples = [corrupted for _, corrupted in found]
-    if not found or not (mixture := NoiseMixture.fit(given, examples)):
-        return None
-    reasons = [fault.reason for fault, _ in found]
-    if extractor.languages:
-        goodness = mixture.only(np.array(reasons) != "numbers_differ").chance_good(given)
-        share = near_miss_share(given, goodness)
-        if share and (threshold := float(np.quantile(mixture.log_odds(given)[0], share))) > 0:
-            return Classifier(extractor, mixture, reasons, share, threshold)
-    return Classifier(extractor, mixture, reasons)
+            yield fault, Negatives(features, names, parents, fault.is_subtle, fault.max_share)
+
+
+def _calibrated(classifier: Classifier, real: Features) -> Classifier:
+    """With a higher threshold, where a translation's numbers show more near misses."""
+    if classifier.extractor.languages:
+        mixture = classifier.mixture
+        goodness = mixture.only(np.array(classifier.reasons) != "numbers_differ").chance_good(real)
+        share = near_miss_share(real, goodness)
+        if share and (threshold := float(np.quantile(mixture.log_odds(real)[0], share))) > 0:
+            return replace(classifier, near_miss_share=share, threshold=threshold)
+    return classifier
 
 
 def _sample(corpus: Corpus, max_pairs: int) -> list[Pair]:
@@ -139,42 +154,42 @@ def _parts(scorer: Scorer, sample: Sequence[Pair]) -> list[Part]:
     ]
 
 
-def _copies(
-    fault: Fault, seed: int, corrupter: Corrupter, part: Part, fitted: NDArray[np.intp]
+def _corrupt(
+    fault: Fault, seed: int, corrupter: Corrupter, part: Part, scored: NDArray[np.intp]
 ) -> list[Corrupted]:
-    """This part's share of them, with their parents as places in the sample."""
+    """This part's share of the negatives, with their parents as places in the sample."""
     places = part.places
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(np.isin(places, fitted)))
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(np.isin(places, scored)))
 
     def attempts() -> Iterator[Corrupted]:
         for row, side in zip(rows.tolist(), cycle(fault.sides)):
             if made := fault.way(corrupter, row, side):
                 yield Corrupted(made.pair, places[made.parent])
 
-    return list(islice(attempts(), round(COPIES_A_FAULT * len(rows) / len(fitted))))
+    return list(islice(attempts(), round(NEGATIVES_PER_FAULT * len(rows) / len(scored))))
 
 
 def _measure(
-    fault: Fault, extractor: FeatureExtractor, part: Part, copies: list[Corrupted]
+    fault: Fault, extractor: FeatureExtractor, part: Part, negatives: list[Corrupted]
 ) -> tuple[Features, list[int]]:
     """The features of those that can be scored, and the pair that each was made from."""
     features: Features = {}
-    if copies and fault.is_of_meaning:
-        all_bits = part.scorer.token_bits([Example(*copy.pair) for copy in copies])
-        if copies := list(compress(copies, all_bits)):
-            pairs = [copy.pair for copy in copies]
+    if negatives and fault.is_of_meaning:
+        all_bits = part.scorer.token_bits([Example(*each.pair) for each in negatives])
+        if negatives := list(compress(negatives, all_bits)):
+            pairs = [each.pair for each in negatives]
             features = extractor.of_meaning(pairs, [*filter(None, all_bits)], part.fold)
-    if copies:
-        features |= extractor.of_form([copy.pair for copy in copies])
-    return features, [copy.parent for copy in copies]
+    if negatives:
+        features |= extractor.of_form([each.pair for each in negatives])
+    return features, [each.parent for each in negatives]
 
 
-def near_miss_share(given: Features, goodness: NDArray[np.float64]) -> float:
+def near_miss_share(real: Features, goodness: NDArray[np.float64]) -> float:
     """By the pairs whose numbers give them away. `goodness` is each one's chance otherwise.
 
     A crawl has been through other filters, so the noise that is left is milder than any corrupted
-    copy. The mixture ranks it well, and counts almost none of it.
+    each. The mixture ranks it well, and counts almost none of it.
     """
-    numbered = goodness @ given["has_numbers"]
-    conflicts = goodness @ (given["numbers.conflicts"] < 0) / (numbered + PRIOR_PAIRS)
+    numbered = goodness @ real["has_numbers"]
+    conflicts = goodness @ (real["numbers.conflicts"] < 0) / (numbered + PRIOR_PAIRS)
     return float(np.clip((conflicts - USUAL_CONFLICT_SHARE) / TELLING_SHARE, 0, MAX_SHARE))

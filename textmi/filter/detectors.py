@@ -30,7 +30,7 @@ MIN_SEPARATION = 0.65
 """Above a half, since the detector is judged on the pairs that it was fitted to."""
 
 
-class Copies(NamedTuple):
+class Negatives(NamedTuple):
     """One fault's corrupted copies."""
 
     features: Features
@@ -38,7 +38,7 @@ class Copies(NamedTuple):
     names: Sequence[str]
     """Of the features that may speak of this fault."""
     parents: NDArray[np.int64]
-    """For each, the given pair that was corrupted."""
+    """For each, the real pair that was corrupted."""
     is_subtle: bool = False
     max_share: float = 1.0
 
@@ -55,15 +55,15 @@ class Detector:
     """The intercept comes last."""
 
     @classmethod
-    def fit(cls, given: Features, goodness: Values, corrupted: Copies) -> Self:
+    def fit(cls, real: Features, goodness: Values, corrupted: Negatives) -> Self:
         step = max(1, len(goodness) // len(corrupted.parents))
         knots = {
             name: np.unique(
-                np.quantile([*given[name][::step], *corrupted.features[name]], KNOT_QUANTILES)
+                np.quantile([*real[name][::step], *corrupted.features[name]], KNOT_QUANTILES)
             )
             for name in corrupted.names
         }
-        inputs = np.vstack([_ramps(knots, given), _ramps(knots, corrupted.features)])
+        inputs = np.vstack([_ramps(knots, real), _ramps(knots, corrupted.features)])
         # A copy of a pair that was already noise shows the wrong fault.
         classes = goodness, goodness[corrupted.parents]
         importance = np.concatenate([part / part.sum() for part in classes]) * len(
@@ -91,18 +91,18 @@ class NoiseMixture:
     shares: Values
 
     @classmethod
-    def fit(cls, given: Features, faults: Sequence[Copies]) -> Self | None:
+    def fit(cls, real: Features, faults: Sequence[Negatives]) -> Self | None:
         """None if the corpus's pairs cannot be told from the first fault's."""
-        goodness = np.ones(len(next(iter(given.values()))))
+        goodness = np.ones(len(next(iter(real.values()))))
         # Noise that starts among the good pairs teaches the detectors to pass it.
-        detectors = [Detector.fit(given, goodness, corrupted) for corrupted in faults]
-        scores = cls(detectors, np.full(len(faults), MIN_SHARE)).log_odds(given)[0]
+        detectors = [Detector.fit(real, goodness, corrupted) for corrupted in faults]
+        scores = cls(detectors, np.full(len(faults), MIN_SHARE)).log_odds(real)[0]
         goodness[scores < np.quantile(scores, SUSPECT_SHARE)] = SUSPECT_GOODNESS
         for _ in range(ROUNDS):
-            detectors = [Detector.fit(given, goodness, corrupted) for corrupted in faults]
-            mixture = cls(detectors, _shares(detectors, given, faults, goodness))
-            goodness = mixture.chance_good(given)
-        own, corrupted = (detectors[0].nats(features) for features in (given, faults[0].features))
+            detectors = [Detector.fit(real, goodness, corrupted) for corrupted in faults]
+            mixture = cls(detectors, _shares(detectors, real, faults, goodness))
+            goodness = mixture.chance_good(real)
+        own, corrupted = (detectors[0].nats(features) for features in (real, faults[0].features))
         separation = np.searchsorted(np.sort(own), corrupted).mean() / len(own)
         return mixture if separation >= MIN_SEPARATION else None
 
@@ -129,7 +129,7 @@ def _ramps(knots: Mapping[str, Values], features: Features) -> Values:
 
 
 def _shares(
-    detectors: Sequence[Detector], given: Features, faults: Sequence[Copies], goodness: Values
+    detectors: Sequence[Detector], real: Features, faults: Sequence[Negatives], goodness: Values
 ) -> Values:
     """Each fault takes the largest share that the corpus's worst pairs leave space for.
 
@@ -141,7 +141,7 @@ def _shares(
         quantiles = FAR_TAIL_QUANTILES if faults[place].is_subtle else TAIL_QUANTILES
         bars = np.quantile(own[-1][0], quantiles, weights=own[-1][1], method="inverted_cdf")
         *earlier, tails = (np.average(n[:, None] >= bars, axis=0, weights=w) for n, w in own)
-        seen = np.mean(detector.nats(given)[:, None] >= bars, axis=0)
+        seen = np.mean(detector.nats(real)[:, None] >= bars, axis=0)
         left = seen - shares[:place] @ np.reshape(earlier, (place, len(bars)))
         errors = np.sqrt(seen / len(goodness) + seen**2 / (tails * len(own[-1][0])))
         tightest = np.argmin((left + errors) / tails)

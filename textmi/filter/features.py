@@ -11,12 +11,12 @@ from textmi.filter.encoder import Encoder
 from textmi.filter.text_features import (
     NO_LANGUAGE,
     Features,
-    kept_features,
     language_features,
     length_features,
     length_ratios,
     majority_language,
     named,
+    overlap_features,
     steady_language,
     summarise_gains,
     words,
@@ -55,7 +55,7 @@ class FeatureExtractor:
         """These assume a translation, so another corpus has none."""
         if not self.languages:
             return {}
-        features = kept_features(pairs) | length_features(pairs, self._usual_ratio)
+        features = overlap_features(pairs) | length_features(pairs, self._usual_ratio)
         return features | language_features(pairs, self._steady)
 
 

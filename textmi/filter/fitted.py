@@ -53,7 +53,7 @@ class Filter:
         """`score_batch`'s columns, with each row's `score`, its likeliest `fault`, whether it is a
         `copy`, and the `reason` to remove it. No row's depend on the other rows."""
         all_bits = row_bits(self.scorer, batch)
-        found = tabulate_bits(batch, all_bits)
+        found = tabulate_bits(batch, all_bits, bool(self.scorer.info.labels))
         codes = found["skip_code"].to_numpy()
         ranked_by = per_pair_columns(found, 0)[PMI if self.classifier else self.ranking]
         scores = ranked_by.to_numpy(zero_copy_only=False, writable=True)
@@ -99,8 +99,10 @@ def find_copies(batch: pa.RecordBatch) -> NDArray[np.bool_]:
 
 
 def keep_best(applied: pa.Table, share: float, by: Filter) -> tuple[pa.Table, float | None]:
-    """With other reasons, and the threshold that gives them: here a row's fate does depend on the
-    others. `share` is of the scored rows that are not dropped copies. A row with no rank goes."""
+    """Keeps the best `share` of the scored rows that are not dropped copies.
+
+    Returns `applied` with new reasons, and the lowest value kept. A row with no rank goes.
+    """
     scores, faults, copies, codes = (
         applied[name].to_numpy() for name in ("score", "fault", "copy", "skip_code")
     )

@@ -88,7 +88,7 @@ def is_copy(source: str, target: str) -> bool:
     return one == other
 
 
-def kept_features(pairs: Sequence[Pair]) -> Features:
+def overlap_features(pairs: Sequence[Pair]) -> Features:
     numbers, names, signs, copies, numbered = [], [], [], [], []
     for source, target in pairs:
         ys, xs = numbers_in(source), numbers_in(target)

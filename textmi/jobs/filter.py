@@ -64,7 +64,7 @@ def filter_pairs(options: FilterOptions) -> Filtered:
         else:
             recipe = open_recipe(options, heldout_max_pairs=HELDOUT_PAIRS)
             scorer = train_in_folds(corpus, recipe, options, max_pairs, work)
-        fitted = fit(scorer, corpus, encoder, options, max_pairs)
+        fitted = choose_filter(scorer, corpus, encoder, options, max_pairs)
         applied = pa.Table.from_batches(map(fitted.apply, with_progress(corpus)))
         if options.keep_share is not None:
             applied, threshold = keep_best(applied, options.keep_share, fitted)
@@ -72,15 +72,14 @@ def filter_pairs(options: FilterOptions) -> Filtered:
         if writer:
             writer.write(verdicts_of(applied))
         result = sum_up(fitted, corpus, applied, options, writer.notices if writer else ())
-
-    if options.scores:
-        write_scores(Path(options.scores), result._verdicts.to_batches(CHUNK_ROWS))
-    if options.report:
-        write_review(Path(options.report), corpus, result)
+        if options.scores:
+            write_scores(Path(options.scores), result._verdicts.to_batches(CHUNK_ROWS))
+        if options.report:
+            write_review(Path(options.report), corpus, result)
     return replace(result, _index=reader.index)
 
 
-def fit(
+def choose_filter(
     scorer: Scorer, corpus: Corpus, encoder: Encoder | None, options: FilterOptions, max_pairs: int
 ) -> Filter:
     """A ranking that the user chose has nothing to learn."""
@@ -110,7 +109,7 @@ def _filter_stream(model: Model, encoder: Encoder | None, options: FilterOptions
     rows, max_pairs = live.rows(), options.train_pairs or FIRST_ROWS_OF_A_STREAM
     first = list(islice(rows, max_pairs))
     scorer, corpus = model.scorer_for(Corpus.read(View(live.corpus, lambda: first)))
-    fitted = fit(scorer, corpus, encoder, options, max_pairs)
+    fitted = choose_filter(scorer, corpus, encoder, options, max_pairs)
     applied = [*map(fitted.apply, with_progress(corpus))]
 
     def kept_lines(chunk: Iterable[Row], found: pa.Table | pa.RecordBatch) -> Iterator[str]:
@@ -156,7 +155,7 @@ def _check(options: FilterOptions) -> None:
     if (options.removed or options.add_score) and not options.out:
         raise TextmiError(f"Name a file for the kept rows too, with {option('out')}.")
     if options.model is not None:
-        for name in options.given("config", "settings", "epochs", "seed"):
+        for name in options.non_default("config", "settings", "epochs", "seed"):
             raise TextmiError(f"With {option('model')} nothing is trained, so drop {option(name)}.")
     if Path(STANDARD_INPUT) in (outs := as_paths(options.out)):
         if options.model is None or path_names(options.pairs) != [STANDARD_INPUT] or len(outs) > 1:
@@ -164,7 +163,7 @@ def _check(options: FilterOptions) -> None:
                 f"Only a stream goes to standard output: give - as {option('pairs')}, and a "
                 f"trained {option('model')}. Otherwise name a file with {option('out')}."
             )
-        for name in options.given("keep_share", "removed", "add_score", "report"):
+        for name in options.non_default("keep_share", "removed", "add_score", "report"):
             raise TextmiError(
                 f"A stream is read only once, so it takes no {option(name)}. Name a file with "
                 f"{option('out')}, or get each row's score and reason with {option('scores')}."

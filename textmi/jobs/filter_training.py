@@ -29,6 +29,7 @@ def train_in_folds(
     if options.drop_copies:
         allowed = allowed & ~np.concatenate([*map(find_copies, corpus.batches())])
     rows = np.flatnonzero(allowed)
+    # One of each pair, in a random order.
     rows = rows[np.unique(shuffle_keys(corpus.profile.pair_hashes[rows], 0), return_index=True)[1]]
     sample = _enough_of(corpus, marking(rows[:max_pairs], len(corpus)))
     sample = sample.changed(lambda batch: with_columns(batch, group=[None] * len(batch)))
@@ -50,7 +51,7 @@ def _train(pairs: Corpus, recipe: Recipe, options: FilterOptions, work: Path) ->
     try:
         return fit_run(folder, plan, resume=True).scorer
     except Interrupted:
-        can_continue = options.given("out", "scores", "report")
+        can_continue = options.non_default("out", "scores", "report")
         raise Interrupted("The same command continues from here." * bool(can_continue)) from None
 
 

@@ -58,7 +58,7 @@ class SplitFlags(ReadFlags):
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags(DeviceFlag):
     examples: SupportsIndex | Pairs = flag(
-        "for hf:NAME, the pairs to show both roles first: N of the corpus's own, which get no "
+        "for hf:NAME, the pairs to show both models first: N of the corpus's own, which get no "
         "score (default: 8), or those of a file",
         "N|FILE",
         parse=lambda word: int(word) if word.lstrip("-").isdecimal() else word,
@@ -86,6 +86,8 @@ class RecipeFlags(DeviceFlag):
 
 @dataclass(frozen=True)
 class LoadOptions(ModelFlags):
+    """A `Run`, of its folder; or `Pretrained`, of `hf:NAME`."""
+
     model: PathLike = argument(_MODEL, "MODEL")
 
 
@@ -112,7 +114,7 @@ class TrainOptions(RecipeFlags, ReadFlags):
     valid: Pairs = flag("default: made from the corpus", "CORPUS", values="several")
     test: Pairs = flag("default: made from the corpus", "CORPUS", values="several")
     out: PathLike | None = flag("default: a new folder under checkpoints/", "RUN")
-    resume: bool = flag("continue RUN if it was begun; always safe to pass", default=False)
+    resume: bool = flag("continue RUN if it was begun, or else start it", default=False)
     overwrite: bool = flag("replace RUN, once the new one is whole", default=False)
     seeds: int = flag("train N times and report the spread", "N", 1, parse=int, between=(1, 100))
     both_directions: bool = flag(
@@ -123,7 +125,7 @@ class TrainOptions(RecipeFlags, ReadFlags):
     )
     labels: bool = flag("the target is one of a closed set", default=False)
     extra_targets: Pairs = flag(
-        "unpaired text, one a line, that both roles also learn from", "FILE"
+        "unpaired text, one a line, that both models also learn from", "FILE"
     )
 
 

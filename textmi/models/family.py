@@ -133,8 +133,10 @@ class Prompted(Protocol):
 
 
 def tokenise_splits(plan: Plan[Any], folder: Path, encode: Encoder, max_tokens: int) -> int:
-    """Unless the folder has them. `encode` leaves out what is over the limit, and this returns
-    how many training pairs that is."""
+    """Writes each split's token ids into the folder, unless they are there.
+
+    `encode` leaves out the pairs over the limit. Returns how many training pairs those are.
+    """
     (folder / SCRATCH).mkdir(parents=True, exist_ok=True)
     parts = {"train": ("train", "extra"), "valid": ("valid",), "test": ("test",)}
     for name, own in parts.items():

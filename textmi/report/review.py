@@ -10,7 +10,7 @@ from textmi.filter.fitted import MEANINGS
 from textmi.filter.result import Filtered
 from textmi.report import write_page
 
-NEAR_ROWS, ROWS_A_REASON, SHOWN_CHARACTERS = 25, 5, 600
+NEAR_ROWS, ROWS_PER_REASON, SHOWN_CHARACTERS = 25, 5, 600
 
 
 class Reviewed(NamedTuple):
@@ -29,7 +29,7 @@ def write_review(path: Path, corpus: Corpus, result: Filtered) -> None:
     removed = removed[scores[removed] <= scores[kept].min(initial=np.inf)]
     near = kept[:NEAR_ROWS], removed[::-1][:NEAR_ROWS]
     drawn = {
-        reason: np.flatnonzero(random_rows(reasons == reason, ROWS_A_REASON))
+        reason: np.flatnonzero(random_rows(reasons == reason, ROWS_PER_REASON))
         for reason in result.removed
         if reason in MEANINGS
     }

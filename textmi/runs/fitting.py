@@ -19,6 +19,7 @@ from textmi.estimate.scores import per_pair_batches, score_corpus
 from textmi.estimate.unrelated import median_when_needed
 from textmi.estimate.warnings import about_skips
 from textmi.io.files import write_json
+from textmi.io.options import NO_GROUPS
 from textmi.models import find_family
 from textmi.models.family import CHECKPOINT, MEMBERS, SCRATCH, Fitted, Plan
 from textmi.models.folds import Folds, fold_folder, table_path, write_folds
@@ -84,8 +85,11 @@ def _check_same_plan(folder: Path, plan: Plan[Any]) -> None:
         for key in wanted
         if stored.get(key, wanted[key]) != wanted[key]
     ]
-    if manifest.question.labels != plan.has_labels:
-        changes.append(f"{option('labels')} was {'on' if manifest.question.labels else 'off'}")
+    before, options = manifest.question, plan.splits["test"].profile.options
+    if before.labels != options.labels:
+        changes.append(f"{option('labels')} was {'on' if before.labels else 'off'}")
+    if options.group == NO_GROUPS != before.group:
+        changes.append(f"{option('group')} was {before.group or 'not given'}")
     if manifest.folds != plan.folds:
         changes.append(f"{option('folds')} was {manifest.folds} and is now {plan.folds}")
     elif data := sorted({name for name, _ in manifest.data.items() ^ plan.fingerprints.items()}):

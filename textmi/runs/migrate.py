@@ -4,6 +4,7 @@ Format 1 has no `family`, no third text and no links between texts, and its spli
 too. Formats 1 and 2 spell `variant` as seven keys and `gpu_path` as two.
 """
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from textmi.data.corpus import SCHEMA
 from textmi.io.options import NO_GROUPS
-from textmi.models import FIRST_FAMILY, find_family
+from textmi.models import FIRST_FAMILY
 
 Settings = Mapping[str, Any]
 _VARIANT_KEYS = {  # each with its value in "paper", and in "residual"
@@ -28,6 +29,17 @@ _NAMED = {
     for place, name in enumerate(("paper", "residual"))
 }
 _GPU_KEYS = ("gpu_tuned", "gpu_graphs")
+_DEFAULTS = _NAMED["paper"] | json.loads(
+    """{"family": "lstm", "split_seed": 0, "heldout_share": 0.1, "heldout_max_pairs": 5000,
+    "tokens": "subwords", "target_vocabulary": 2000, "source_vocabulary": 4000, "max_tokens": 1024,
+    "epochs": 1, "batch_tokens": 1000, "batch_pairs": 100000, "batch_min_pairs": 1,
+    "loss_per": "token", "optimiser": "adamw", "learning_rate": 0.003, "embedding_rate": 1,
+    "schedule": "trapezoid", "weight_decay": 0, "clip_norm": 1, "precision": "auto",
+    "gpu_tuned": false, "gpu_graphs": false, "width": 128, "dropout": 0, "shared": false,
+    "unigram_start": false, "copying": false, "second_try": false, "context_penalty": 0,
+    "encoder_layers": 2, "decoder_layers": 3, "heads": 4, "inner_ratio": 2, "revision": "",
+    "tuning": "lora", "lora_rank": 16, "lora_rate": 10, "template": ""}"""
+)
 _NEW_NAMES = dict.fromkeys(_VARIANT_KEYS, "variant") | dict.fromkeys(_GPU_KEYS, "gpu_path")
 
 
@@ -39,18 +51,17 @@ def settings(given: Settings) -> dict[str, Any]:
         if isinstance(members, list):
             own["members"] = [settings(m) if _is_whole(m) else m for m in members]
         return own
-    if own.keys() & _GPU_KEYS:
+    if any(isinstance(own.get(key), bool) for key in _GPU_KEYS):
         path = own.get("gpu_path", "plain")
         tuned, graphs = (
             own.pop("gpu_tuned", path != "plain"),
             own.pop("gpu_graphs", path == "graphs"),
         )
         own["gpu_path"] = "plain" if not tuned else "graphs" if graphs else "tuned"
-    if family == "lstm" and own.keys() & _VARIANT_KEYS:
-        begun = own.get("variant", "paper")
-        wiring = _NAMED["paper"] | (
-            begun if isinstance(begun, dict) else _NAMED.get(str(begun), {})
-        )
+    begun = own.get("variant", "paper")
+    begun = _NAMED.get(begun, begun) if isinstance(begun, str) else begun
+    if family == "lstm" and own.keys() & _VARIANT_KEYS and isinstance(begun, dict):
+        wiring = _NAMED["paper"] | begun
         wiring = wiring | {key: own.pop(key) for key in _VARIANT_KEYS if key in own}
         own["variant"] = next((name for name in _NAMED if _NAMED[name] == wiring), wiring)
     return own
@@ -80,13 +91,7 @@ def hashed(stored: Settings, version: int) -> dict[str, Any]:
     """The settings that a format's hash covers. Until format 3, keys at their defaults were not."""
     if version >= 3:
         return dict(stored)
-    fields = find_family(stored.get("family", FIRST_FAMILY)).config_type.model_fields
-    defaults = (
-        {key: fields[key].default for key in fields}
-        | _NAMED["paper"]
-        | dict.fromkeys(_GPU_KEYS, False)
-    )
-    own = {key: value for key, value in stored.items() if value != defaults[key]}
+    own = {key: value for key, value in stored.items() if value != _DEFAULTS.get(key)}
     return own | (
         {"members": [hashed(m, version) for m in own["members"]]} if "members" in own else {}
     )
@@ -98,6 +103,11 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
         case [built_in, [*keys]]:
             own["choices"] = built_in, sorted({key_name(key) for key in keys})
     return own
+
+
+def asks_alike(version: int, stored: Any, asked: Any) -> bool:
+    """Of a begun run's reading options and today's. Format 1 recorded none."""
+    return bool(stored == asked or (version == 1 and not asked.labels))
 
 
 def pairs(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -13,6 +13,7 @@ from textmi.estimate.words import WORD_COLUMNS
 from textmi.io.opening import open_reader
 from textmi.io.options import ReadOptions
 from textmi.io.writing import check_table_name, write_batches
+from textmi.models.family import MEMBERS
 from textmi.runs.folder import (
     CONFIG,
     CONTROLS,
@@ -27,10 +28,14 @@ from textmi.runs.folder import (
     read_manifest,
     split_path,
 )
+from textmi.scorer import ROLES
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 PAGE_MARK = '<meta name="generator" content="textmi">'
 _FIXED_NAMES = (MANIFEST, CONFIG, RESULT, HISTORY, SANITY, SEEN)
+_USUAL_PATTERNS = [f"{role}.safetensors" for role in ROLES] + ["*-tokens.model", "*-tokens.json"]
+_USUAL_PATTERNS += ["splits/*.arrow", *(f"{name}/*/**/*" for name in (REPEATS, FOLDS, MEMBERS))]
+_USUAL_PATTERNS += [f"{CONTROLS}/intact-*.json", f"{CONTROLS}/curve-*.json"]
 _CONTROL_NAMES = [
     f"{kind}-{percent}" for kind in ("intact", "curve") for percent in (0, 25, 50, 75)
 ]
@@ -103,9 +108,9 @@ def own_files_of_run(folder: Path) -> set[Path]:
     own = {folder / name for name in _FIXED_NAMES}
     try:
         manifest = read_manifest(folder)
-    except TextmiError:  # it is damaged, so nothing else is known to be its own
-        return own
-    if not (folder / RESULT).exists():  # until it is finished, it has no list
+    except TextmiError:  # it is damaged, so only the names tell
+        return own | {path for pattern in _USUAL_PATTERNS for path in folder.glob(pattern)}
+    if not manifest.sha256:  # a training that has not ended has no list yet
         return own | {*folder.rglob("*")}
     own |= {folder / name for name in (*manifest.sha256, *[PAIRS] * bool(manifest.folds))}
     own |= {split_path(folder, name) for name in manifest.data}

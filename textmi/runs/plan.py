@@ -1,6 +1,7 @@
 """The planner: from the corpora and a recipe to splits and a complete config.
 
-Whatever follows the corpus is decided here. All below does what the plan says.
+Every setting that follows the corpus is decided here. With folds, `fitting` calls `make_splits`
+for each fold.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,7 +18,8 @@ from textmi.errors import Notice, TextmiError
 from textmi.io.rows import Reader
 from textmi.models.family import Plan
 from textmi.models.labels import count_labels
-from textmi.runs.folder import MANIFEST, SPLITS, read_config, read_manifest, read_split
+from textmi.runs import migrate
+from textmi.runs.folder import MANIFEST, SPLITS, Question, read_config, read_manifest, read_split
 from textmi.runs.recipes import Recipe
 from textmi.runs.staging import partial_folder
 from textmi.training.config import Config
@@ -32,7 +34,7 @@ _TRY_FOLDS = Notice(
 
 
 def plan_training(
-    given: Mapping[str, Corpus],
+    corpora: Mapping[str, Corpus],
     recipe: Recipe,
     device: torch.device,
     *,
@@ -40,22 +42,22 @@ def plan_training(
     extra: Reader | None = None,
     resumed: Path | None = None,
 ) -> Plan[Any]:
-    """`given` has `train`, and whichever other splits the user gave.
+    """`corpora` has `train`, and whichever other splits the user gave.
 
     A run that was begun at `resumed` keeps its settings and its splits.
     """
     folders = (partial_folder(resumed), resumed) if resumed else ()
     if begun := next((folder for folder in folders if (folder / MANIFEST).exists()), None):
         recipe = recipe.as_begun(read_config(begun), read_manifest(begun).choices)
-    if len({corpus.profile.given is None for corpus in given.values()}) > 1:
+    if len({corpus.profile.given is None for corpus in corpora.values()}) > 1:
         raise TextmiError("Only some of the splits have a third text. Give all in the same form.")
-    notices = [notice for corpus in given.values() for notice in corpus.notices]
-    notices += _about_labels(given["train"])
+    notices = [notice for corpus in corpora.values() for notice in corpus.notices]
+    notices += _about_labels(corpora["train"])
     if folds:
-        splits = {"test": given["train"]}
+        splits = {"test": corpora["train"]}
     else:
-        splits = make_splits(given, recipe.config_for(0), begun)
-        if "test" not in given and splits["test"].profile.usable_pairs < FEW_TEST_PAIRS:
+        splits = make_splits(corpora, recipe.config_for(0), begun)
+        if "test" not in corpora and splits["test"].profile.usable_pairs < FEW_TEST_PAIRS:
             notices.append(_TRY_FOLDS)
     train = splits["test" if folds else "train"]
     characters, source_characters = _distinct_characters(train)
@@ -69,22 +71,27 @@ def plan_training(
 
 
 def make_splits(
-    given: Mapping[str, Corpus], config: Config, begun: Path | None
+    corpora: Mapping[str, Corpus], config: Config, begun: Path | None
 ) -> dict[str, Corpus]:
     """Those that are missing come from `begun`, if that run was made from these very pairs."""
-    made = ["train", *(name for name in ("test", "valid") if name not in given)]
+    made = ["train", *(name for name in ("test", "valid") if name not in corpora)]
     if begun and len(made) > 1 and (begun / SPLITS).is_dir() and (begun / MANIFEST).exists():
         manifest = read_manifest(begun)
-        if not manifest.folds and manifest.question.labels == given["train"].profile.options.labels:
+        asked = Question.model_validate(corpora["train"].profile.options, from_attributes=True)
+        if not manifest.folds and migrate.asks_alike(
+            manifest.format_version, manifest.question, asked
+        ):
             stored = {name: read_split(begun, name, manifest.question) for name in made}
-            if _held(*stored.values()) == _held(given["train"]):
-                paths = given["train"].paths
-                return {**given, **{n: replace(own, paths=paths) for n, own in stored.items()}}
-    return complete_splits(given, config.split_seed, config.heldout_share, config.heldout_max_pairs)
+            if _content_key(*stored.values()) == _content_key(corpora["train"]):
+                paths = corpora["train"].paths
+                return {**corpora, **{n: replace(own, paths=paths) for n, own in stored.items()}}
+    return complete_splits(
+        corpora, config.split_seed, config.heldout_share, config.heldout_max_pairs
+    )
 
 
-def _held(*corpora: Corpus) -> bytes:
-    """The pairs and their groups, in any order."""
+def _content_key(*corpora: Corpus) -> bytes:
+    """Equal for the same pairs with the same groups, in any order."""
     keys = [3 * corpus.profile.pair_hashes + corpus.profile.group_hashes for corpus in corpora]
     return np.sort(np.concatenate(keys)).tobytes()
 
@@ -103,10 +110,10 @@ def _about_labels(corpus: Corpus) -> Iterator[Notice]:
 
 
 def _distinct_characters(corpus: Corpus) -> tuple[int, int]:
-    """Of its targets, and of what is read. Copies teach nothing new, so they add no size."""
+    """The size of its targets, and of its other texts. Duplicates add none."""
     profile = corpus.profile
     targets, read = (
-        round(int(sizes[profile.usable].sum(dtype=np.int64)) / profile.copies_a_pair)
+        round(int(sizes[profile.usable].sum(dtype=np.int64)) / profile.duplicates_per_pair)
         for sizes in (profile.target_characters, profile.read_characters)
     )
     return targets, read

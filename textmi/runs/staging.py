@@ -131,7 +131,7 @@ def building(
             again = f"{option('resume', True)} {option('out', str(out))}"
             raise Interrupted(f"{stop} To continue, add {again}") from None
         except TextmiError:
-            if not (resume or any(folder.rglob(CHECKPOINT)) or (folder / RESULT).exists()):
+            if not (resume or any(folder.rglob(CHECKPOINT)) or any(folder.rglob(RESULT))):
                 shutil.rmtree(folder, ignore_errors=True)  # nothing in it is worth keeping
             raise
         _publish(out)

@@ -31,7 +31,7 @@ from textmi.runs.result import read_result
 from textmi.runs.staging import partial_folder
 from textmi.scorer import ROLES, Example, History, Scorer, ScorerInfo, TokenBits
 from textmi.training.config import Config
-from textmi.training.ranks import with_other_ranks
+from textmi.training.ranks import DistributedScorer
 
 _LEARNED_FROM: tuple[Split, ...] = ("train", "valid", "extra")
 _EPOCH_KEYS = {"epoch", *(f"{part}_{role}_bits" for part in ("train", "valid") for role in ROLES)}
@@ -113,8 +113,10 @@ class StoredRun:
             familiar_bits_per_character=manifest.familiar_bits_per_character,
             notices=(*own.notices, *manifest.notices),
         )
-        return with_other_ranks(
-            _WithInfo(self.models, info), partial(_models, self.folder), self.device
+        return DistributedScorer(
+            _WithInfo(self.models, info),
+            partial(_models, self.folder, manifest.sha256),
+            self.device,
         )
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
@@ -136,8 +138,10 @@ class StoredRun:
             )
 
 
-def _models(folder: Path, device: torch.device) -> Scorer:
-    return StoredRun(folder, device).models
+def _models(folder: Path, sha256: dict[str, str], device: torch.device) -> Scorer:
+    if (run := StoredRun(folder, device)).manifest.sha256 != sha256:
+        raise TextmiError(f"{folder} has been replaced since it was loaded. Load it again.")
+    return run.models
 
 
 def _check_is_run(folder: Path) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from textmi.training.batch import Batch, batches_by_length
 from textmi.training.config import TrainingConfig
 from textmi.training.graphs import LENGTH_MULTIPLE
-from textmi.training.network import Noise, StepInputs, share_of
+from textmi.training.network import Noise, StepInputs, shard_of
 from textmi.training.ranks import process_count, process_rank
 from textmi.training.token_store import TokenisedSplit
 
@@ -57,7 +57,7 @@ class Feed:
             noise = draw_noise(batch, generator.manual_seed(int(seed)))
             ranks = process_count()  # their gradients are averaged, so each weighs that much more
             inputs = StepInputs(batch, noise, batch.scored / self.divisor(rows))
-            yield inputs if ranks == 1 else share_of(inputs, process_rank(), ranks, ranks)
+            yield inputs if ranks == 1 else shard_of(inputs, process_rank(), ranks, ranks)
 
     def _load(self, rows: NDArray[np.intp]) -> Batch:
         graphed = self._config.gpu_path == "graphs" and self._device.type == "cuda"

@@ -13,11 +13,11 @@ from textmi.scorer import CONDITIONAL
 from textmi.training.config import TrainingConfig
 from textmi.training.devices import has_bf16, is_accelerator, matmul_precision
 from textmi.training.graphs import GraphedGradients
-from textmi.training.network import Speedups, StepInputs, Trainable, share_of
+from textmi.training.network import Speedups, StepInputs, Trainable, shard_of
 from textmi.training.ranks import process_count, sum_over_processes
 from textmi.training.soap import Soap
 
-Path = Literal["graphs", "tuned", "plain"]
+Backend = Literal["graphs", "tuned", "plain"]
 LOSS_TOLERANCE, GRADIENT_TOLERANCE, SMALL_GRADIENT_SHARE = 0.02, 0.15, 0.05
 """Several times the error of bf16."""
 
@@ -48,12 +48,12 @@ class Gradients:
         self._objective.zero_grad(set_to_none=not self._in_place)
         with matmul_precision("high") if self._tf32 else nullcontext():
             if self._parts == 1:
-                return self._add(inputs)
+                return self._forward_backward(inputs)
             # Every rank must make as many passes, so a part may be a pair with no weight.
-            parts = (share_of(inputs, part, self._parts) for part in range(self._parts))
-            return torch.stack([self._add(part) for part in parts]).sum(0)
+            parts = (shard_of(inputs, part, self._parts) for part in range(self._parts))
+            return torch.stack([self._forward_backward(part) for part in parts]).sum(0)
 
-    def _add(self, inputs: StepInputs) -> Tensor:
+    def _forward_backward(self, inputs: StepInputs) -> Tensor:
         losses = self._objective(inputs)
         losses.mean().backward()
         return losses.detach()
@@ -68,7 +68,7 @@ class Learner:
         self.network, self.roles, self._config = network, roles, config
         self.optimiser = make_optimiser(network, config)
         self._objective: nn.Module = Objective(network, roles)
-        self._paths: list[Path] = ["plain"]
+        self._paths: list[Backend] = ["plain"]
         if config.gpu_path != "plain" and is_accelerator(network.device):
             can_replay = network.device.type == "cuda" and process_count() == 1
             graphs = config.gpu_path == "graphs" and can_replay
@@ -76,7 +76,7 @@ class Learner:
         self._is_joined = process_count() == 1
         self._take(self._paths[0])
 
-    def _take(self, path: Path) -> None:
+    def _take(self, path: Backend) -> None:
         precision, tuned, network = self._config.precision, path != "plain", self.network
         bf16 = precision == "bf16" or (precision == "auto" and tuned and has_bf16(network.device))
         self.path, network.speedups = path, Speedups(tuned, bf16)

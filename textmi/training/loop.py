@@ -1,4 +1,7 @@
-"""The training loop. Both roles see the same batches and dropout, for the same number of steps."""
+"""The training loop. Both roles see the same batches and dropout, for the same number of steps.
+
+`Trainer.fit` takes batches from `feed.py` to `Learner.step`, which does the backward pass.
+"""
 
 import math
 import signal

@@ -27,7 +27,7 @@ class StepInputs(NamedTuple):
         return cls(Batch(*tensors[:5]), tuple(tensors[5:-1]), tensors[-1])
 
 
-def share_of(inputs: StepInputs, place: int, count: int, weight: int = 1) -> StepInputs:
+def shard_of(inputs: StepInputs, place: int, count: int, weight: int = 1) -> StepInputs:
     """Every `count`-th pair from `place`. If there is none, the first pair with no weight."""
     has_pairs = place < inputs.shares.shape[1]
     pairs = slice(place, None, count) if has_pairs else slice(1)

@@ -28,7 +28,7 @@ Task = Callable[[torch.device], Any]
 """What each other rank is to do, on its own device. It must be one that pickle can send."""
 LONGEST_WAIT = timedelta(days=1)
 """For the first rank, which reads and tokenises alone. If one dies, torchrun ends the rest."""
-_FIRST = SimpleNamespace(is_leading=False, in_task=False)
+_STATE = SimpleNamespace(is_leading=False, in_task=False)
 
 
 def process_count() -> int:
@@ -46,7 +46,7 @@ def is_first_process() -> bool:
 
 def run_job(job: Callable[[], Result]) -> Result:
     """Every rank calls it, and gets the first one's result or error."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or _FIRST.is_leading:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or _STATE.is_leading:
         return job()
     if not dist.is_initialized():  # tasks, flags and results always go over gloo
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
@@ -56,16 +56,18 @@ def run_job(job: Callable[[], Result]) -> Result:
 
 
 def _lead(job: Callable[[], Result]) -> Result:
-    _FIRST.is_leading, _FIRST.in_task = True, False
+    _STATE.is_leading, _STATE.in_task = True, False
     try:
         result = job()
-    except TextmiError as error:
+    except Exception as error:
         # In a task they are not listening. They have failed alike, or torchrun will end them.
-        if not _FIRST.in_task:
-            _announce(("error", error))
+        if not _STATE.in_task:
+            _announce(
+                ("error", error if isinstance(error, TextmiError) else RuntimeError(repr(error)))
+            )
         raise
     finally:
-        _FIRST.is_leading = False
+        _STATE.is_leading = False
     _announce(("result", result))
     return result
 
@@ -92,11 +94,11 @@ def _announce(message: Any) -> Any:
 @contextmanager
 def joined_by(task: Task, device: torch.device) -> Iterator[None]:
     """While the block runs here, every other rank runs `task`."""
-    if _FIRST.is_leading:
+    if _STATE.is_leading:
         _announce(("task", (task, device.type)))
-    _FIRST.in_task = True
+    _STATE.in_task = True
     yield
-    _FIRST.in_task = False
+    _STATE.in_task = False  # not after an error, so that `_lead` sees where that came from
 
 
 def sum_over_processes(*values: float) -> list[float]:
@@ -111,13 +113,10 @@ def divided_sum(work: Callable[[Part], float], parts: Sequence[Part]) -> float:
     return sum_over_processes(sum(map(work, parts[process_rank() :: process_count()])))[0]
 
 
-def with_other_ranks(scorer: Scorer, reopen: Task, device: torch.device) -> Scorer:
-    """`reopen` gives the same scorer on another rank, which then scores its share of each batch."""
-    return _Divided(scorer, reopen, device)
-
-
 @dataclass(frozen=True)
-class _Divided:
+class DistributedScorer:
+    """Each rank scores its share of a batch. `reopen` gives the same scorer on another rank."""
+
     scorer: Scorer
     reopen: Task
     device: torch.device
@@ -127,7 +126,7 @@ class _Divided:
         return self.scorer.info
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
-        if not _FIRST.is_leading:
+        if not _STATE.is_leading:
             return self.scorer.token_bits(examples)
         count = process_count()
         shares: list[Any] = [None] * count

@@ -1,4 +1,4 @@
-"""The model of appendix D, written plainly. Every faster path is tested against it.
+"""The LSTM of McAllester and Stratos's appendix D, written plainly. Faster paths must match it.
 
 Shapes: B pairs, S source steps, T target steps, W the width, V the target vocabulary.
 """

@@ -27,7 +27,7 @@ from textmi.models.pretrained.prefix import AfterPrefix
 from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
-from textmi.training.ranks import with_other_ranks
+from textmi.training.ranks import DistributedScorer
 
 FAIR_FROM_EXAMPLES = 4
 _FEW_EXAMPLES = Notice(
@@ -124,7 +124,7 @@ class PromptedModel:
         if self.shared:
             shown |= _shares_a_text(corpus, examples)
         reopen = partial(_reopened, self.base.name, self.base.revision, examples, self.template)
-        divided = with_other_ranks(scorer, reopen, self.base.network.device)
+        divided = DistributedScorer(scorer, reopen, self.base.network.device)
         return divided, corpus.with_skips(shown, "example")
 
     def for_control(self) -> Model:

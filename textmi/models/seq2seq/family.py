@@ -162,7 +162,7 @@ def _second_try(plan: Plan[ItsConfig], first: Descent) -> ItsConfig | None:
 
     Repeated pairs let q(X|Y) overfit even while its validation loss still falls.
     """
-    config, copies = plan.config, plan.splits["train"].profile.copies_a_pair
+    config, copies = plan.config, plan.splits["train"].profile.duplicates_per_pair
     epochs = max(MIN_SECOND_EPOCHS, min(first.best(role)[1] for role in ROLES))
     again = config.against_overfitting(min(epochs, config.epochs), copies)
     is_worth_it = epochs <= EARLY_PEAK_SHARE * config.epochs or copies >= MANY_COPIES
@@ -172,7 +172,7 @@ def _second_try(plan: Plan[ItsConfig], first: Descent) -> ItsConfig | None:
 @torch.no_grad()
 @full_precision()
 def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
-    """SQXENT of the network alone: the split's negative log-likelihood over its sequences."""
+    """The network's cross-entropy without copying, in bits a pair: the paper's SQXENT."""
 
     def nats(rows: NDArray[np.intp]) -> float:
         batch = split.batch(rows).to(network.embedding.device)
