@@ -1,43 +1,90 @@
-"""Unrelated captions that recur in other forms, where the truth is 0. textmi makes the splits."""
+"""The default recipe and its own splits, on corpora whose pairs or texts recur."""
 
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from random import Random
 
+import numpy as np
 from common import parser_for, read_split, show
 
 import textmi
 from textmi.scorer import Pair
+from textmi.synthetic.repeats import FewQuestions, StockPairs
 
-DISTINCT_PAIRS = 1000
+Rng = np.random.Generator
+Case = Callable[[list[Pair], Rng], tuple[list[Pair], float]]
+"""From unrelated pairs of captions to a corpus and its true value."""
 
 
-def respellings(text: str) -> list[str]:
-    return [text, text.lower(), text.replace(" ", "  ", 1), text.rstrip(".") + "!"]
+def respelled(source: str, target: str) -> Iterable[Pair]:
+    """In step with each other, the two sides' spellings would share two real bits."""
+    ys, xs = (
+        [t, t.lower(), t.replace(" ", "  ", 1), t.rstrip(".") + "!"] for t in (source, target)
+    )
+    return zip(ys, Random(target).sample(xs, 4), strict=True)
 
 
 def wordings(text: str, extra: str) -> list[str]:
     return [text, f"{extra} {text}", text.partition(" ")[2] or text]
 
 
-CASES: dict[str, Callable[[str, str], Iterable[Pair]]] = {
-    # In step with each other, the two sides' spellings would share two real bits.
-    "respelled": lambda y, x: zip(respellings(y), Random(x).sample(respellings(x), 4), strict=True),
-    "reworded-sources": lambda y, x: ((other, x) for other in wordings(y, "Hier:")),
-    "reworded-targets": lambda y, x: ((y, other) for other in wordings(x, "Here:")),
+def recurring(forms: Callable[[str, str], Iterable[Pair]]) -> Case:
+    return lambda base, _: ([form for pair in base for form in forms(*pair)], 0.0)
+
+
+def with_other_word(text: str, rng: Rng) -> str:
+    words = text.split()
+    words[rng.integers(len(words))] = "".join(rng.choice(list("abcdefghiklmnoprstu"), 5))
+    return " ".join(words)
+
+
+def varied(change: Callable[[str, Rng], str]) -> Case:
+    """500 pairs four times each, with every text changed in its own way."""
+    return lambda base, rng: ([(change(y, rng), change(x, rng)) for y, x in base[:500] * 4], 0.0)
+
+
+def generated(truth: StockPairs | FewQuestions, rows: int) -> Case:
+    return lambda _, rng: (truth.sample(rows, rng), truth.mi_bits)
+
+
+def zipf(pairs: int, exponent: float, share: float) -> StockPairs:
+    weights = np.arange(1, pairs + 1) ** -exponent
+    return StockPairs((share * weights / weights.sum()).tolist())
+
+
+CASES: dict[str, Case] = {
+    "stock-30": generated(StockPairs([0.3]), 2000),
+    "stock-60": generated(StockPairs([0.6]), 5000),
+    "questions": generated(FewQuestions(), 1500),
+    "zipf": generated(zipf(50, 1.0, 0.5), 3000),
+    "zipf-long-tail": generated(zipf(1000, 1.0, 0.5), 3000),
+    "own-number": varied(lambda text, rng: f"{text} {rng.integers(10**6)}"),
+    "own-word": varied(with_other_word),
+    "respelled": recurring(respelled),
+    "reworded-sources": recurring(lambda y, x: ((other, x) for other in wordings(y, "Hier:"))),
+    "reworded-targets": recurring(lambda y, x: ((y, other) for other in wordings(x, "Here:"))),
 }
 
-if __name__ == "__main__":
+
+def main() -> None:
     parser = parser_for(__doc__, CASES)
-    parser.add_argument("--group", help="`none` shows the leak")
+    parser.add_argument("--split-seeds", type=int, default=1, metavar="N")
     arguments = parser.parse_args()
     captions = read_split(arguments.data / "multi30k", "train")
-    unrelated = [(captions[n][0], captions[-1 - n][1]) for n in range(DISTINCT_PAIRS)]
+    base = [(captions[n][0], captions[-1 - n][1]) for n in range(1000)]
     rows = []
-    for case in arguments.cases or CASES:
-        pairs = [variant for pair in unrelated for variant in CASES[case](*pair)]
-        with tempfile.TemporaryDirectory() as scratch:
-            found = textmi.train(pairs, group=arguments.group, out=Path(scratch, "run")).estimate
-        rows.append({"case": case, "mi_bits": found.mi_bits, "ci95_bits": found.ci95_bits})
+    for name in arguments.cases or CASES:
+        pairs, true_bits = CASES[name](base, np.random.default_rng(0))
+        for seed in range(arguments.split_seeds):
+            with tempfile.TemporaryDirectory() as scratch:
+                run = textmi.train(pairs, settings={"split_seed": seed}, out=Path(scratch, "run"))
+                found = run.estimate
+            low, high = found.ci95_bits or (np.nan, np.nan)
+            figures = {"truth": true_bits, "mi_bits": found.mi_bits, "low": low, "high": high}
+            rows.append({"case": name, "split_seed": seed, **figures})
     show(rows, arguments.json)
+
+
+if __name__ == "__main__":
+    main()

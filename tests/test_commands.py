@@ -21,7 +21,7 @@ from textmi.synthetic.planted import PlantedBits
 ESTIMATE_KEYS = {"mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens"}
 ESTIMATE_KEYS |= {"skipped", "warnings", "signature"}
 PAIR_KEYS = ["index", "pmi_bits", "h_x_bits", "h_x_given_y_bits", "tokens", "skipped"]
-PAIR_KEYS += ["pmi_bits_per_token", "ifd"]
+PAIR_KEYS += ["pmi_bits_per_token", "ifd", "leaked"]
 PAIRS = generated_pairs(120, seed=3)
 
 
@@ -105,7 +105,7 @@ def test_one_row_for_each_input_row(cli, trained, ending):
     bits = [float(row["pmi_bits"]) for row in written if not row["skipped"]]
     assert bits == pytest.approx(trained.score(PAIRS[:5]).pmi_bits, abs=1e-3)
     pmi, alone, informed, tokens, per_token, ifd = (
-        float(written[0][key]) for key in PAIR_KEYS[1:] if key != "skipped"
+        float(written[0][key]) for key in PAIR_KEYS[1:-1] if key != "skipped"
     )
     assert (per_token, ifd) == pytest.approx((pmi / tokens, informed / alone))
     assert result["mi_bits"] == pytest.approx(np.mean(bits))

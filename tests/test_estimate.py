@@ -8,12 +8,14 @@ import pytest
 from scipy import stats
 from support import FAMILY, codes, generated_pairs, read_corpus
 
+from textmi.data.groups import Groups
 from textmi.data.profile import Profile
 from textmi.estimate import bounds
 from textmi.estimate.bounds import contrastive_bound, from_critic
-from textmi.estimate.comparison import Pairing, Shape, Side, compare_sides
-from textmi.estimate.difference import summarise
+from textmi.estimate.comparison import Side, compare_sides
+from textmi.estimate.difference import mean_pmi, summarise
 from textmi.estimate.interval import grouped_mean
+from textmi.estimate.pairing import Pairing, Shape
 from textmi.estimate.scores import ScoredRows, score_corpus
 from textmi.estimate.unrelated import fit_mixture
 from textmi.estimate.warnings import find_collapse
@@ -38,10 +40,25 @@ def pool():
 def as_scores(pmi, groups=None, copies=None, h_x_bits=100.0):
     ones, zeros = np.ones(len(pmi), np.uint32), np.zeros(len(pmi), np.uint8)
     bits = {"h_x_bits": h_x_bits * ones, "h_x_given_y_bits": 100 - pmi}
-    table = pa.table(bits | {"tokens": ones, "unknown_tokens": zeros, "skip_code": zeros})
+    table = pa.table(
+        bits | {"tokens": ones, "unknown_tokens": zeros, "skip_code": zeros, "leaked": zeros > 0}
+    )
     copies = np.uint64(np.arange(len(pmi)) if copies is None else copies)
     groups = copies if groups is None else np.uint64(groups)
-    return ScoredRows(table, Profile(ReadOptions(), {}, copies, groups, ones, ones, zeros))
+    return ScoredRows(
+        table,
+        Profile(
+            ReadOptions(),
+            {},
+            copies,
+            groups,
+            ones,
+            ones,
+            zeros,
+            zeros,
+            Groups(copies, zeros, zeros),
+        ),
+    )
 
 
 def estimate_of(scores):
@@ -85,7 +102,7 @@ def test_without_groups_it_is_students_interval_and_welchs_test(pool):
 @pytest.mark.parametrize("shared", ["pairs", "targets", "sources", None])
 def test_compare_finds_a_false_difference_5_times_in_100(pool, shared):
     rng, found = np.random.default_rng(0), 0
-    pairing = shared and Pairing(shared, np.arange(200), np.arange(200))
+    pairing = shared and Pairing(shared, [np.arange(200)] * 2)
     for _ in range(TRIALS):
         common = rng.choice(pool, 200)
         both = [
@@ -95,8 +112,11 @@ def test_compare_finds_a_false_difference_5_times_in_100(pool, shared):
             )
             for excess in (0.5 * (shared == "targets"), 0.0)  # one q(X) happened to train worse
         ]
-        sides = (Side(scores, estimate_of(scores), Shape(40, 0)) for scores in both)
-        found += compare_sides(*sides, pairing).p_value < 0.05
+        sides = [
+            Side(name, FAMILY.info, own, estimate_of(own), Shape(40, 0))
+            for name, own in zip("ab", both, strict=True)
+        ]
+        found += compare_sides(sides, pairing).p_value < 0.05
     assert 0.03 <= found / TRIALS <= 0.07
 
 
@@ -171,3 +191,17 @@ def test_a_collapse_is_found_where_it_is_and_not_in_scattered_noise():
     assert not any(find_collapse(rng.random(500) > 0.3) for _ in range(100))
     related = rng.random(1000) < np.repeat([0.95, 0.05, 0.95], [300, 200, 500])
     assert find_collapse(related) == pytest.approx((300, 500), abs=3)
+
+
+def test_the_interval_of_several_seeds_covers_their_long_run_mean_95_times_in_100():
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(TRIALS):
+        pmi = rng.normal(10, 3, (200, 1)) + rng.normal(0, 0.5, 4)  # a row's own, and a seed's luck
+        rows = as_scores(pmi.mean(1))
+        by_seed = np.stack([np.full_like(pmi, 100), 100 - pmi], axis=2)
+        table = rows.table.append_column(
+            "by_seed", pa.FixedSizeListArray.from_arrays(by_seed.ravel(), 8)
+        )
+        low, high = mean_pmi(ScoredRows(table, rows.profile)).ci95
+        covered += low < 10 < high
+    assert 0.92 <= covered / TRIALS <= 0.98

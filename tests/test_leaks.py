@@ -1,52 +1,146 @@
-"""Near-copies, and pairs that share a text, never stand on both sides of a split or a fold."""
+"""What is rare stays on one side of every split and fold. What is frequent goes to all of them."""
 
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from support import codes, generated_pairs, read_corpus, unrelated_pairs, write_tsv
+import rensa
+from support import (
+    codes,
+    generated_pairs,
+    read_corpus,
+    read_jsonl,
+    stored_splits,
+    unrelated_pairs,
+    write_tsv,
+)
 
 import textmi
 from textmi.data.groups import text_key
 from textmi.data.shuffling import shuffled
 from textmi.data.splitting import complete_splits
-from textmi.models.folds import Folds
+from textmi.models.combined import deal_folds
+from textmi.synthetic.repeats import FewQuestions, StockPairs
 
-BASE = unrelated_pairs(300)
+RNG = np.random.default_rng(0)
+STOCK = ("Vielen Dank.", "Thank you.")
+QUICK = {"config": "tiny", "epochs": 1}
+
+
+def word():
+    return "".join(RNG.choice(list("abcdefghijklmnopqrstuvwxyz"), 5))
+
+
+def chinese(length):
+    return "".join(map(chr, RNG.integers(0x4E00, 0x5E00, length)))
+
+
+def with_other_word(text):
+    words = text.split()
+    words[RNG.integers(len(words))] = word()
+    return " ".join(words)
+
+
+BASE = [tuple(" ".join(word() for _ in range(10)) for _ in "yx") for _ in range(300)]
 RESPELLINGS = (str, str.upper, lambda text: text.replace(" ", "  "), lambda text: f"{text}!")
 LEAKY = {
+    "duplicate": [pair for pair in BASE for _ in range(10)],
     "near_copy": [(spell(y), spell(x)) for y, x in BASE for spell in RESPELLINGS],
-    "same_target": [(f"{y} {word}", x) for y, x in BASE for word in ("bo", "du", "ka")],
-    "same_source": [(y, f"{x} {word}") for y, x in BASE for word in ("fa", "lu", "mi")],
+    "near_copy by a number": [
+        tuple(f"{text[:11]} {RNG.integers(10**6)}" for text in pair)
+        for pair in BASE
+        for _ in range(4)
+    ],
+    "near_copy by a word": [own for p in BASE for own in (p, tuple(map(with_other_word, p)))],
+    "near_copy in Chinese": [
+        (y + chinese(1), chinese(1) + x)
+        for y, x in [(chinese(15), chinese(15)) for _ in BASE]
+        for _ in range(3)
+    ],
+    "same_target": [(f"{word()} {word()}", x) for _, x in BASE for _ in range(3)],
+    "same_source": [(y, f"{word()} {word()}") for y, _ in BASE for _ in range(3)],
 }
 
 
-def lines_by_split(pairs, **options):
-    splits = complete_splits({"train": read_corpus(pairs, **options)}, 0, 0.1, 5000)
-    return [np.array([*s.column("line")])[s.profile.usable] - 1 for s in splits.values()]
+def lines_by_split(pairs, seed=0, **options):
+    splits = complete_splits({"train": read_corpus(pairs, **options)}, seed, 0.1, 5000)
+    return {name: np.array([*own.column("line")]) - 1 for name, own in splits.items()}
 
 
 @pytest.mark.parametrize("kind", LEAKY)
 def test_they_stay_in_one_split_and_one_fold_and_count_once(kind, trained):
     pairs, each = LEAKY[kind], len(LEAKY[kind]) // 300
-    assert sum(len({*lines // each}) for lines in lines_by_split(pairs)) == 300
-    assert sum(len({*lines // each}) for lines in lines_by_split(pairs, group="none")) > 350
-    facts = read_corpus(pairs).profile
-    folds = Folds.over(facts, 3).of(facts.pair_hashes).reshape(300, each)
+    assert sum(len({*lines // each}) for lines in lines_by_split(pairs).values()) == 300
+    folds = deal_folds(read_corpus(pairs).profile, 3).reshape(300, each)
     assert (folds == folds[:, :1]).all() and np.bincount(folds[:, 0]).min() > 70
     found = trained.score(pairs).estimate
-    assert (found.groups, found.grouped) == (300, {kind: len(pairs)})
-    assert trained.score(pairs, group="none").estimate.groups == len(pairs)
+    assert (found.groups, found.grouped) == (300, {kind.split()[0]: len(pairs)})
+    assert trained.score(pairs, group="none").estimate.groups == len({*pairs})
+
+
+def test_pairs_that_are_alike_on_one_side_only_are_not_joined():
+    prompt = " ".join(word() for _ in range(30))
+    assert read_corpus([(f"{prompt} {y[:11]}", x) for y, x in BASE]).profile.groups.counts == {}
+
+
+def test_the_hashes_that_runs_store_are_those_of_this_version_of_rensa():
+    assert rensa.RMinHash.ALGORITHM_VERSION == 2
 
 
 def test_the_leak_inflates_the_estimate_only_when_grouping_is_off():
+    pairs = [(y, f"{x} {end}") for y, x in unrelated_pairs(300) for end in ("fa", "lu", "mi")]
     settings = {"batch_tokens": 200, "epochs": 8, "width": 48, "context_penalty": 0.0}
-    found = [
-        textmi.train(LEAKY["same_source"], config="tiny", settings=settings, group=group).estimate
+    held_out, leaky = (
+        textmi.train(pairs, config="tiny", settings=settings, group=group).estimate
         for group in (None, "none")
-    ]
-    assert found[0].ci95_bits[0] < 0 < found[1].ci95_bits[0]
-    assert ["texts_in_training" in codes(estimate) for estimate in found] == [False, True]
+    )
+    assert held_out.ci95_bits[0] < 0 < leaky.ci95_bits[0]
+    assert held_out.seen_source_share == 0 and leaky.seen_source_share > 0.9
+    assert "about unseen" in str(held_out)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("rows", [500, 5000])
+def test_a_stock_pair_and_a_few_questions_are_in_every_split_and_fold(rows, seed):
+    stock = StockPairs([0.3]).sample(rows, np.random.default_rng(0))
+    for lines in lines_by_split(stock, seed).values():
+        share = np.mean([stock[line] == STOCK for line in lines])
+        assert share == pytest.approx(0.3, abs=3.5 * (0.21 / len(lines)) ** 0.5)
+    folds = deal_folds(read_corpus(stock).profile, 2)
+    assert folds[[pair == STOCK for pair in stock]].mean() == pytest.approx(0.5, abs=0.15)
+    answers = FewQuestions(16).sample(rows, np.random.default_rng(0))
+    asked = {
+        n: {answers[line][0] for line in own} for n, own in lines_by_split(answers, seed).items()
+    }
+    assert len(asked["train"]) == 16 and len(asked["test"]) > 11
+
+
+@pytest.mark.parametrize(
+    ("truth", "flags", "seen_share"),
+    [(StockPairs([0.6]), {}, 0.6), (FewQuestions(), {}, 1), (FewQuestions(), {"folds": 2}, 1)],
+)
+def test_the_estimate_is_near_the_truth_and_says_which_sources_it_is_about(
+    truth, flags, seen_share
+):
+    pairs = truth.sample(2500, np.random.default_rng(0))
+    settings = {"batch_tokens": 150, "epochs": 3, "heldout_share": 0.2, "tokens": "words"}
+    found = textmi.train(pairs, config="tiny", settings=settings, **flags).estimate
+    assert found.mi_bits == pytest.approx(truth.mi_bits, abs=0.5)
+    assert found.groups > 0.98 * found.pairs and found.seen_pairs == 0
+    assert found.seen_source_share == pytest.approx(seen_share, abs=0.06)
+
+
+def test_the_same_targets_get_the_same_split_whatever_the_source():
+    targets = [x for _, x in BASE] + ["Yes."] * 100
+    one, other = ([(word(), x) for x in targets] for _ in range(2))
+    assert {n: [*own] for n, own in lines_by_split(one).items()} == {
+        n: [*own] for n, own in lines_by_split(other).items()
+    }
+    backwards = lines_by_split(one[::-1])["test"]
+    assert Counter(one[::-1][n][1] for n in backwards) == Counter(
+        one[n][1] for n in lines_by_split(one)["test"]
+    )
 
 
 def test_only_the_form_of_a_text_is_ignored():
@@ -56,32 +150,53 @@ def test_only_the_form_of_a_text_is_ignored():
 
 
 @pytest.mark.parametrize("labels", [["yes", "no"], [f"intent {n}" for n in range(20)]])
-@pytest.mark.parametrize("count", [12, 600])
+@pytest.mark.parametrize("count", [12, 300])
 def test_labels_join_nothing(labels, count):
-    pairs = [(y, labels[n % len(labels)]) for n, (y, _) in enumerate(generated_pairs(count))]
-    assert read_corpus(pairs).profile.links.counts == {}
-    assert [len(lines) for lines in lines_by_split(pairs)][1:] == [max(2, count // 10)] * 2
+    pairs = [(y, labels[n % len(labels)]) for n, (y, _) in enumerate(BASE[:count])]
+    assert read_corpus(pairs).profile.groups.counts == {}
+    assert [len(lines) for lines in lines_by_split(pairs).values()][1:] == [max(2, count // 10)] * 2
 
 
-def test_texts_that_would_chain_the_corpus_join_nothing_and_the_rest_still_do():
-    chain = [(f"source {n // 2}", f"target {(n + 1) // 2}") for n in range(400)]
-    facts = read_corpus(chain + LEAKY["same_target"][:30]).profile
-    assert len({*facts.links.units.tolist()}) == 400 + 10
+def test_a_chain_through_the_corpus_is_cut_and_what_then_leaks_is_left_out():
+    chain = [(BASE[n // 2][0], BASE[(n + 1) // 2][1]) for n in range(400)]
+    assert len({*read_corpus(chain).profile.groups.units.tolist()}) == 201
+    run = textmi.train(chain, settings={"heldout_share": 0.3}, **QUICK)
+    splits = stored_splits(run)
+    sources = {row["source"] for row in splits["train"]}
+    assert run.estimate.pairs == sum(row["source"] not in sources for row in splits["test"]) > 1
 
 
 def test_a_users_groups_stay_in_one_fold():
     rows = [{"source": y, "target": x, "talk": n % 4} for n, (y, x) in enumerate(BASE)]
-    facts = read_corpus(rows, group="talk").profile
-    folds = Folds.over(facts, 2).of(facts.pair_hashes).reshape(-1, 4)
+    folds = deal_folds(read_corpus(rows, group="talk").profile, 2).reshape(-1, 4)
     assert (folds == folds[0]).all() and sorted(folds[0]) == [0, 0, 1, 1]
-    facts = read_corpus([row | {"talk": 1} for row in rows], group="talk").profile
-    assert 100 < Folds.over(facts, 2).of(facts.pair_hashes).sum() < 200
+    one_talk = read_corpus([row | {"talk": 1} for row in rows], group="talk")
+    assert 100 < deal_folds(one_talk.profile, 2).sum() < 200
 
 
-def test_a_respelled_training_pair_counts_as_seen(trained):
-    seen = [(y.upper(), f"{x}.") for y, x in generated_pairs(4000)[:7]]
-    found = trained.score(seen + generated_pairs(30, seed=9)).estimate
-    assert found.seen_pairs == 7 and "seen_in_training" in codes(found)
+def test_given_pairs_that_leak_are_scored_and_counted_but_left_out_of_the_figure(cli):
+    (y, x), (y2, x2), (y3, _), (_, x4) = BASE[:4]
+    leaks = [(y.upper(), f"{x}."), (with_other_word(y2), f"{x2} 7"), (y3, word()), (word(), x4)]
+    new = [*BASE[250:280], STOCK]
+    valid = BASE[280:290] + BASE[10:20]
+    run = textmi.train(BASE[:250] + [STOCK] * 50, valid=valid, test=leaks + new, **QUICK)
+    result = cli("score", run.path, write_tsv("p.tsv", leaks + new), "--pairs=s.jsonl", "--json")
+    bits = [row["pmi_bits"] for row in read_jsonl("s.jsonl")]
+    assert [row["leaked"] for row in read_jsonl("s.jsonl")] == [True] * 4 + [False] * 31
+    for found in (run.to_dict(), result.json):
+        assert (found["pairs"], found["seen_pairs"]) == (31, 4)
+        assert found["mi_bits"] == pytest.approx(np.mean(bits[4:]))
+        assert found["with_leaked"]["mi_bits"] == pytest.approx(np.mean(bits))
+    assert result.json["skipped"] == {"leaked": 4} and "4 of the 35" in result.err
+    assert [bool(row["skip_code"]) for row in stored_splits(run)["valid"]] == [False] * 10 + [
+        True
+    ] * 10
+
+
+def test_where_every_pair_leaks_the_figure_has_them_all_and_says_so(trained):
+    found = trained.score(generated_pairs(4000)[:50]).estimate
+    assert (found.pairs, found.seen_pairs, found.with_leaked) == (50, 50, None)
+    assert "seen_in_training" in codes(found) and "too high" in repr(found)
 
 
 @pytest.mark.parametrize(("valid", "named"), [("h.tsv", "test split"), ("p.tsv", "train split")])

@@ -65,23 +65,13 @@ def test_independent_pairs_present_ten_times_show_nothing():
     assert abs(estimate.mi_bits) < 0.5
 
 
-def test_a_group_stays_in_one_split_and_its_stray_copies_are_not_scored():
-    records = [
-        {"source": source, "target": target, "talk": n % 20}
-        for n, (source, target) in enumerate(generated_pairs(200) + [("danke", "thanks")] * 20)
-    ]
-    splits = stored_splits(textmi.train(records, group="talk", **QUICK))
-    talks = [{row["group"] for row in rows} for rows in splits.values()]
-    assert sum(map(len, talks)) == len(set.union(*talks)) == 20
-    for name, rows in splits.items():
-        assert any(r["source"] == "danke" and not r["skip_code"] for r in rows) == (name == "train")
-
-
-def test_an_overlapping_test_split_is_scored_as_given():
-    pairs = generated_pairs(130)
-    estimate = textmi.train(pairs[:100], valid=pairs[100:110], test=pairs[93:], **QUICK).estimate
-    assert estimate.pairs == 37
-    assert any(w.message.startswith("7 of the 37") for w in estimate.warnings)
+def test_a_group_stays_in_one_split_and_its_stray_copies_are_left_out():
+    pairs = generated_pairs(200) + [("danke", "thanks")] * 20 + [("bitte", "please")] * 10
+    records = [{"source": y, "target": x, "talk": n % 10} for n, (y, x) in enumerate(pairs)]
+    run = textmi.train(records, group="talk", **QUICK)
+    talks = [{row["group"] for row in rows} for rows in stored_splits(run).values()]
+    assert sum(map(len, talks)) == len(set.union(*talks)) == 10
+    assert (run.estimate.pairs, run.estimate.seen_pairs) == (22, 1)  # "danke" is frequent
 
 
 def test_a_long_training_pair_is_skipped_counted_and_warned_of():
@@ -139,11 +129,13 @@ def test_other_seeds_and_the_other_direction(cli):
     train = ("train", write_tsv("p.tsv", pairs[20:]), "--valid", heldout, "--test", heldout)
     train += ("--config", "tiny", "--json")
     result = cli(*train, "--seeds", 2, "--both-directions").json
-    alone = [result["mi_bits"], cli(*train, "--seed", 1).json["mi_bits"]]
-    assert result["seeds"]["mi_bits"] == alone
+    alone = [cli(*train, "--seed", seed).json["mi_bits"] for seed in (0, 1)]
+    assert result["seeds"]["mi_bits"] == pytest.approx(alone)
+    assert result["mi_bits"] == pytest.approx(np.mean(alone))
+    assert cli("score", result["run"], heldout, "--json").json["ci95_bits"] == result["ci95_bits"]
     assert result["seeds"]["sd_bits"] == pytest.approx(np.std(alone, ddof=1))
     swapped = cli(*train, "--source-column", 2, "--target-column", 1).json["mi_bits"]
-    assert result["direction_gap_bits"] == pytest.approx(alone[0] - swapped)
+    assert result["direction_gap_bits"] == pytest.approx(np.mean(alone) - swapped)
 
 
 def test_both_roles_learn_from_extra_targets_and_none_that_is_held_out():

@@ -30,7 +30,8 @@ class IgnoresItsSource:
 
 def test_sound(cli, trained):
     result = cli("sanity", trained.path, write_tsv("p.tsv", generated_pairs(200, seed=3)))
-    assert (result.status, result.out.split()[:2]) == (0, ["Verdict", "sound"])
+    assert (result.status, result.out.split()[:2]) == (0, ["Check", "passed:"])
+    assert "does not show that the estimate is right" in result.out
 
 
 def test_no_dependence_is_a_result_and_not_a_failure(cli, trained):
@@ -53,7 +54,7 @@ def test_a_control_too_wide_to_tell_is_inconclusive(trained):
         return checked.verdict, checked.passed
 
     assert with_control(-0.2, 0.3) == ("sound", True)
-    assert with_control(-7, 7) == ("inconclusive", True)
+    assert with_control(-7, 7) == ("inconclusive", False)
     assert with_control(0, 9) == ("inconclusive", False)
     assert with_control(5, 7) == ("inflated", False)
 

@@ -44,6 +44,8 @@ class TokenBits:
     unknown_tokens: int = 0
     predicted: str | None = None
     """Of a closed set of targets, the one that q(X|Y) finds most likely."""
+    total_bits_by_seed: Sequence[tuple[float, float]] = ()
+    """Where these bits are the mean of several trainings'."""
 
     def __bool__(self) -> bool:
         return len(self.ends) > 0
@@ -70,13 +72,15 @@ class ScorerInfo:
     signature: str
     max_sequence_bits: float | None = None
     """log2 of the number of token sequences within its length limit, if it has one."""
-    memory: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    seen: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """Hashes and counts of the pairs that it was trained on."""
     familiar_bits_per_character: float | None = None
     """The cost of held-out text of its own kind under q(X)."""
     notices: tuple[Notice, ...] = ()
     labels: tuple[str, ...] = ()
     """Every target that it can score, if those are a closed set."""
+    seeds: int = 1
+    """How many trainings its bits are the mean of."""
 
 
 class Scorer(Protocol):
@@ -104,6 +108,14 @@ class Partitioned(Protocol):
     def parts(self, pair_hashes: NDArray[np.uint64]) -> list[tuple[Scorer, NDArray[np.bool_]]]:
         """Each part, with the rows that are its own."""
         ...
+
+
+def parts_of(
+    scorer: Scorer, pair_hashes: NDArray[np.uint64]
+) -> list[tuple[Scorer, NDArray[np.bool_]]]:
+    if isinstance(scorer, Partitioned):
+        return scorer.parts(pair_hashes)
+    return [(scorer, np.ones(len(pair_hashes), bool))]
 
 
 @runtime_checkable

@@ -63,7 +63,7 @@ def _table(arguments: Arguments, as_json: bool) -> None:
 
 def _compare(arguments: Arguments, as_json: bool) -> None:
     result = textmi.compare(**arguments)
-    show(result, as_json, more=[*result.first.warnings, *result.second.warnings])
+    show(result, as_json, more=[w for own in result.estimates.values() for w in own.warnings])
 
 
 def _filter(arguments: Arguments, as_json: bool) -> None:

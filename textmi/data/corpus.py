@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from textmi.data.groups import Groups, Rows
 from textmi.data.profile import Profile, count_skips, skip_code
 from textmi.errors import Notice, TextmiError
 from textmi.io.files import atomic_path
@@ -28,16 +29,17 @@ SCHEMA = pa.schema(
         "group": pa.string(),
         "line": pa.int64(),
         "skip_code": pa.uint8(),
+        "leaked": pa.bool_(),
     }
 )
 Batches = Callable[[], Iterator[pa.RecordBatch]]
 """Each call is one pass."""
-Rows = NDArray[np.bool_]
 
 
 def as_batch(rows: Sequence[Row]) -> pa.RecordBatch:
-    texts = ([getattr(row, name, None) for row in rows] for name in SCHEMA.names[:-1])
-    return pa.record_batch([*texts, [skip_code(row.skipped) for row in rows]], schema=SCHEMA)
+    texts = ([getattr(row, name, None) for row in rows] for name in SCHEMA.names[:-2])
+    codes = [skip_code(row.skipped) for row in rows]
+    return pa.record_batch([*texts, codes, [False] * len(rows)], schema=SCHEMA)
 
 
 def usable_examples(batch: pa.RecordBatch) -> list[Example]:
@@ -65,10 +67,17 @@ class Corpus:
         return cls.of(reader.name, batches, reader.options, reader.paths, reader.notices)
 
     @classmethod
-    def of(cls, name: str, batches: Batches, options: ReadOptions, *more: Any) -> Self:
+    def of(
+        cls,
+        name: str,
+        batches: Batches,
+        options: ReadOptions,
+        *more: Any,
+        groups: Groups | None = None,
+    ) -> Self:
         if next(batches(), None) is None:
             raise TextmiError(f"{name}: no usable pairs (no rows). Check the input.")
-        return cls(name, batches, Profile.of(batches(), options), *more).checked()
+        return cls(name, batches, Profile.of(batches(), options, groups), *more).checked()
 
     def checked(self) -> Self:
         if not self.profile.usable.any():
@@ -114,18 +123,24 @@ class Corpus:
         profile = replace(self.profile, skip_codes=codes.astype(np.uint8))
         return replace(self, batches=batches, profile=profile)
 
-    def changed(self, change: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Self:
-        """The corpus with `change` applied to each batch, and profiled again."""
+    def with_leaks(self, rows: Rows) -> Self:
+        """They are scored, and left out of estimates."""
+        return replace(
+            self, batches=lambda: (with_columns(b, leaked=own) for b, own in self.beside(rows))
+        )
 
-        def batches() -> Iterator[pa.RecordBatch]:
-            return map(change, self.batches())
-
-        return replace(self, batches=batches, profile=Profile.of(batches(), self.profile.options))
+    def changed(self, batches: Batches) -> Self:
+        """With these batches in place of its own, and profiled again. Rows stay joined."""
+        profile = Profile.of(batches(), self.profile.options)
+        groups = self.profile.groups._replace(frequent=profile.groups.frequent)
+        return replace(self, batches=batches, profile=replace(profile, groups=groups))
 
     def reversed(self) -> Self:
-        return self.changed(
-            lambda b: with_columns(b, source=b["target"], target=b["source"], turns=[None] * len(b))
-        )
+        def swapped(batch: pa.RecordBatch) -> pa.RecordBatch:
+            turns = [None] * len(batch)
+            return with_columns(batch, source=batch["target"], target=batch["source"], turns=turns)
+
+        return self.changed(lambda: map(swapped, self.batches()))
 
 
 def spooled(batches: Iterable[pa.RecordBatch]) -> Batches:

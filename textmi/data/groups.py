@@ -1,4 +1,8 @@
-"""Which pairs are not independent: near-copies, and pairs that share a text."""
+"""Which rows must stay together in a split, a fold and an interval. There is one rule.
+
+A text joins the rows that hold it, and so does a set of near-copies, unless it is frequent. What is
+frequent would be in any fresh sample too, so its rows are independent, and go to every split.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -7,16 +11,23 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from textmi.data.near_copies import Sketches, clusters, components
+from textmi.io.options import ReadOptions
 from textmi.io.rows import text_hash
 
 Keys = NDArray[np.uint64]
+Rows = NDArray[np.bool_]
+FREQUENT_SHARE = 0.005
+FEW_PARTNERS, MANY_ROWS = 10, 250
+"""Ten copies are never frequent but in a tiny corpus. More than a twentieth of the largest test
+split always are."""
+LONGEST_CHAIN = 4
+"""Times the most rows that one text can join."""
+KINDS = ("source", "target", "given", "near_copy")
+"""What can join rows, or be frequent."""
+REASONS = (None, "duplicate", "near_copy", "same_source", "same_target", "same_given")
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 _NOT_WORDING = regex.compile(r"[\s\p{P}\p{Default_Ignorable_Code_Point}]")
-SHORT_TEXT_BYTES = 24
-FEW_PARTNERS, MANY_PARTNERS, CATEGORY_SHARE = 10, 100, 0.05
-"""A text is a category if it has many partners, or more than a few and is short or that common."""
-CHAIN_SHARE = 0.1
-"""Of the corpus. A larger group is broken up, at its most widely shared texts first."""
-_PARTNER_LIMITS = (MANY_PARTNERS, 30, FEW_PARTNERS, 3, 1)
 
 
 class _Wording(dict[int, int | None]):
@@ -29,80 +40,136 @@ class _Wording(dict[int, int | None]):
 _WORDING = _Wording()
 
 
+def wording(text: str) -> str:
+    """Equal whatever the case, spacing and punctuation."""
+    return text.casefold().translate(_WORDING) or text
+
+
+def wording_key(wording: str) -> int:
+    return text_hash(wording) | 1
+
+
 def text_key(text: str) -> int:
-    """Equal whatever the case, spacing and punctuation. It is odd for a short text."""
-    wording = text.casefold().translate(_WORDING) or text
-    return text_hash(wording) & ~1 | (len(wording.encode()) <= SHORT_TEXT_BYTES)
+    return wording_key(wording(text))
 
 
 def pair_keys(sides: Sequence[Keys]) -> Keys:
-    """Equal for near-copies."""
+    """Equal for pairs that differ only in their form."""
     keys = sides[0].copy()
     for side in sides[1:]:
-        keys *= np.uint64(0x9E3779B97F4A7C15)
+        keys *= _ODD
         keys += side
     return keys
 
 
-def is_category(keys: Keys, partners: NDArray[np.intp], pairs: int) -> NDArray[np.bool_]:
-    """Of distinct texts, with the number of distinct pairs that hold each, and of all `pairs`."""
-    is_short = (keys & np.uint64(1)).astype(bool)
-    is_label = (partners > FEW_PARTNERS) & (is_short | (partners > CATEGORY_SHARE * pairs))
-    return is_label | (partners > MANY_PARTNERS)
+def numbered(keys: Keys) -> Keys:
+    """Distinct: each later occurrence of a key gets one of its own, in the order of the rows."""
+    order = keys.argsort(kind="stable")
+    occurrences = np.empty(len(keys), np.uint64)
+    occurrences[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return keys + occurrences * _ODD
 
 
-class Links(NamedTuple):
+def least_of_each(groups: NDArray[np.integer], keys: Keys) -> Keys:
+    """For each row, the least key in its group."""
+    distinct, group_of = np.unique(groups, return_inverse=True)
+    least = np.full(len(distinct), np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(least, group_of, keys)
+    return least[group_of]
+
+
+def most_rows_joined(rows: int) -> float:
+    """What is in more rows of a corpus than this is frequent."""
+    return min(MANY_ROWS, max(FREQUENT_SHARE * rows, min(FEW_PARTNERS, rows / 10), 1))
+
+
+class Groups(NamedTuple):
+    """For each row, as decided on the whole corpus. A part of it keeps these."""
+
     units: Keys
-    """For each row, the least pair hash among the rows that it is joined to."""
-    counts: dict[str, int]
-    """How many rows were joined to another, by the reason."""
+    """Equal for rows that are joined."""
+    frequent: NDArray[np.uint8]
+    """A bit for each of KINDS."""
+    reasons: NDArray[np.uint8]
+    """Why it is joined to another, as a place in REASONS."""
+
+    def is_frequent(self, kind: str) -> Rows:
+        return self.frequent & 1 << KINDS.index(kind) > 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = np.bincount(self.reasons, minlength=len(REASONS)).tolist()
+        return {reason: n for reason, n in zip(REASONS, counts, strict=True) if reason and n}
 
 
-def link(pair_hashes: Keys, sides: Mapping[str, Keys], usable: NDArray[np.bool_]) -> Links:
-    # Only rows with a text that recurs can be joined, and in most corpora those are few.
-    recurs = np.zeros_like(usable)
-    for keys in sides.values():
-        recurs |= np.isin(keys, _recurring(keys[usable]))
-    rows = np.flatnonzero(recurs & usable)
-    if not len(rows):
-        return Links(pair_hashes, {})
-    hashes, wordings = pair_hashes[rows], pair_keys([keys[rows] for keys in sides.values()])
-    _, first, pair_of = np.unique(wordings, return_index=True, return_inverse=True)
-    pairs = int(usable.sum()) - len(rows) + len(first)
-    groups, shares = _connect([keys[rows[first]] for keys in sides.values()], pairs)
-    least = np.full(groups.max() + 1, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(least, groups[pair_of], hashes)
-    units = pair_hashes.copy()
-    units[rows] = least[groups[pair_of]]
-    respelled = np.isin(pair_of, pair_of[hashes != hashes[first][pair_of]])
-    reasons = {"near_copy": respelled}
-    reasons |= {f"same_{name}": shared[pair_of] for name, shared in zip(sides, shares, strict=True)}
-    return Links(units, {why: int(marks.sum()) for why, marks in reasons.items() if marks.any()})
+def find_groups(
+    pair_hashes: Keys,
+    texts: Mapping[str, Keys],
+    sketches: Sketches,
+    usable: Rows,
+    options: ReadOptions,
+) -> Groups:
+    found = Groups(numbered(pair_hashes), *np.zeros((2, len(usable)), np.uint8))
+    if not len(rows := np.flatnonzero(usable)):
+        return found
+    limit, hashes = most_rows_joined(len(rows)), pair_hashes[rows]
+    alike = (
+        clusters(sketches if usable.all() else sketches[rows]) if options.links_texts else hashes
+    )
+    firsts, frequent = {}, {}
+    for kind, keys in (
+        {side: own[rows] for side, own in texts.items()} | {"near_copy": alike}
+    ).items():
+        _, first, key_of, counts = np.unique(keys, True, True, True)
+        firsts[kind], frequent[kind] = first[key_of], counts[key_of] > limit
+    frequent["target"] |= options.labels  # a label joins no rows, however rare it is
+    # Frequent texts meet each other again by chance, so such a pair's copies are independent too.
+    frequent["near_copy"] |= np.all([frequent[side] for side in texts], axis=0)
+    links = {kind: ~frequent[kind] for kind in (firsts if options.links_texts else ["near_copy"])}
+    groups = _connect(firsts, links, LONGEST_CHAIN * limit)
+    is_joined = np.bincount(groups)[groups] > 1
+    found.units[rows[is_joined]] = least_of_each(groups[is_joined], hashes[is_joined])
+    for kind, marks in frequent.items():
+        found.frequent[rows[marks]] |= 1 << KINDS.index(kind)
+    found.reasons[rows[is_joined]] = REASONS.index("duplicate")
+    found.reasons[rows[_differ_within(groups, hashes)]] = REASONS.index("near_copy")
+    wordings = pair_keys([keys[rows] for keys in texts.values()])
+    for side in [side for side in texts if side in links]:
+        shared = links[side] & _differ_within(firsts[side], wordings)
+        found.reasons[rows[shared]] = REASONS.index(f"same_{side}")
+    return found
 
 
-def _recurring(keys: Keys) -> Keys:
-    keys.sort()
-    return np.unique(keys[1:][keys[1:] == keys[:-1]])
+def _differ_within(groups: NDArray[np.intp], keys: Keys) -> Rows:
+    """The rows of each group whose keys are not all one."""
+    any_key = np.empty(len(groups), np.uint64)
+    any_key[groups] = keys
+    return (np.bincount(groups, keys != any_key[groups]) > 0)[groups]
 
 
-def _connect(sides: Sequence[Keys], pairs: int) -> tuple[NDArray[np.intp], list[NDArray[np.bool_]]]:
-    """Each distinct pair's group; and for each side, the pairs that its text joins to another."""
-    from scipy.sparse import coo_array, csgraph
+def _connect(
+    firsts: Mapping[str, NDArray[np.intp]], links: dict[str, Rows], largest: float
+) -> NDArray[np.intp]:
+    """Joins each row to the first that shares a thing with it, wherever `links` allows that.
 
-    count, texts = len(sides[0]), []
-    for keys in sides:
-        distinct, first, text_of, partners = np.unique(keys, True, True, True)
-        partners[is_category(distinct, partners, pairs)] = 1
-        texts.append((first[text_of], partners[text_of]))
-    largest = max(CHAIN_SHARE * pairs, min(FEW_PARTNERS, pairs / 4), 1)
-    limits, chained = np.zeros(count, int), np.ones(count, bool)
-    for limit in _PARTNER_LIMITS:
-        limits[chained] = limit
-        shares = [(partners > 1) & (partners <= limits) for _, partners in texts]
-        starts = np.concatenate([np.flatnonzero(shared) for shared in shares])
-        ends = np.concatenate([first[s] for (first, _), s in zip(texts, shares, strict=True)])
-        graph = coo_array((np.ones(len(starts), bool), (starts, ends)), (count, count))
-        groups = csgraph.connected_components(graph, directed=False)[1]
-        if not (chained := np.bincount(groups)[groups] > largest).any():
-            break
-    return groups, shares
+    A chain of over `largest` rows loses its links by likeness, and then all but one of each row's.
+    """
+
+    def connected() -> tuple[NDArray[np.intp], Rows]:
+        starts = [np.flatnonzero(own & (firsts[kind] != places)) for kind, own in links.items()]
+        ends = [firsts[kind][own] for kind, own in zip(links, starts, strict=True)]
+        groups = components(len(places), np.concatenate(starts), np.concatenate(ends))
+        return groups, np.bincount(groups)[groups] > largest
+
+    places = np.arange(len(firsts["target"]))
+    groups, chained = connected()
+    if chained.any():
+        links["near_copy"] &= ~chained
+        groups, chained = connected()
+    if chained.any():
+        has_link = np.zeros_like(chained)
+        for kind in [kind for kind in ("target", "source", "given") if kind in links]:
+            links[kind] &= ~(chained & has_link)
+            has_link |= links[kind]
+        groups, _ = connected()
+    return groups

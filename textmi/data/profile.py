@@ -1,7 +1,7 @@
 """All that must be known of a corpus as a whole: a few numbers about each row."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Self
@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.data.groups import Keys, Links, link, pair_keys, text_key
+from textmi.data.groups import Groups, Keys, find_groups, wording, wording_key
+from textmi.data.near_copies import Sketches, sketch
 from textmi.io.options import ReadOptions
 from textmi.io.rows import SKIP_REASONS, text_hash
 
@@ -31,11 +32,17 @@ class Profile:
     """Of the source and the given text."""
     skip_codes: NDArray[np.uint8]
     """0 for a usable row; see `skip_code`."""
+    sketches: Sketches
+    groups: Groups
 
     @classmethod
-    def of(cls, batches: Iterable[pa.RecordBatch], options: ReadOptions) -> Self:
-        """There must be a batch."""
-        return cls.joined([cls._of_batch(batch, options) for batch in batches])
+    def of(
+        cls, batches: Iterable[pa.RecordBatch], options: ReadOptions, groups: Groups | None = None
+    ) -> Self:
+        """There must be a batch. `groups` are those of a corpus that these rows are a part of."""
+        whole = cls.joined([cls._of_batch(batch, options) for batch in batches])
+        parts = whole.pair_hashes, whole.text_keys, whole.sketches, whole.usable
+        return replace(whole, groups=groups or find_groups(*parts, options))
 
     @classmethod
     def _of_batch(cls, batch: pa.RecordBatch, options: ReadOptions) -> Self:
@@ -51,14 +58,17 @@ class Profile:
         ]
         named = (p if g is None else text_hash(g) for p, g in zip(pairs, groups, strict=True))
         sizes = {side: np.fromiter(map(len, texts), np.uint32) for side, texts in sides.items()}
+        wordings = {side: [*map(wording, texts)] for side, texts in sides.items()}
         return cls(
             options,
-            {side: np.fromiter(map(text_key, texts), np.uint64) for side, texts in sides.items()},
+            {side: np.fromiter(map(wording_key, own), np.uint64) for side, own in wordings.items()},
             np.array(pairs, np.uint64),
             np.fromiter(named, np.uint64),
             sizes["target"],
             sizes["source"] + sizes.get("given", np.uint32(0)),
             batch["skip_code"].to_numpy().copy(),
+            np.stack([sketch(wordings["source"]), sketch(wordings["target"])], axis=2),
+            Groups(np.empty(0, np.uint64), *np.empty((2, 0), np.uint8)),
         )
 
     @classmethod
@@ -68,8 +78,9 @@ class Profile:
         # A batch of unreadable rows alone has no given texts.
         sides = max((part.text_keys for part in parts), key=len)
         keys = {s: join([p.text_keys.get(s, p.pair_hashes) for p in parts]) for s in sides}
-        arrays = (join([getattr(part, each.name) for part in parts]) for each in fields(cls)[2:])
-        return cls(parts[0].options, keys, *arrays)
+        arrays = {f.name: join([getattr(p, f.name) for p in parts]) for f in fields(cls)[2:-1]}
+        groups = Groups(*(join([*own]) for own in zip(*(p.groups for p in parts), strict=True)))
+        return cls(parts[0].options, keys, groups=groups, **arrays)
 
     def select(self, rows: NDArray[Any]) -> Self:
         return self.joined([self], lambda parts: parts[0][rows])
@@ -77,19 +88,10 @@ class Profile:
     def __len__(self) -> int:
         return len(self.skip_codes)
 
-    @cached_property
-    def links(self) -> Links:
-        if not self.options.links_texts:
-            return Links(self.pair_hashes, {})
-        sides = dict(self.text_keys)
-        if self.options.labels:  # a label joins no rows, however rare it is
-            sides["target"] = pair_keys([*sides.values()])
-        return link(self.pair_hashes, sides, self.usable)
-
     @property
     def independent_hashes(self) -> Keys:
-        """Equal within a group; and, for rows that have none, within what is linked."""
-        return np.where(self.group_hashes == self.pair_hashes, self.links.units, self.group_hashes)
+        """Equal within a user's group; and, for rows that have none, within what is joined."""
+        return np.where(self.group_hashes == self.pair_hashes, self.groups.units, self.group_hashes)
 
     @cached_property
     def duplicates_per_pair(self) -> float:

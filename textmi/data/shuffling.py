@@ -2,6 +2,7 @@
 
 import marshal
 import tempfile
+from dataclasses import replace
 from itertools import starmap
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus, spooled, with_columns
-from textmi.data.groups import FEW_PARTNERS, Keys, is_category
+from textmi.data.groups import FEW_PARTNERS, Keys, most_rows_joined
 
 REPAIR_ROUNDS = 200
 
@@ -18,15 +19,15 @@ REPAIR_ROUNDS = 200
 def new_partners(
     units: Keys, sources: Keys, targets: Keys, rng: np.random.Generator
 ) -> NDArray[np.intp]:
-    """A random permutation that gives no row the source of its own pair or of one linked to it,
+    """A random permutation that gives no row the source of its own pair or of one joined to it,
     nor its own target, which may be another pair's source.
 
     Where one pair makes up most of the rows that is impossible, and some clashes remain.
     """
-    # A category, such as "yes", must still meet itself, or the two sides would be dependent.
+    # A frequent text, such as "yes", must still meet itself, or the two sides would be dependent.
     in_both = np.isin(targets, sources)
     texts, counts = np.unique(targets[in_both], return_counts=True)
-    kept_apart = np.isin(targets, texts[~is_category(texts, counts, len(targets))])
+    kept_apart = np.isin(targets, texts[counts <= most_rows_joined(len(targets))])
 
     def clash(rows: Any, givers: Any) -> Any:
         is_own_target = kept_apart[rows] & (sources[givers] == targets[rows])
@@ -63,7 +64,7 @@ def shuffled(base: Corpus, seed: int, intact_share: float = 0.0) -> Corpus:
     moved = usable[round(intact_share * len(usable)) :]
     partners = np.arange(len(base))
     for alike in _by_given(moved, profile.text_keys.get("given")):
-        keys = (profile.links.units, profile.text_keys["source"], profile.text_keys["target"])
+        keys = (profile.groups.units, profile.text_keys["source"], profile.text_keys["target"])
         units, source_keys, target_keys = (column[alike] for column in keys)
         partners[alike] = alike[new_partners(units, source_keys, target_keys, rng)]
     with tempfile.TemporaryFile() as file:  # so that only the sources' offsets are held
@@ -80,4 +81,4 @@ def shuffled(base: Corpus, seed: int, intact_share: float = 0.0) -> Corpus:
             return with_columns(batch, source=texts, turns=turns)
 
         batches = spooled(starmap(re_paired, base.beside(partners)))
-    return Corpus.of(f"{base.name}, shuffled", batches, profile.options, base.paths, base.notices)
+    return replace(base.changed(batches), name=f"{base.name}, shuffled")

@@ -1,4 +1,4 @@
-"""Making the splits that were not given. A group, or linked pairs, stay on one side."""
+"""Making the splits that were not given. A group stays on one side."""
 
 from collections.abc import Iterator, Mapping
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus
+from textmi.data.groups import least_of_each, numbered
 from textmi.data.profile import Profile
 from textmi.errors import TextmiError, option
 from textmi.io.rows import Reader, Row, View
@@ -27,13 +28,13 @@ def complete_splits(
     if not missing:
         return dict(given)
     corpus = given["train"]
-    facts = corpus.profile
-    wanted_pairs = min(heldout_max_pairs, round(heldout_share * facts.usable.sum()))
-    keys = shuffle_keys(facts.independent_hashes, seed)
-    remaining = np.ones(len(facts), bool)
+    profile = corpus.profile
+    wanted_pairs = min(heldout_max_pairs, round(heldout_share * profile.usable.sum()))
+    keys = shuffle_keys(_split_keys(profile), seed)
+    remaining = np.ones(len(profile), bool)
     chosen = {}
     for still_to_make, name in zip(range(len(missing), 0, -1), missing, strict=True):
-        ordered = np.sort(keys[remaining & facts.usable])
+        ordered = np.sort(keys[remaining & profile.usable])
         distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
         if len(distinct) <= still_to_make:
             raise TextmiError(
@@ -43,9 +44,8 @@ def complete_splits(
             )
         last = ordered[min(max(wanted_pairs, MIN_HELDOUT_PAIRS), len(ordered)) - 1]
         last = min(last, distinct[-1 - still_to_make])  # leave a group for each later split
-        chosen[name] = remaining & facts.usable & (keys <= last)
+        chosen[name] = remaining & profile.usable & (keys <= last)
         remaining &= ~chosen[name]
-    corpus = corpus.with_skips(_leaked_copies(facts, remaining, chosen), "copy_across_splits")
     made = {
         name: corpus.subset(rows, f"the {name} split of {corpus.name}").checked()
         for name, rows in chosen.items()
@@ -53,21 +53,10 @@ def complete_splits(
     return {**given, "train": corpus.subset(remaining), **made}
 
 
-def _leaked_copies(
-    facts: Profile, train: NDArray[np.bool_], heldout: Mapping[str, NDArray[np.bool_]]
-) -> NDArray[np.bool_]:
-    """Held-out rows linked to one in another split, as when two talks both end in "Thank you".
-
-    Joining such groups instead would chain most of a corpus into one.
-    """
-    leaked = np.zeros(len(facts), bool)
-    if not facts.has_groups:
-        return leaked
-    earlier = train.copy()
-    for rows in reversed(list(heldout.values())):
-        leaked[rows] = np.isin(facts.links.units[rows], facts.links.units[earlier])
-        earlier |= rows
-    return leaked
+def _split_keys(profile: Profile) -> NDArray[np.uint64]:
+    """Equal within a group. They come from the targets, so any source gets the same split."""
+    by_targets = least_of_each(profile.groups.units, numbered(profile.text_keys["target"]))
+    return np.where(profile.group_hashes == profile.pair_hashes, by_targets, profile.group_hashes)
 
 
 def extra_targets(texts: Reader, splits: Mapping[str, Corpus]) -> Corpus:

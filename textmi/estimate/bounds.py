@@ -46,7 +46,7 @@ def theorem_5_1(rows: ScoredRows, max_sequence_bits: float | None) -> dict[str, 
     """For both roles, under the keys of `score --bounds`. A model with no length limit has none."""
     if not max_sequence_bits:
         return dict.fromkeys(BOUND_KEYS)
-    rows = rows.without_skips
+    rows = rows.counted
     samples = effective_samples(group_sizes(rows.profile.independent_hashes))
     alone, informed = (
         [*theorem_5_1_interval_bits(rows[role], max_sequence_bits, samples)]
@@ -81,7 +81,7 @@ def contrastive_bound(scorer: Scorer, corpus: Corpus, scores: ScoredRows) -> Con
 
     Repeated texts stay in. Without them a block is easier than the corpus, and bounds nothing.
     """
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(scores.is_scored))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(scores.is_counted))
     profile = scores.profile
     if profile.has_groups:
         groups = profile.group_hashes[rows]

@@ -69,5 +69,5 @@ def estimates_by(
         labels.names[code]: summarise(
             scores.select(labels.codes == code), info, mismatched_median_bits
         )
-        for code in np.unique(labels.codes[scores.is_scored])
+        for code in np.unique(labels.codes[scores.is_counted])
     }

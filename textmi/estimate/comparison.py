@@ -1,227 +1,220 @@
-"""The difference between two estimates: which rows can be paired, the interval and the p-value."""
+"""The differences between estimates, with their intervals and p-values."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
-from textmi.data.corpus import Corpus
-from textmi.data.groups import Keys
-from textmi.display import Block, Shown, bits_with_interval
+from textmi.display import Block, Grid, Shown, interval, printable
 from textmi.errors import Notice, TextmiError
-from textmi.estimate.difference import mean_pmi
+from textmi.estimate.difference import summarise
 from textmi.estimate.interval import Mean, grouped_mean
+from textmi.estimate.pairing import Pairing, Shape
 from textmi.estimate.result import Estimate, breakdown
 from textmi.estimate.scores import ScoredRows
-from textmi.io.rows import text_hash
-from textmi.scorer import Example
-
-MATCHED_SHARE = 0.9
-"""Of each corpus. With less, a paired test would leave out much of what was asked about."""
-SAMPLED_PAIRS = 2000
-COPIED_RUN_CHARACTERS = 12
-
-
-class Pairing(NamedTuple):
-    shared: str
-    """"pairs", "targets" or "sources"."""
-    first: NDArray[np.intp]
-    second: NDArray[np.intp]
-
-
-def pair_up(one: Corpus, other: Corpus) -> Pairing | None:
-    """By place where the rows are in one order, and else by texts that occur once."""
-    hashes = _hashes(one), _hashes(other)
-    found = []
-    for column, shared in enumerate(("pairs", "targets", "sources")):
-        rows = _matched(hashes[0][:, column], hashes[1][:, column])
-        if len(rows[0]) >= MATCHED_SHARE * max(map(len, hashes)):
-            found.append(Pairing(shared, *rows))
-    # Where one side differs on a few rows only, those rows are the very ones to compare.
-    return max(found, key=lambda pairing: len(pairing.first), default=None)
-
-
-def _hashes(corpus: Corpus) -> Keys:
-    """(rows, 3). Targets count as shared only with the same Z, so that q(X|Z) is the same."""
-    keys = (
-        (text_hash(y, x, z or ""), text_hash(x, z or ""), text_hash(y))
-        for y, x, z in zip(*map(corpus.column, Example._fields[:3]), strict=True)
-    )
-    return np.fromiter(keys, np.dtype((np.uint64, 3)))
-
-
-def _matched(one: Keys, other: Keys) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    if len(one) == len(other) and (same := one == other).mean() >= MATCHED_SHARE:
-        return np.flatnonzero(same), np.flatnonzero(same)
-    first, second = _occurring_once(one), _occurring_once(other)
-    _, in_first, in_second = np.intersect1d(one[first], other[second], return_indices=True)
-    return first[in_first], second[in_second]
-
-
-def _occurring_once(keys: Keys) -> NDArray[np.intp]:
-    _, places, counts = np.unique(keys, return_index=True, return_counts=True)
-    return places[counts == 1]
-
-
-class Shape(NamedTuple):
-    source_characters: float
-    copied_share: float
-    """Of the targets' stretches of COPIED_RUN_CHARACTERS, those that their sources hold too."""
-
-
-def shape_of(corpus: Corpus) -> Shape:
-    lengths, copied, runs = [], 0, 0
-    for row in islice(corpus.examples(), SAMPLED_PAIRS):
-        lengths.append(len(row.source))
-        source, own = set(_runs(row.source)), _runs(row.target)
-        copied, runs = copied + sum(run in source for run in own), runs + len(own)
-    return Shape(float(np.mean(lengths)), copied / max(1, runs))
-
-
-def _runs(text: str) -> list[str]:
-    folded, size = text.casefold(), COPIED_RUN_CHARACTERS
-    return [folded[start : start + size] for start in range(len(folded) - size + 1)]
-
+from textmi.scorer import ScorerInfo
 
 UNLIKE_LENGTH_RATIO = 1.2
 UNLIKE_SOURCE_RATIO = 1.5
-UNLIKE_STRENGTH_RATIO = 1.03
+UNLIKE_STRENGTH_RATIO, UNLIKE_STRENGTH_BITS = 1.03, 0.1
+"""Two seeds of one recipe give H(X) that differ by less."""
 SHARED_PAIRS_SHARE = 0.05
 MOSTLY_COPIED_SHARE, COPIED_SHARE_GAP = 0.5, 0.2
 TIE_DECIMALS = 3  # batching moves a score by less
 
 
 class Side(NamedTuple):
+    name: str
+    info: ScorerInfo
     scores: ScoredRows
     estimate: Estimate
     shape: Shape
 
 
+@dataclass(frozen=True)
+class Difference:
+    """The first minus the second."""
+
+    first: str
+    second: str
+    difference_bits: float
+    ci95_bits: tuple[float, float] | None
+    p_value: float | None
+    win_rate: float | None
+    """The share of paired rows on which the first is ahead. A tie counts half."""
+
+
+def _of_first_two(name: str) -> Any:
+    return property(lambda comparison: getattr(comparison.differences[0], name))
+
+
 @dataclass(frozen=True, repr=False)
 class Comparison(Shown):
-    first: Estimate
-    second: Estimate
-    _difference: Mean
-    warnings: tuple[Notice, ...]
-    shared: str | None = None
+    estimates: dict[str, Estimate]
+    """By name, on the rows that are compared. With shared targets, all have the best q(X)."""
+    differences: list[Difference]
+    """Of every two, starting with the first and the second."""
+    shared: str | None
     """What paired rows have in common: "pairs", "targets" or "sources"."""
-    win_rate: float | None = None
-    """The share of paired rows on which the first is ahead. A tie counts half."""
+    warnings: tuple[Notice, ...]
+    _counts_seeds: bool
+
+    difference_bits, ci95_bits = _of_first_two("difference_bits"), _of_first_two("ci95_bits")
+    p_value, win_rate = _of_first_two("p_value"), _of_first_two("win_rate")
+
+    @property
+    def first(self) -> Estimate:
+        return next(iter(self.estimates.values()))
+
+    @property
+    def second(self) -> Estimate:
+        return [*self.estimates.values()][1]
 
     @property
     def paired(self) -> bool:
         return self.shared is not None
 
     @property
-    def difference_bits(self) -> float:
-        """The first minus the second. With shared targets, q(X) is left out of it."""
-        return self._difference.value
-
-    @property
-    def ci95_bits(self) -> tuple[float, float] | None:
-        return self._difference.ci95
-
-    @property
-    def p_value(self) -> float | None:
-        return self._difference.p_value
-
-    @property
     def comparable(self) -> bool:
         return all(warning.code != "not_comparable" for warning in self.warnings)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "difference_bits": self.difference_bits,
-            "ci95_bits": self.ci95_bits and list(self.ci95_bits),
-            "p_value": self.p_value,
-            "paired": self.paired,
-            "shared": self.shared,
-            "win_rate": self.win_rate,
-            "comparable": self.comparable,
-            "warnings": [asdict(warning) for warning in self.warnings],
-            "first": self.first.to_dict(),
-            "second": self.second.to_dict(),
-        }
+        keys = ["difference_bits", "ci95_bits", "p_value", "paired", "shared", "win_rate"]
+        keys += ["comparable", "warnings", "first", "second", "estimates", "differences"]
+        return TypeAdapter(Any).dump_python({key: getattr(self, key) for key in keys}, mode="json")
 
     def _blocks(self) -> list[Block]:
-        p_value = "none" if self.p_value is None else f"{self.p_value:.2g}"
-        test = f"paired by their {self.shared}" if self.paired else "independent samples"
-        test += ", with q(X) left out" * (self.shared == "targets")
-        lines = [
-            ("First minus second", bits_with_interval(self.difference_bits, self.ci95_bits)),
-            ("p-value", f"{p_value} ({test})"),
+        rows = [
+            [
+                printable(f"{each.first} minus {each.second}"),
+                f"{each.difference_bits:.2f}",
+                interval(each.ci95_bits),
+                "none" if each.p_value is None else f"{each.p_value:.2g}",
+                "" if each.win_rate is None else f"{each.win_rate:.1%} of rows",
+            ]
+            for each in self.differences
         ]
-        if self.win_rate is not None:
-            lines.append(("First is ahead on", f"{self.win_rate:.1%} of the rows"))
+        test = f"paired by their {self.shared}" if self.paired else "of independent samples"
+        test += ", all with the best of their q(X)" * (self.shared == "targets")
+        test += "; p is not adjusted for the number of tests" * (len(rows) > 1)
+        seeds = (
+            "is in the intervals" if self._counts_seeds else "is left out for a model of one seed"
+        )
+        lines = [("Test", test), ("Spread of seeds", seeds)]
         lines.append(("Comparable", "yes" if self.comparable else "no: see the warnings"))
-        return [breakdown("Bits a pair", {"first": self.first, "second": self.second}), lines]
+        headings = ["Difference", "Bits", "95% interval", "p", "Ahead on"]
+        return [breakdown("Bits a pair", self.estimates), Grid(headings, rows), lines]
 
 
-def compare_sides(first: Side, second: Side, pairing: Pairing | None) -> Comparison:
+def compare_sides(sides: Sequence[Side], pairing: Pairing | None) -> Comparison:
     """A paired test where the rows can be paired, and Welch's where they cannot."""
     shared = pairing.shared if pairing else None
-    notices = [*_unfair_sides(first.estimate, second.estimate)]
-    if shared != "pairs":
-        notices += _unlike_shapes(first, second, shared)
-    if pairing is None:
-        one, other = first.scores.without_skips, second.scores.without_skips
+    notices = [*_unfair_sides(sides)]
+    if pairing:
+        in_all = np.all(
+            [s.scores.is_counted[own] for s, own in zip(sides, pairing.rows, strict=True)], 0
+        )
+        if not in_all.any():
+            raise TextmiError("No pair was scored on all sides. Check the models' length limits.")
+        if in_all.sum() < max(side.estimate.pairs for side in sides):
+            message = f"Only the {in_all.sum():,} rows that all hold out and score are compared."
+            notices.append(Notice("some_unpaired", message))
+        compared = [
+            s.scores.select(own[in_all]) for s, own in zip(sides, pairing.rows, strict=True)
+        ]
+    else:
+        compared = [side.scores.counted for side in sides]
+    sides = [side._replace(scores=own) for side, own in zip(sides, compared, strict=True)]
+    for one, other in combinations(sides, 2):
+        notices += _unlike_shapes(one, other, shared) if shared != "pairs" else ()
+        notices += _unlike_models(one, other, shared)
+    if shared == "targets":
+        sides = _with_best_marginal(sides)
+    return Comparison(
+        {side.name: _on_its_rows(side) if pairing else side.estimate for side in sides},
+        [_difference(one, other, shared) for one, other in combinations(sides, 2)],
+        shared,
+        tuple(dict.fromkeys(notices)),
+        all(side.info.seeds > 1 for side in sides),
+    )
+
+
+def _with_best_marginal(sides: Sequence[Side]) -> list[Side]:
+    """Their q(X) all stand for one p(X), so whatever differs between those is noise."""
+    best = min(sides, key=lambda side: side.scores["h_x_bits"].mean())
+
+    def changed(side: Side) -> Side:
+        table = side.scores.table.drop_columns("h_x_bits")
+        table = table.append_column("h_x_bits", best.scores.table["h_x_bits"])
+        signature = f"{side.estimate.signature}|marginal:{best.name}"
+        estimate = side.estimate if side is best else replace(side.estimate, signature=signature)
+        return side._replace(scores=ScoredRows(table, side.scores.profile), estimate=estimate)
+
+    return [*map(changed, sides)]
+
+
+def _on_its_rows(side: Side) -> Estimate:
+    """So that the figures shown subtract to the difference."""
+    found = summarise(side.scores, side.info)
+    keys = ("mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens", "groups")
+    return replace(side.estimate, **{key: getattr(found, key) for key in keys})
+
+
+def _difference(first: Side, second: Side, shared: str | None) -> Difference:
+    one, other, wins = first.scores, second.scores, None
+    if shared:
+        gaps = one.pmi_bits - other.pmi_bits
+        # Each side's groups hold for the gaps, so the wider of the two intervals is taken.
+        mean = max((_mean(gaps, own) for own in (one, other)), key=lambda mean: mean.variance)
+        wins = float(np.mean(np.sign(gaps.round(TIE_DECIMALS)) + 1) / 2)
+    else:
+        mean = _mean(one.pmi_bits, one).minus(_mean(other.pmi_bits, other))
+    weights = (0 if shared == "targets" else 1, -1)
+    by_seed = [own.mean_bits_by_seed @ weights for own in (one, other)]
+    if first.info.signature == second.info.signature:  # a seed's luck is then on both sides
+        by_seed = [by_seed[0] - by_seed[1]]
+    for values in by_seed:
+        mean = mean.across_seeds(values)
+    return Difference(first.name, second.name, mean.value, mean.ci95, mean.p_value, wins)
+
+
+def _mean(values: NDArray[np.float64], rows: ScoredRows) -> Mean:
+    return grouped_mean(values, rows.profile.independent_hashes, rows.profile.groups.units)
+
+
+def _unlike_models(first: Side, second: Side, shared: str | None) -> Iterator[Notice]:
+    one, other = first.scores, second.scores
+    if shared is None:
         common = int(np.isin(one.profile.pair_hashes, other.profile.pair_hashes).sum())
-        if common > SHARED_PAIRS_SHARE * min(first.estimate.pairs, second.estimate.pairs):
-            notices.append(_doubt(f"they share {common:,} pairs, so the interval is too wide"))
-        difference = mean_pmi(one).minus(mean_pmi(other))
-        return Comparison(first.estimate, second.estimate, difference, tuple(notices))
-    both = first.scores.is_scored[pairing.first] & second.scores.is_scored[pairing.second]
-    if not both.any():
-        raise TextmiError("No pair was scored on both sides. Check the models' length limits.")
-    one, other = (
-        first.scores.select(pairing.first[both]),
-        second.scores.select(pairing.second[both]),
-    )
-    gaps = one.pmi_bits - other.pmi_bits
-    if shared == "targets":  # both q(X) stand for one p(X), so all that differs there is noise
-        gaps = other["h_x_given_y_bits"] - one["h_x_given_y_bits"]
-    if both.sum() < max(first.estimate.pairs, second.estimate.pairs):
-        message = f"Only the {both.sum():,} rows that both sides hold and score are compared."
-        skip_others = _doubt(f"they skip different pairs, so only {both.sum():,} are compared")
-        notices.append(skip_others if shared == "pairs" else Notice("some_unpaired", message))
-    if shared != "sources":
-        notices += _unlike_models(one, other, shared == "pairs")
-    # Each side's links hold for the gaps, so the wider of the two intervals is taken.
-    means = (
-        grouped_mean(gaps, s.profile.independent_hashes, s.profile.links.units)
-        for s in (one, other)
-    )
-    difference = max(means, key=lambda mean: mean.variance)
-    wins = float(np.mean(np.sign(gaps.round(TIE_DECIMALS)) + 1) / 2)
-    return Comparison(first.estimate, second.estimate, difference, tuple(notices), shared, wins)
-
-
-def _unlike_models(one: ScoredRows, other: ScoredRows, same_pairs: bool) -> Iterator[Notice]:
+        if common > SHARED_PAIRS_SHARE * min(len(one), len(other)):
+            yield _doubt(f"they share {common:,} pairs, so the interval is too wide")
+    if shared not in ("pairs", "targets"):
+        return
     if not np.array_equal(one["unknown_tokens"], other["unknown_tokens"]):
         yield _doubt("they treat different words as unknown, so they score different events")
-    higher, lower = sorted((one, other), key=lambda side: -side.pmi_bits.mean())
-    costs = [side["h_x_given_y_bits"].mean() for side in (higher, lower)]
-    if same_pairs and costs[0] > costs[1]:
+    strong, weak = sorted((first, second), key=lambda side: side.scores["h_x_bits"].mean())
+    low, high = (side.scores["h_x_bits"].mean() for side in (strong, weak))
+    if high <= UNLIKE_STRENGTH_RATIO * low + UNLIKE_STRENGTH_BITS:
+        return
+    if shared == "targets":
         yield _doubt(
-            "the higher estimate comes from the worse q(X|Y), so it is owed to a weak q(X). "
-            "Judge the models by their cross-entropies"
+            f"their q(X) cost {low:.2f} and {high:.2f} bits on the same targets, so {strong.name} "
+            "is the stronger whatever its sources. Train both alike"
         )
-    costs = [side["h_x_bits"].mean() for side in (one, other)]
-    if not same_pairs and max(costs) > UNLIKE_STRENGTH_RATIO * min(costs):
+    elif weak.scores.pmi_bits.mean() > strong.scores.pmi_bits.mean():
         yield _doubt(
-            f"their q(X) cost {costs[0]:.2f} and {costs[1]:.2f} bits on the same targets, so one "
-            "model is the stronger whatever its sources. Train both alike"
+            f"the higher estimate of {weak.name} is owed to a weak q(X), which costs {high:.2f} "
+            f"bits against {low:.2f}. Judge the models by their cross-entropies"
         )
 
 
 def _unlike_shapes(first: Side, second: Side, shared: str | None) -> Iterator[Notice]:
-    lengths = [
-        side.scores.without_skips.profile.target_characters.mean() for side in (first, second)
-    ]
+    lengths = [side.scores.profile.target_characters.mean() for side in (first, second)]
     if max(lengths) > UNLIKE_LENGTH_RATIO * min(lengths):
         rates = [
             100 * first.estimate.mi_bits / lengths[0],
@@ -239,32 +232,35 @@ def _unlike_shapes(first: Side, second: Side, shared: str | None) -> Iterator[No
             f"The sources average {sources[0]:.0f} and {sources[1]:.0f} characters. The longer may "
             "tell more only because they say more.",
         )
-    copied = {"first": first.shape.copied_share, "second": second.shape.copied_share}
+    copied = {side.name: side.shape.copied_share for side in (first, second)}
     name = max(copied, key=copied.__getitem__)
     if copied[name] > max(MOSTLY_COPIED_SHARE, min(copied.values()) + COPIED_SHARE_GAP):
         yield _doubt(
-            f"the {name} mostly copies its sources ({copied[name]:.0%} of its targets' text, "
+            f"{name} mostly copies its sources ({copied[name]:.0%} of its targets' text, "
             f"against {min(copied.values()):.0%}), and a copy holds many bits however poor it is"
         )
 
 
-def _unfair_sides(first: Estimate, second: Estimate) -> Iterator[Notice]:
-    if (first.given is None) != (second.given is None):
-        yield _doubt("only one of them is given a third text")
-    shown = [re.findall(r"\|examples:([^|]+)", side.signature) for side in (first, second)]
-    if all(shown) and shown[0] != shown[1]:
+def _unfair_sides(sides: Sequence[Side]) -> Iterator[Notice]:
+    estimates = [side.estimate for side in sides]
+    if len({estimate.given is None for estimate in estimates}) > 1:
+        yield _doubt("only some of them are given a third text")
+    if (
+        len({mark for e in estimates for mark in re.findall(r"\|examples:([^|]+)", e.signature)})
+        > 1
+    ):
         yield _doubt("they were prompted with different examples")
-    if (first.accuracy is None) != (second.accuracy is None):
-        yield _doubt("only one of them takes its targets as labels")
-    for name, estimate in (("first", first), ("second", second)):
+    if len({estimate.accuracy is None for estimate in estimates}) > 1:
+        yield _doubt("only some of them take their targets as labels")
+    for name, _, _, estimate, _ in sides:
         codes = {warning.code for warning in estimate.warnings}
-        if "seen_in_training" in codes:
-            yield _doubt(f"the {name} includes pairs that its model was trained on")
+        if estimate.includes_leaks:
+            yield _doubt(f"{name} includes pairs that its model was trained on")
         if "unlike_training" in codes:
-            yield _doubt(f"the {name} is on text unlike its model's training data")
+            yield _doubt(f"{name} is on text unlike its model's training data")
         if "unlike_sources" in codes:
-            yield _doubt(f"the {name} has sources unlike those that its model was trained on")
+            yield _doubt(f"{name} has sources unlike those that its model was trained on")
 
 
 def _doubt(reason: str) -> Notice:
-    return Notice("not_comparable", f"The two figures are not comparable: {reason}.")
+    return Notice("not_comparable", f"The figures are not comparable: {reason}.")

@@ -1,18 +1,20 @@
 """The estimate: a difference of two cross-entropies (McAllester and Stratos 2020, equation 17)."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from textmi.data.corpus import Corpus
+from textmi.data.leaks import seen_source_share
 from textmi.data.profile import Profile, count_skips
 from textmi.display import list_counts
 from textmi.errors import Notice, TextmiError
 from textmi.estimate import familiarity, warnings
 from textmi.estimate.bounds import theorem_1_1_limit_bits
 from textmi.estimate.interval import Mean, group_sizes, grouped_mean
-from textmi.estimate.result import Estimate, LabelFigures
+from textmi.estimate.result import Estimate, Figures, LabelFigures
 from textmi.estimate.scores import ScoredRows
 from textmi.estimate.unrelated import find_unrelated, median_when_needed
 from textmi.scorer import Scorer, ScorerInfo
@@ -20,14 +22,15 @@ from textmi.version import __version__
 
 
 def mean_pmi(rows: ScoredRows) -> Mean:
-    rows = rows.without_skips
-    return grouped_mean(rows.pmi_bits, rows.profile.independent_hashes, rows.profile.links.units)
+    rows = rows.counted
+    mean = grouped_mean(rows.pmi_bits, rows.profile.independent_hashes, rows.profile.groups.units)
+    return mean.across_seeds(np.subtract(*rows.mean_bits_by_seed.T))
 
 
 def estimate_corpus(scorer: Scorer, corpus: Corpus, rows: ScoredRows) -> Estimate:
     """With the warnings that need its texts too."""
     notices = [*corpus.notices, *warnings.about_collapse(rows, corpus)]
-    notices += familiarity.about_sources(corpus, scorer.info.memory)
+    notices += familiarity.about_sources(corpus, scorer.info.seen)
     return summarise(rows, scorer.info, median_when_needed(scorer, corpus, rows), notices)
 
 
@@ -38,13 +41,14 @@ def summarise(
     notices: Iterable[Notice] = (),
 ) -> Estimate:
     """`mismatched_median_bits` is called only where the model is too weak to do without it."""
-    skipped, rows = count_skips(all_rows["skip_code"]), all_rows.without_skips
+    skipped, rows = count_skips(all_rows["skip_code"]), all_rows.counted
     if not len(rows):
         remedy = "For longer pairs, train with a higher max_tokens."
         if "unseen_label" in skipped:
             remedy = f"The run's labels are {', '.join(map(repr, info.labels[:20]))}."
         raise TextmiError(f"No pair could be scored ({list_counts(skipped)}). {remedy}")
-    profile, mean = rows.profile, mean_pmi(rows)
+    profile, mean, scored = rows.profile, mean_pmi(rows), all_rows.without_skips
+    leaks, left_out = int(scored["leaked"].sum()), len(rows) < len(scored)
     h_x_bits, h_x_given_y_bits = _cross_entropies(rows)
     unrelated = find_unrelated(rows.pmi_bits, info, mismatched_median_bits)
     groups = len(group_sizes(profile.independent_hashes))
@@ -55,7 +59,7 @@ def summarise(
         *info.notices,
         *warnings.about_skips(skipped, len(all_rows), "the pairs to score"),
         *warnings.about_sample(groups, mean, unrelated),
-        *familiarity.about_overlap(profile, info.memory),
+        *warnings.about_leaks(leaks, len(scored), left_out),
         *warnings.about_text(rows, info, unknown_rate),
     )
     return Estimate(
@@ -66,13 +70,15 @@ def summarise(
         pairs=len(rows),
         tokens=tokens,
         groups=groups,
-        grouped=profile.links.counts,
+        grouped=profile.groups.counts,
         given=profile.given,
         context=profile.options.context,
         accuracy=_accuracy(rows) if info.labels else None,
         by_label=_by_label(rows) if info.labels else {},
-        skipped=skipped,
-        seen_pairs=int(familiarity.seen_pairs(profile, info.memory).sum()),
+        skipped=dict(Counter(skipped) + Counter(leaked=leaks * left_out)),
+        seen_pairs=leaks,
+        with_leaked=_figures(scored) if left_out else None,
+        seen_source_share=seen_source_share(profile, info.seen),
         unknown_token_rate=unknown_rate,
         unrelated_share=unrelated.share,
         unrelated_share_is_ceiling=unrelated.ceiling is not None,
@@ -87,6 +93,11 @@ def _cross_entropies(rows: ScoredRows) -> tuple[float, float]:
     return float(rows["h_x_bits"].mean()), float(rows["h_x_given_y_bits"].mean())
 
 
+def _figures(rows: ScoredRows) -> Figures:
+    alone, informed = _cross_entropies(rows)
+    return Figures(len(rows), alone - informed, alone, informed)
+
+
 def _accuracy(rows: ScoredRows) -> float:
     return float((rows["predicted"] == rows["label"]).mean())
 
@@ -96,8 +107,7 @@ def _by_label(rows: ScoredRows) -> dict[str, LabelFigures]:
     figures = {}
     for place, label in enumerate(labels):
         own = rows.select(places == place)
-        alone, informed = _cross_entropies(own)
-        figures[label] = LabelFigures(len(own), alone - informed, alone, informed, _accuracy(own))
+        figures[label] = LabelFigures(**vars(_figures(own)), accuracy=_accuracy(own))
     return figures
 
 

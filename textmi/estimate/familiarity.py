@@ -1,4 +1,4 @@
-"""What a run remembers of its training pairs, to warn of overlap and of foreign sources."""
+"""Warnings of sources unlike the training's, and of a validation split that is not held out."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,67 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus
-from textmi.data.groups import Keys, is_category, pair_keys
-from textmi.data.profile import Profile
+from textmi.data.leaks import Seen
 from textmi.errors import Notice
 
-Memory = Mapping[str, NDArray[Any]]
-"""Runs of format 1 have only `pair_hashes`."""
-SHARED_TEXTS_SHARE = 0.05
 SAME_SPLIT_SHARE = 0.5
 TRIGRAM_BITS, SAMPLED_SOURCES, SAMPLED_CHARACTERS = 15, 2000, 1000
 UNFAMILIAR_EXTRA_BITS = 1.25
 """For each three bytes of a source, over what the validation split's cost."""
 
 
-def remember(train: Corpus, valid: Corpus) -> dict[str, NDArray[Any]]:
-    profile = train.profile
-    sides = {name: keys[profile.usable] for name, keys in profile.text_keys.items()}
-    near, first = np.unique(pair_keys(list(sides.values())), return_index=True)
+def source_spelling(train: Corpus, valid: Corpus) -> dict[str, NDArray[Any]]:
     counts = _trigram_counts(train) + 0.5
     costs = -np.log2(counts / counts.sum()).astype(np.float16)
-    memory = {
-        "pair_hashes": np.sort(profile.pair_hashes).view(np.int64),
-        "pair_keys": near.view(np.int64),
-        "trigram_bits": costs,
-        "usual_trigram_bits": np.array([_mean_bits(valid, costs)]),
-    }
-    for name in ("source", "target"):
-        keys, partners = np.unique(sides[name][first], return_counts=True)
-        memory[f"{name}_keys"] = keys[~is_category(keys, partners, len(near))].view(np.int64)
-    return memory
+    return {"trigram_bits": costs, "usual_trigram_bits": np.array([_mean_bits(valid, costs)])}
 
 
-def seen_pairs(profile: Profile, memory: Memory) -> NDArray[np.bool_]:
-    """The rows that training held, in any spelling."""
-    if "pair_keys" in memory and profile.text_keys:
-        return _among(pair_keys(list(profile.text_keys.values())), memory["pair_keys"])
-    return _among(profile.pair_hashes, memory.get("pair_hashes"))
-
-
-def about_overlap(profile: Profile, memory: Memory) -> Iterator[Notice]:
-    seen, shared = seen_pairs(profile, memory), np.zeros(len(profile), bool)
-    if seen.any():
-        yield Notice(
-            "seen_in_training",
-            f"{seen.sum():,} of the {len(seen):,} scored pairs are also in the training split, "
-            "as they are or with other case, spacing or punctuation. That inflates the estimate. "
-            "Remove them for a held-out figure.",
-        )
-    for name, keys in profile.text_keys.items():
-        shared |= _among(keys, memory.get(f"{name}_keys")) & ~seen
-    if shared.mean() > SHARED_TEXTS_SHARE:
-        yield Notice(
-            "texts_in_training",
-            f"{shared.sum():,} of the {len(seen):,} scored pairs have a source or a target that "
-            "training held with another partner. If those partners are alike, as several "
-            "references are, that inflates the estimate.",
-        )
-
-
-def about_sources(corpus: Corpus, memory: Memory) -> Iterator[Notice]:
-    if "trigram_bits" in memory:
-        extra = _mean_bits(corpus, memory["trigram_bits"]) - memory["usual_trigram_bits"][0]
+def about_sources(corpus: Corpus, seen: Seen) -> Iterator[Notice]:
+    if "trigram_bits" in seen:
+        extra = _mean_bits(corpus, seen["trigram_bits"]) - seen["usual_trigram_bits"][0]
         if extra > UNFAMILIAR_EXTRA_BITS:
             yield Notice(
                 "unlike_sources",
@@ -88,13 +45,6 @@ def about_splits(splits: Mapping[str, Corpus]) -> Iterator[Notice]:
                 f"({splits['valid'].name}) are the {name} split's, so each model was {effect}. "
                 "Give other validation pairs, or let textmi make them.",
             )
-
-
-def _among(keys: Keys, known: NDArray[Any] | None) -> NDArray[np.bool_]:
-    if known is None or not len(known):
-        return np.zeros(len(keys), bool)
-    known = known.view("<u8")
-    return known.take(np.searchsorted(known, keys), mode="clip") == keys
 
 
 def _trigram_counts(corpus: Corpus) -> NDArray[np.int64]:

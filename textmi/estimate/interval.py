@@ -43,6 +43,12 @@ class Mean(NamedTuple):
             freedom = variance**2 / sum(parts)
         return Mean(self.value - other.value, variance, freedom)
 
+    def across_seeds(self, values: NDArray[np.float64]) -> "Mean":
+        """Also allowing for the spread of `values`, which are this mean under each seed."""
+        if len(values) < 2:
+            return self
+        return self.minus(Mean(0.0, float(values.var(ddof=1)) / len(values), len(values) - 1))
+
 
 def group_sizes(keys: Hashes) -> NDArray[np.intp]:
     return np.diff(_group_starts(np.sort(keys)), append=len(keys))

@@ -20,13 +20,17 @@ from textmi.errors import Notice
 
 
 @dataclass(frozen=True)
-class LabelFigures:
-    """Over the pairs that have one label."""
-
+class Figures:
     pairs: int
     mi_bits: float
     h_x_bits: float
     h_x_given_y_bits: float
+
+
+@dataclass(frozen=True)
+class LabelFigures(Figures):
+    """Over the pairs that have one label."""
+
     accuracy: float
 
 
@@ -37,7 +41,7 @@ class Estimate(Shown):
     mi_bits: float
     """Equation 17: `h_x_bits` minus `h_x_given_y_bits`."""
     ci95_bits: tuple[float, float] | None
-    """Covers the sampling of the pairs, not the models' error. None for a single group."""
+    """Covers the sampling of pairs and of seeds, not the models' error. None for one group."""
     h_x_bits: float
     h_x_given_y_bits: float
     pairs: int
@@ -55,7 +59,11 @@ class Estimate(Shown):
     by_label: dict[str, LabelFigures] = field(default_factory=dict)
     skipped: dict[str, int] = field(default_factory=dict)
     seen_pairs: int = 0
-    """Of `pairs`, those that the model was trained on."""
+    """The scored pairs that leak from training."""
+    with_leaked: Figures | None = None
+    """Where those are left out of the estimate, the figures of all scored pairs."""
+    seen_source_share: float | None = None
+    """Of `pairs`, those whose source was in training. At 0 the figure is about unseen sources."""
     unknown_token_rate: float = 0.0
     unrelated_share: float
     """The fitted share of pairs whose source says nothing of their target."""
@@ -91,7 +99,10 @@ class Estimate(Shown):
             "Accuracy": has_labels and f"{self.accuracy:.1%}",
             "Scored": scored,
             "Grouped": list_counts(self.grouped),
+            "Sources": self._sources_phrase,
             "Skipped": list_counts(self.skipped),
+            "With leaked pairs": self.with_leaked
+            and "{} less {} is {} bits".format(*three_figures(self.with_leaked)),
             "Unknown words": unknown and f"{unknown:.2%} of the target tokens",
         }
         shown = [(label, str(value)) for label, value in lines.items() if value]
@@ -113,6 +124,22 @@ class Estimate(Shown):
     @property
     def entropy_names(self) -> tuple[str, str]:
         return ("H(X|Z)", "H(X|Y,Z)") if self.given else ("H(X)", "H(X|Y)")
+
+    @property
+    def includes_leaks(self) -> bool:
+        return self.seen_pairs > 0 and self.with_leaked is None
+
+    @property
+    def _sources_phrase(self) -> str | None:
+        if not (share := self.seen_source_share):
+            return (
+                None
+                if share is None
+                else "none was in training, so the figure is about unseen ones"
+            )
+        if share == 1:
+            return "all were in training too, so the figure is about these sources, and no others"
+        return f"{share:.1%} were in training too, as frequent ones are; the rest are unseen"
 
     @property
     def context_phrase(self) -> str:

@@ -17,6 +17,13 @@ TOLERANCE_SHARE = 0.05
 LEAKED_SHARE = 0.1
 _WEAK_MARGINAL = "q(X) is too weak. Train with more epochs or more text, and do not report this."
 
+_HEADLINES = {
+    "sound": "passed: unrelated pairs give nothing",
+    "no_dependence": "passed: no dependence was found",
+    "inflated": "FAILED: the estimate is inflated",
+    "inconclusive": "FAILED: inconclusive",
+}
+
 
 class Verdict(NamedTuple):
     name: Name
@@ -75,7 +82,7 @@ def judge(
             + (", though the sources do matter to the model." if uses_source else "."),
             "Use more pairs, and `textmi filter` if some may be misaligned.",
         )
-    if real.seen_pairs > LEAKED_SHARE * real.pairs:
+    if real.includes_leaks and real.seen_pairs > LEAKED_SHARE * real.pairs:
         return _inconclusive(
             f"{real.seen_pairs:,} of the {real.pairs:,} pairs were trained on, which no shuffling "
             "exposes.",
@@ -88,9 +95,10 @@ def judge(
         )
     return Verdict(
         "sound",
-        f"{found}, and the estimate is clearly above it."
+        f"{found}, so unrelated pairs give nothing, and the real ones clearly more."
         + ("" if shuffled else " Nothing was retrained, so a weak q(X) may go unseen."),
-        "Report it with both cross-entropies, the control and the signature.",
+        "This does not show that the estimate is right: the models' errors on real pairs can be "
+        "large. Report both cross-entropies, the control and the signature with it.",
     )
 
 
@@ -100,7 +108,7 @@ def _inconclusive(reason: str, advice: str) -> Verdict:
 
 DOSE_PERCENTS = (0, 25, 50, 75, 100)
 # These tell of a fault in a real corpus. In a control they are the intended result.
-_EXPECTED_IN_CONTROLS = {"negative_estimate", "many_unrelated", "pmi_collapse", "texts_in_training"}
+_EXPECTED_IN_CONTROLS = {"negative_estimate", "many_unrelated", "pmi_collapse", "seen_in_training"}
 
 
 @dataclass(frozen=True)
@@ -149,6 +157,10 @@ class Sanity(Shown):
         return self._judged.name
 
     @property
+    def headline(self) -> str:
+        return _HEADLINES[self.verdict]
+
+    @property
     def reason(self) -> str:
         return self._judged.reason
 
@@ -167,13 +179,7 @@ class Sanity(Shown):
 
     @property
     def passed(self) -> bool:
-        """No fault was found. Only the verdict says whether one could have been."""
-        if self.verdict == "inflated":
-            return False
-        if self.shuffled is None:
-            return self.mismatched.mi_bits <= self.tolerance_bits
-        near_zero = abs(self.shuffled.mi_bits) <= self.tolerance_bits
-        return near_zero and all(dose.within_bounds for dose in self.dose)
+        return self.verdict in ("sound", "no_dependence")
 
     def to_dict(self) -> dict[str, Any]:
         keys = ["verdict", "reason", "advice", "real", "shuffled", "mismatched", "passed"]
@@ -198,11 +204,8 @@ class Sanity(Shown):
         if self.curve:
             points = {f"{point.train_pairs:,}": point.estimate for point in self.curve}
             parts.append(breakdown("Training pairs", points))
-        verdict = [("Verdict", self.verdict), ("Why", self.reason), ("What to do", self.advice)]
-        check = (
-            f"{'passed' if self.passed else 'FAILED'} (tolerance {self.tolerance_bits:.2f} bits)"
-        )
-        return [verdict, *parts, [("Check", check), ("Signature", self.real.signature)]]
+        verdict = [("Check", self.headline), ("Why", self.reason), ("What to do", self.advice)]
+        return [verdict, *parts, [("Signature", self.real.signature)]]
 
 
 def _about_curve(curve: Sequence[CurvePoint]) -> Iterator[Notice]:

@@ -15,14 +15,14 @@ from textmi.errors import TextmiError
 from textmi.estimate.words import word_columns
 from textmi.io.rows import SKIP_REASONS
 from textmi.progress import progress_bar
-from textmi.scorer import Scorer, TokenBits
+from textmi.scorer import Scorer, ScorerInfo, TokenBits
 
 _REASONS = pa.array([None, *SKIP_REASONS])
 
 
 def score_batch(scorer: Scorer, batch: pa.RecordBatch, words: bool = False) -> pa.RecordBatch:
     """A row for each row. One that is not scored has NaN for its bits, and a `skip_code`."""
-    return tabulate_bits(batch, row_bits(scorer, batch), bool(scorer.info.labels), words)
+    return tabulate_bits(batch, row_bits(scorer, batch), scorer.info, words)
 
 
 def row_bits(scorer: Scorer, batch: pa.RecordBatch) -> list[TokenBits | None]:
@@ -33,7 +33,7 @@ def row_bits(scorer: Scorer, batch: pa.RecordBatch) -> list[TokenBits | None]:
 def tabulate_bits(
     batch: pa.RecordBatch,
     all_bits: Sequence[TokenBits | None],
-    labels: bool = False,
+    info: ScorerInfo,
     words: bool = False,
 ) -> pa.RecordBatch:
     too_long, unseen_label = skip_code("too_long"), skip_code("unseen_label")
@@ -53,8 +53,13 @@ def tabulate_bits(
         "tokens": pa.array([len(bits.ends) if bits else 0 for bits in all_bits], pa.int32()),
         "unknown_tokens": pa.array([b.unknown_tokens if b else 0 for b in all_bits], pa.int16()),
         "skip_code": pa.array(codes, pa.uint8()),
+        "leaked": batch["leaked"],
     }
-    if labels:
+    if info.seeds > 1:
+        blank = np.full((info.seeds, 2), np.nan)
+        by_seed = np.ravel([bits.total_bits_by_seed if bits else blank for bits in all_bits])
+        columns["by_seed"] = pa.FixedSizeListArray.from_arrays(by_seed, blank.size)
+    if info.labels:
         predicted = pa.array([bits.predicted if bits else None for bits in all_bits], pa.string())
         columns |= {"label": batch["target"], "predicted": predicted}
     if words:
@@ -77,6 +82,7 @@ def per_pair_columns(scores: pa.RecordBatch, first_index: int) -> pa.RecordBatch
         "pmi_bits_per_token": (alone - informed) / np.maximum(tokens, 1),
         # Instruction-following difficulty (Li et al. 2024). A target that costs nothing has none.
         "ifd": informed / np.where(alone > 0, alone, np.nan),
+        "leaked": scores["leaked"],
     }
     columns |= {n: scores[n] for n in scores.schema.names if n.startswith(("predicted", "word"))}
     return pa.record_batch({name: pa.array(v, from_pandas=True) for name, v in columns.items()})
@@ -111,6 +117,20 @@ class ScoredRows:
     def is_scored(self) -> NDArray[np.bool_]:
         return self["skip_code"] == 0
 
+    @cached_property
+    def is_counted(self) -> NDArray[np.bool_]:
+        """In an estimate. Pairs that leak from training are not, unless there are hardly others."""
+        held_out = self.is_scored & ~self["leaked"]
+        return held_out if held_out.sum() > 1 else self.is_scored
+
+    @property
+    def mean_bits_by_seed(self) -> NDArray[np.float64]:
+        """(seeds, 2): each training's H(X) and H(X|Y). Every row must have been scored."""
+        if "by_seed" not in self.table.column_names:
+            return np.array([[self["h_x_bits"].mean(), self["h_x_given_y_bits"].mean()]])
+        values = self.table["by_seed"].combine_chunks().flatten().to_numpy()
+        return values.reshape(len(self), -1, 2).mean(0)
+
     @property
     def pmi_bits(self) -> NDArray[np.float64]:
         return self["h_x_bits"] - self["h_x_given_y_bits"]
@@ -128,6 +148,10 @@ class ScoredRows:
     @cached_property
     def without_skips(self) -> "ScoredRows":
         return self if self.is_scored.all() else self.select(self.is_scored)
+
+    @cached_property
+    def counted(self) -> "ScoredRows":
+        return self if self.is_counted.all() else self.select(self.is_counted)
 
 
 def with_progress(corpus: Corpus) -> Iterator[pa.RecordBatch]:

@@ -12,10 +12,11 @@ import numpy as np
 import scipy  # its parts load at their first use, which keeps 35 MB out of the peak of scoring
 from numpy.typing import NDArray
 
-from textmi.data.corpus import Corpus, Rows, random_rows
+from textmi.data.corpus import Corpus, random_rows
+from textmi.data.groups import Rows
 from textmi.data.shuffling import shuffled
 from textmi.estimate.scores import ScoredRows, score_corpus
-from textmi.scorer import Partitioned, Scorer, ScorerInfo
+from textmi.scorer import Scorer, ScorerInfo, parts_of
 
 Bits = NDArray[np.float64]
 _NEARLY_ZERO = 1e-9
@@ -76,13 +77,10 @@ def mismatched_scores(scorer: Scorer, corpus: Corpus, rows: Rows | None = None) 
     """Of those rows, or of all. Texts are re-paired only where one model has seen none of them."""
     profile = corpus.profile
     rows = np.ones(len(corpus), bool) if rows is None else rows
-    parts = [(scorer, rows)]
-    if isinstance(scorer, Partitioned):
-        parts = scorer.parts(profile.pair_hashes)
     return ScoredRows.joined(
         [
             score_corpus(part, shuffled(corpus.subset(rows & own), seed=0))
-            for part, own in parts
+            for part, own in parts_of(scorer, profile.pair_hashes)
             if (rows & own & profile.usable).any()
         ]
     )

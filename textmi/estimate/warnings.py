@@ -20,7 +20,7 @@ MANY_SKIPPED_SHARE = 0.01
 MANY_UNKNOWN_RATE = 0.01
 MANY_UNRELATED_SHARE = 0.1
 UNFAMILIAR_COST_RATIO = 1.3
-_BY_DESIGN = ("example", "no_context")
+_BY_DESIGN = ("example", "no_context", "leaked")
 
 
 def about_skips(skipped: Mapping[str, int], rows: int, where: str) -> Iterator[Notice]:
@@ -38,6 +38,20 @@ def about_skips(skipped: Mapping[str, int], rows: int, where: str) -> Iterator[N
             "many_skipped",
             f"Of {where} ({rows:,}), some were skipped: {list_counts(skipped)}. The figure "
             "describes only the rest. Check that the right columns and files were read.",
+        )
+
+
+def about_leaks(leaks: int, scored: int, left_out: bool) -> Iterator[Notice]:
+    if leaks:
+        effect = "They are left out of the estimate; with_leaked has the figures of all."
+        if not left_out:
+            effect = (
+                "Too few are left for a held-out estimate, so it includes them and is too high."
+            )
+        yield Notice(
+            "seen_in_training",
+            f"{leaks:,} of the {scored:,} scored pairs leak from training, which held a near-copy "
+            f"of them, or one of their texts. {effect}",
         )
 
 

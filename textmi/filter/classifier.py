@@ -20,7 +20,7 @@ from textmi.filter.features import FeatureExtractor
 from textmi.filter.text_features import Features
 from textmi.io.rows import text_hash
 from textmi.progress import progress_bar
-from textmi.scorer import Example, Pair, Partitioned, Scorer, TokenBits
+from textmi.scorer import Example, Pair, Scorer, TokenBits, parts_of
 
 MIN_PAIRS = 200
 FITTED_PAIRS = 8000
@@ -142,10 +142,8 @@ def _sample(corpus: Corpus, max_pairs: int) -> list[Pair]:
 
 
 def _parts(scorer: Scorer, sample: Sequence[Pair]) -> list[Part]:
-    by_network = [(scorer, np.arange(len(sample)))]
-    if isinstance(scorer, Partitioned):
-        hashes = np.array([text_hash(*pair) for pair in sample], np.uint64)
-        by_network = [(part, np.flatnonzero(own)) for part, own in scorer.parts(hashes)]
+    hashes = np.array([text_hash(*pair) for pair in sample], np.uint64)
+    by_network = [(part, np.flatnonzero(own)) for part, own in parts_of(scorer, hashes)]
     count, folds = math.ceil(FOLDS / len(by_network)), cycle(range(FOLDS))
     return [
         Part(part, next(folds), places[start::count])

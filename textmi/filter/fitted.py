@@ -53,7 +53,7 @@ class Filter:
         """`score_batch`'s columns, with each row's `score`, its likeliest `fault`, whether it is a
         `copy`, and the `reason` to remove it. No row's depend on the other rows."""
         all_bits = row_bits(self.scorer, batch)
-        found = tabulate_bits(batch, all_bits, bool(self.scorer.info.labels))
+        found = tabulate_bits(batch, all_bits, self.scorer.info)
         codes = found["skip_code"].to_numpy()
         ranked_by = per_pair_columns(found, 0)[PMI if self.classifier else self.ranking]
         scores = ranked_by.to_numpy(zero_copy_only=False, writable=True)

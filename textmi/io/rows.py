@@ -22,6 +22,7 @@ SKIP_REASONS = (
     "example",
     "no_context",
     "unseen_label",
+    "leaked",
 )
 """Stored by position, so add new reasons at the end."""
 CHUNK_ROWS = 4096

@@ -1,38 +1,70 @@
-"""Two models, two corpora, or each model on a corpus of its own."""
+"""Runs, two models, two corpora, or each model on a corpus of its own."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from textmi.data.corpus import Corpus
 from textmi.errors import TextmiError, option
-from textmi.estimate.comparison import Comparison, Side, compare_sides, pair_up, shape_of
+from textmi.estimate.comparison import Comparison, Side, compare_sides
+from textmi.estimate.pairing import pair_up, shape_of
 from textmi.io.opening import HUB_PREFIX, path_names
 from textmi.jobs.inputs import open_model, read_corpus
 from textmi.jobs.options import CompareOptions
 from textmi.jobs.score import measure
 from textmi.models.family import Model, Prompted
 from textmi.runs.folder import is_run
+from textmi.runs.stored import StoredRun
 
 
 def compare(options: CompareOptions) -> Comparison:
-    pairs, other_model, other_corpus = options.pairs, options.other_model, options.other_corpus
-    if other_model is None and other_corpus is None:
-        if not _is_run(pairs):
-            raise TextmiError(f"Give {option('other_model')}, {option('other_corpus')} or both.")
-        pairs, other_model = None, pairs[0] if isinstance(pairs, list) else pairs
-    model = _open(options.model, options)
-    models = model, model if other_model is None else _open(other_model, options)
-    corpora = [read_corpus(pairs, model, options)] * 2
-    if other_corpus is not None or pairs is None:
-        corpora[1] = read_corpus(other_corpus, models[1], options)
-    if isinstance(model, Prompted):
-        models = model.beside(models[1], corpora)
-    both = [*map(measure, models, corpora)]
-    pairing = pair_up(both[0].corpus, both[1].corpus)
-    if pairing and pairing.shared == "pairs" and other_model is None:
+    models, corpora = _models_and_corpora(options)
+    if isinstance(models[0], Prompted):
+        models[:2] = models[0].beside(models[1], corpora)
+    measured = [*map(measure, models, corpora)]
+    pairing = pair_up(*(each.corpus for each in measured))
+    if (
+        pairing
+        and pairing.shared == "pairs"
+        and options.other_corpus is not None
+        and options.other_model is None
+    ):
         pairing = None  # one model gives equal pairs equal scores: the other rows are the question
-    first, second = (Side(side.rows, side.estimate, shape_of(side.corpus)) for side in both)
-    return compare_sides(first, second, pairing)
+    sides = [
+        Side(name, each.scorer.info, each.rows, each.estimate, shape_of(each.corpus))
+        for name, each in zip(_names(models, corpora), measured, strict=True)
+    ]
+    return compare_sides(sides, pairing)
+
+
+def _models_and_corpora(options: CompareOptions) -> tuple[list[Model], list[Corpus]]:
+    """One of each for every side. A run with no corpus takes its own test split."""
+    pairs, others, other_corpus = options.pairs, [options.other_model], options.other_corpus
+    if options.other_model is None and other_corpus is None:
+        others, pairs = [*pairs] if isinstance(pairs, list | tuple) else [pairs], None
+        if not (others and all(map(_is_run, others))):
+            raise TextmiError(
+                f"Give other runs, or {option('other_model')}, {option('other_corpus')} or both."
+            )
+    first = _open(options.model, options)
+    models = [first, *(first if other is None else _open(other, options) for other in others)]
+    corpus = read_corpus(pairs, first, options)
+    if other_corpus is None and pairs is not None:
+        return models, [corpus, corpus]
+    return models, [corpus, *(read_corpus(other_corpus, model, options) for model in models[1:])]
+
+
+def _names(models: Sequence[Model], corpora: Sequence[Corpus]) -> list[str]:
+    """The first kind of name that tells them apart."""
+    own = [model.name for model in models]
+    choices = (
+        own,
+        [str(model.folder) if isinstance(model, StoredRun) else "" for model in models],
+        [" and ".join(path.name for path in corpus.paths[:2]) for corpus in corpora],
+        [f"{name} ({place})" for place, name in enumerate(own, 1)],
+    )
+    return next(names for names in choices if all(names) and len({*names}) == len(names))
 
 
 def _open(given: Any, options: CompareOptions) -> Model:

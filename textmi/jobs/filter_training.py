@@ -1,16 +1,18 @@
 """Training on the noisy corpus itself, so that no pair is scored by a model that saw it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from textmi.data.corpus import Corpus, Rows, marking, with_columns
+from textmi.data.corpus import Corpus, marking
+from textmi.data.groups import Rows
 from textmi.data.splitting import shuffle_keys
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.estimate.scores import score_corpus
 from textmi.filter.fitted import find_copies, pmi_threshold
 from textmi.jobs.options import FilterOptions
-from textmi.models.folds import CrossFitted, Folds
+from textmi.models.combined import CrossFitted, Folds, deal_folds
 from textmi.runs.fitting import fit_run
 from textmi.runs.folder import settings_hash
 from textmi.runs.plan import plan_training
@@ -28,13 +30,18 @@ def train_in_folds(
     allowed = corpus.profile.usable
     if options.drop_copies:
         allowed = allowed & ~np.concatenate([*map(find_copies, corpus.batches())])
-    rows = np.flatnonzero(allowed)
-    # One of each pair, in a random order.
-    rows = rows[np.unique(shuffle_keys(corpus.profile.pair_hashes[rows], 0), return_index=True)[1]]
-    sample = _enough_of(corpus, marking(rows[:max_pairs], len(corpus)))
-    sample = sample.changed(lambda batch: with_columns(batch, group=[None] * len(batch)))
-    folds = Folds.over(corpus.profile, options.folds)
-    fold_of, trusted = folds.of(sample.profile.pair_hashes), np.ones(len(sample), bool)
+    rows, hashes = np.flatnonzero(allowed), corpus.profile.pair_hashes
+    fold_of = deal_folds(corpus.profile, options.folds)
+    folds = Folds.over(hashes, fold_of, options.folds)
+    # One of each pair, or of a frequent pair one in each fold; in a random order.
+    keys = shuffle_keys(hashes + (fold_of - folds.of(hashes)).astype(np.uint64), 0)
+    in_sample = marking(rows[np.unique(keys[rows], return_index=True)[1]][:max_pairs], len(corpus))
+    sample, fold_of = _enough_of(corpus, in_sample), fold_of[in_sample]
+    # The user's groups may be too few to make each training's own splits from.
+    sample = replace(
+        sample, profile=replace(sample.profile, group_hashes=sample.profile.pair_hashes)
+    )
+    trusted = np.ones(len(sample), bool)
     for rounds_left in reversed(range(options.rounds)):
         trainings = (_enough_of(sample, trusted & (fold_of != n)) for n in range(options.folds))
         scorer = CrossFitted(folds, [_train(own, recipe, options, work) for own in trainings])

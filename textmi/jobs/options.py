@@ -116,7 +116,13 @@ class TrainOptions(RecipeFlags, ReadFlags):
     out: PathLike | None = flag("default: a new folder under checkpoints/", "RUN")
     resume: bool = flag("continue RUN if it was begun, or else start it", default=False)
     overwrite: bool = flag("replace RUN, once the new one is whole", default=False)
-    seeds: int = flag("train N times and report the spread", "N", 1, parse=int, between=(1, 100))
+    seeds: int = flag(
+        "train N times, for their mean, with their spread in the interval",
+        "N",
+        1,
+        parse=int,
+        between=(1, 100),
+    )
     both_directions: bool = flag(
         "also train with the sides swapped, and report the gap", default=False
     )
@@ -185,10 +191,10 @@ class TableOptions(OverwriteFlag):
 
 @dataclass(frozen=True)
 class CompareOptions(ModelFlags, SplitFlags):
-    """Two models, two corpora, or each model on a corpus of its own.
+    """Two or more runs; or two models, two corpora, or each model on a corpus of its own.
 
-    Runs alone, with no corpus, are compared on their own test splits. Rows that share their
-    targets or their sources are paired.
+    With further runs in place of the corpus, each is taken on its own test split. Rows that share
+    their targets or their sources are paired.
     """
 
     model: ModelLike = argument(_MODEL, "MODEL")

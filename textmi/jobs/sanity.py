@@ -106,7 +106,7 @@ def _control(run: StoredRun, real: Plan[Any], intact_percent: int) -> Estimate:
 def _curve(run: StoredRun, real: Plan[Any]) -> tuple[CurvePoint, ...]:
     """Each sample holds the smaller ones, and learns a vocabulary of its own."""
     profile = real.splits["train"].profile
-    keys = shuffle_keys(profile.links.units, real.config.split_seed + 1)
+    keys = shuffle_keys(profile.groups.units, real.config.split_seed + 1)
     points = []
     for percent in CURVE_PERCENTS:
         rows = profile.usable & (

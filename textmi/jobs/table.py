@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from textmi.errors import Notice
-from textmi.estimate.comparison import pair_up
+from textmi.estimate.pairing import pair_up
 from textmi.estimate.result import Estimate
 from textmi.jobs.options import TableOptions
 from textmi.report.plots import runs_figure, save_figure
@@ -19,9 +19,10 @@ from textmi.runs.outputs import check_plot_output
 from textmi.runs.stored import StoredRun
 
 
-def run_row(name: str, pairing: str, result: Estimate, family: str) -> TableRow:
+def run_row(name: str, pairing: str, result: Estimate, run: StoredRun) -> TableRow:
     figures = (getattr(result, key) for key in TableRow._fields[2:8])
-    return TableRow(name, pairing, *figures)._replace(family=family, given=result.given)
+    row = TableRow(name, pairing, *figures)
+    return row._replace(family=run.config.family, given=result.given, train_pairs=run.train_pairs)
 
 
 SAME_BITS = 0.005  # less does not show in two decimals
@@ -46,9 +47,9 @@ def table(options: TableOptions) -> Table:
     names = [run.name for run in runs]
     for folder, run in _best_first(list(zip(folders, runs, strict=True))):
         label = run.name if names.count(run.name) == 1 else str(folder)
-        rows.append(run_row(label, "real", run.estimate, run.config.family))
+        rows.append(run_row(label, "real", run.estimate, run))
         if (checked := run.sanity) and checked.shuffled:
-            rows.append(run_row(label, "shuffled", checked.shuffled, run.config.family))
+            rows.append(run_row(label, "shuffled", checked.shuffled, run))
         else:
             message = f"For its shuffled row, run `textmi sanity {folder}`."
             notices.append(Notice("no_control", message))

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import statistics
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -18,14 +17,14 @@ from textmi.jobs.inputs import open_recipe, open_texts
 from textmi.jobs.options import TrainOptions
 from textmi.models.family import Plan
 from textmi.runs import staging
-from textmi.runs.fitting import fit
+from textmi.runs.fitting import fit, fit_other_seeds
 from textmi.runs.folder import REPEATS
 from textmi.runs.plan import plan_training
-from textmi.runs.result import Seeds, read_result
+from textmi.runs.result import read_result
 from textmi.training.devices import choose_device
 
 _CORPORA = ("pairs", "valid", "test", "extra_targets")
-_LEAVE_THE_MODEL_ALONE = ("out", "device", "resume", "overwrite", "seeds", "both_directions")
+_LEAVE_THE_MODEL_ALONE = ("out", "device", "resume", "overwrite", "both_directions")
 
 
 def train(options: TrainOptions) -> Path:
@@ -43,15 +42,12 @@ def train(options: TrainOptions) -> Path:
     plan = replace(plan, command=_as_command(options))
     out = out or staging.new_folder_name(plan.config.recipe)
     with staging.building(out, plan, resume=options.resume, overwrite=options.overwrite) as folder:
-        estimate = fit(folder, plan)
-        # The repeats show the model error that no interval covers.
-        repeats: dict[str, Any] = {}
+        fit(folder, plan)
         if options.seeds > 1:
-            repeats["seeds"] = _other_seeds(folder / REPEATS, plan, estimate, options.seeds)
+            fit_other_seeds(folder, plan, options.seeds)
         if options.both_directions:
-            repeats["reverse"] = _other_direction(folder / REPEATS, plan)
-        if repeats:
-            replace(read_result(folder), **repeats).write(folder)
+            reverse = _other_direction(folder / REPEATS, plan)
+            replace(read_result(folder), reverse=reverse).write(folder)
     return out
 
 
@@ -86,16 +82,6 @@ def _read_splits(options: TrainOptions) -> dict[str, Corpus]:
         elif name in own and not options.folds:
             readers[name] = own[name]
     return {name: Corpus.read(reader) for name, reader in readers.items()}
-
-
-def _other_seeds(folder: Path, plan: Plan[Any], first: Estimate, count: int) -> Seeds:
-    seeds = [(plan.config.seed + step) % 2**32 for step in range(count)]
-    bits = [first.mi_bits]
-    for seed in seeds[1:]:
-        config = plan.config.model_copy(update={"seed": seed})
-        repeat = replace(plan, config=config, label=f"seed {seed}")
-        bits.append(fit(folder / f"seed-{seed}", repeat).mi_bits)
-    return Seeds(seeds, bits, statistics.fmean(bits), statistics.stdev(bits))
 
 
 def _other_direction(folder: Path, plan: Plan[Any]) -> Estimate:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import PositiveInt, TypeAdapter
 
 from textmi.data.corpus import Corpus
@@ -50,6 +52,8 @@ class Plan(Generic[ItsConfig]):
     """What would make this run again, with no folders in it."""
     folds: int | None = None
     """With folds, `test` is the whole corpus, and a family is given one fold's plan at a time."""
+    fold_of: NDArray[np.intp] | None = None
+    """Each row's fold, where it must be that of another run."""
     notices: tuple[Notice, ...] = ()
     choices: Choices | None = None
 
@@ -107,7 +111,7 @@ class Model(Protocol):
         ...
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
-        """The scorer, and the corpus with any rows that it used up marked as skipped."""
+        """The scorer, and the corpus with rows that it used up, or that leak, marked so."""
         ...
 
 

@@ -124,6 +124,11 @@ def methods(estimate: Estimate, model_name: str, training: Provenance | None) ->
         f"difference is {estimate.mi_bits:.2f} (95% interval {interval(estimate.ci95_bits)}, by "
         f"the jackknife over {estimate.groups:,} independent pairs or groups)."
     )
+    if whole := estimate.with_leaked:
+        sentences.append(
+            f"That leaves out {estimate.seen_pairs:,} pairs that leak from training; with them "
+            f"it is {whole.mi_bits:.2f}."
+        )
     return " ".join(sentences)
 
 

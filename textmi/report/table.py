@@ -36,6 +36,7 @@ class TableRow(NamedTuple):
     signature: str | None = None
     family: str | None = None
     given: str | None = None
+    train_pairs: int | None = None
 
 
 class Table(str):
@@ -68,9 +69,24 @@ def _as_dict(rows: list[TableRow]) -> dict[str, Any]:
 def as_csv(rows: list[TableRow]) -> str:
     out = io.StringIO()
     table = csv.writer(out, lineterminator="\n")
-    table.writerow([*TableRow._fields[:5], "ci95_low_bits", "ci95_high_bits", "pairs", "signature"])
+    table.writerow(
+        [
+            *TableRow._fields[:5],
+            "ci95_low_bits",
+            "ci95_high_bits",
+            "pairs",
+            "signature",
+            "train_pairs",
+        ]
+    )
     for row in rows:
-        cells = (printable(row.name), *row[1:5], *(row.ci95_bits or (None, None)), *row[6:8])
+        cells = (
+            printable(row.name),
+            *row[1:5],
+            *(row.ci95_bits or (None, None)),
+            *row[6:8],
+            row.train_pairs,
+        )
         table.writerow(map(spreadsheet_cell, cells))
     return out.getvalue().removesuffix("\n")
 
@@ -82,17 +98,34 @@ def as_text(rows: list[TableRow], style: str) -> str:
         "markdown": (lambda cell: re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", cell), "pipe"),
         "latex": (lambda cell: cell.translate(str.maketrans(_LATEX)), "latex_raw"),
     }[style]
-    lines = [["Run", "Pairing", *FIGURE_HEADINGS], *map(_cells, rows)]
+    lines = [["Run", "Pairing", *FIGURE_HEADINGS, "Trained on"], *map(_cells, rows)]
     for key, fewest in (("family", 2), ("given", 1)):
         values = [getattr(row, key) for row in rows]
         if len({*values} - {None}) >= fewest:
             for line, value in zip(lines, [key.title(), *values], strict=True):
                 line.insert(2, printable(value or ""))
     headings, *cells = ([escape(cell) for cell in line] for line in lines)
-    return grid_text(Grid(headings, cells), layout)
+    text = grid_text(Grid(headings, cells), layout)
+    if style != "latex":
+        return text
+    # A signature is longer than a column of a paper is wide, so it may break at any of its parts.
+    notes = [
+        escape(f"{printable(row.name)}: {row.signature}").replace(
+            _LATEX["|"], _LATEX["|"] + r"\allowbreak "
+        )
+        for row in rows
+        if row.signature and row.pairing == "real"
+    ]
+    return "\n".join([text, *(rf"\par{{\footnotesize\raggedright {note}\par}}" for note in notes)])
 
 
 def _cells(row: TableRow) -> list[str]:
     bits = ("" if value is None else f"{value:.2f}" for value in row[2:5])
     ends = interval(row.ci95_bits) if row.ci95_bits else ""
-    return [printable(row.name), row.pairing, *bits, ends, f"{row.pairs:,}" if row.pairs else ""]
+    return [
+        printable(row.name),
+        row.pairing,
+        *bits,
+        ends,
+        *(f"{count:,}" if count else "" for count in (row.pairs, row.train_pairs)),
+    ]

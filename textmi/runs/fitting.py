@@ -2,28 +2,33 @@
 
 import platform
 import shutil
+import statistics
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from textmi.data.leaks import training_hashes
 from textmi.data.profile import count_skips
 from textmi.errors import Notice, TextmiError, option
 from textmi.estimate.difference import estimate_corpus, summarise
-from textmi.estimate.familiarity import about_splits, remember
+from textmi.estimate.familiarity import about_splits, source_spelling
 from textmi.estimate.result import Estimate
-from textmi.estimate.scores import per_pair_batches, score_corpus
+from textmi.estimate.scores import ScoredRows, per_pair_batches, score_corpus
 from textmi.estimate.unrelated import median_when_needed
 from textmi.estimate.warnings import about_skips
 from textmi.io.files import write_json
 from textmi.io.options import NO_GROUPS
+from textmi.io.rows import CHUNK_ROWS
 from textmi.models import find_family
+from textmi.models.combined import Folds, deal_folds, fold_folder, table_path, write_folds
 from textmi.models.family import CHECKPOINT, MEMBERS, SCRATCH, Fitted, Plan
-from textmi.models.folds import Folds, fold_folder, table_path, write_folds
-from textmi.runs import staging
+from textmi.runs import migrate, staging
 from textmi.runs.folder import (
     HISTORY,
     MANIFEST,
@@ -36,15 +41,17 @@ from textmi.runs.folder import (
     checksums,
     read_config,
     read_manifest,
+    read_split,
+    seed_folder,
     settings_hash,
     write_config,
     write_split,
 )
 from textmi.runs.outputs import write_scores
 from textmi.runs.plan import make_splits
-from textmi.runs.result import Member, Trained, read_result
+from textmi.runs.result import Member, Seeds, Trained, read_result
 from textmi.runs.stored import StoredRun
-from textmi.scorer import ROLES, Mixing
+from textmi.scorer import ROLES, Mixing, parts_of
 from textmi.training.devices import full_precision
 from textmi.training.ranks import process_count
 from textmi.training.tensors import save_tensors
@@ -68,7 +75,10 @@ def fit(folder: Path, plan: Plan[Any]) -> Estimate:
         fitted = _fit_folds(plan, folder) if plan.folds else family.fit(plan, folder)
     _record(folder, plan, fitted)
     run = StoredRun(folder, plan.device)
-    estimate = _pooled_estimate(run, plan) if plan.folds else _test_estimate(run, plan, fitted)
+    if plan.folds:
+        estimate = estimate_corpus(run.scorer, plan.splits["test"], _test_rows(run, plan))
+    else:
+        estimate = _test_estimate(run, plan, fitted)
     members = _members(run, plan)
     Trained(estimate, fitted.resumed_from_step, folds=plan.folds, members=members).write(folder)
     for used in (folder, *folder.glob(f"{MEMBERS}/*")):
@@ -105,8 +115,11 @@ def store_plan(folder: Path, plan: Plan[Any]) -> None:
     """The manifest is written last, and marks this as done."""
     for name, corpus in plan.splits.items():
         write_split(folder, name, corpus)
-    memory = {} if plan.folds else remember(plan.splits["train"], plan.splits["valid"])
-    save_tensors(folder / SEEN, {key: torch.from_numpy(memory[key]) for key in memory})
+    seen = {}
+    if not plan.folds:
+        train, valid = plan.splits["train"], plan.splits["valid"]
+        seen = training_hashes(train.profile) | source_spelling(train, valid)
+    save_tensors(folder / SEEN, {key: torch.from_numpy(seen[key]) for key in seen})
     write_config(folder, plan.config)
     profile = plan.splits["test"].profile
     Manifest(
@@ -123,8 +136,7 @@ def _fit_folds(plan: Plan[Any], folder: Path) -> Fitted:
     """A run for each fold, with validation pairs from the others. `test` is the whole corpus."""
     assert plan.folds
     corpus = plan.splits["test"]
-    folds = Folds.over(corpus.profile, plan.folds)
-    fold_of = folds.of(corpus.profile.pair_hashes)
+    fold_of = _fold_of_each_row(plan, folder)
     if len({*fold_of[corpus.profile.usable].tolist()}) < plan.folds:
         raise TextmiError(
             f"{corpus.name} has too few pairs or groups for {plan.folds} folds. Lower "
@@ -136,10 +148,23 @@ def _fit_folds(plan: Plan[Any], folder: Path) -> Fitted:
         label = f"{plan.label}, fold {fold + 1} of {plan.folds}"
         its_plan = replace(plan, splits=splits, folds=None, control_of=None, label=label)
         fit(fold_folder(folder, fold), its_plan)
-    write_folds(folder, folds)
+    write_folds(folder, Folds.over(corpus.profile.pair_hashes, fold_of, plan.folds))
     first = read_manifest(fold_folder(folder, 0))
     made = first.provenance.model_dump(include={"description", "path"}) if first.provenance else {}
     return Fitted([table_path(folder)], notices=first.notices, **made)
+
+
+def _fold_of_each_row(plan: Plan[Any], folder: Path) -> NDArray[np.intp]:
+    assert plan.folds
+    if plan.fold_of is not None:
+        return plan.fold_of
+    manifest, profile = read_manifest(folder), plan.splits["test"].profile
+    folders = [fold_folder(folder, fold) for fold in range(plan.folds)]
+    begun = (
+        read_split(own, "test", manifest.question) for own in folders if (own / MANIFEST).exists()
+    )
+    fold_of = deal_folds(profile, plan.folds)
+    return migrate.folds(manifest.format_version, fold_of, plan.folds, profile.pair_hashes, begun)
 
 
 def _record(folder: Path, plan: Plan[Any], fitted: Fitted) -> None:
@@ -186,23 +211,52 @@ def _test_estimate(run: StoredRun, plan: Plan[Any], fitted: Fitted) -> Estimate:
     notices = [*plan.notices, *about_splits(plan.splits)]
     notices += about_skips(in_train, len(train), "the pairs of the train split")
     notices += about_skips(in_valid, len(valid), "the pairs of the valid split")
-    rows = score_corpus(run.scorer, test)
+    rows = _test_rows(run, plan)
     found = summarise(rows, run.scorer.info, median_when_needed(run.scorer, test, rows), notices)
     return replace(found, skipped=dict(Counter(found.skipped) + in_train + in_valid))
 
 
-def _pooled_estimate(run: StoredRun, plan: Plan[Any]) -> Estimate:
-    rows = score_corpus(run.scorer, plan.splits["test"])
-    write_scores(run.folder / PAIRS, per_pair_batches(rows.table.to_batches()))
-    return estimate_corpus(run.scorer, plan.splits["test"], rows)
+def _test_rows(run: StoredRun, plan: Plan[Any]) -> ScoredRows:
+    """With folds, each row by its own fold's models; and then they are written to the run."""
+    scorer, corpus = run.scorer_for(plan.splits["test"])
+    if not plan.folds:
+        return score_corpus(scorer, corpus)
+    fold_of, parts = (
+        _fold_of_each_row(plan, run.folder),
+        parts_of(scorer, corpus.profile.pair_hashes),
+    )
+    by_fold = [score_corpus(part, corpus.subset(fold_of == n)) for n, (part, _) in enumerate(parts)]
+    rows = ScoredRows.joined(by_fold).select(fold_of.argsort(kind="stable").argsort())
+    write_scores(run.folder / PAIRS, per_pair_batches(rows.table.to_batches(CHUNK_ROWS)))
+    return rows
+
+
+def fit_other_seeds(folder: Path, plan: Plan[Any], count: int) -> None:
+    """The finished run in `folder` then stands for the mean of all, wherever it scores."""
+    seeds = [(plan.config.seed + step) % 2**32 for step in range(count)]
+    if plan.folds:
+        plan = replace(plan, fold_of=_fold_of_each_row(plan, folder))
+    for seed in seeds[1:]:
+        config = plan.config.model_copy(update={"seed": seed})
+        fit(seed_folder(folder, seed), replace(plan, config=config, label=f"seed {seed}"))
+    read_manifest(folder).model_copy(update={"other_seeds": seeds[1:]}).write(folder)
+    run, result = StoredRun(folder, plan.device), read_result(folder)
+    rows = _test_rows(run, plan)
+    found = summarise(
+        rows, run.scorer.info, median_when_needed(run.scorer, plan.splits["test"], rows)
+    )
+    estimate = replace(found, skipped=result.estimate.skipped, warnings=result.estimate.warnings)
+    bits = np.subtract(*rows.counted.mean_bits_by_seed.T).tolist()
+    spread = Seeds(seeds, bits, statistics.fmean(bits), statistics.stdev(bits))
+    replace(result, estimate=estimate, seeds=spread).write(folder)
 
 
 def _members(run: StoredRun, plan: Plan[Any]) -> list[Member] | None:
     if not isinstance(mixed := run.models, Mixing):  # folds and labels have figures only as a whole
         return None
-    members = []
+    members, (_, test) = [], run.scorer_for(plan.splits["test"])
     for place, (scorer, config) in enumerate(zip(mixed.members, plan.config.members, strict=True)):
-        alone = summarise(score_corpus(scorer, plan.splits["test"]), scorer.info)
+        alone = summarise(score_corpus(scorer, test), scorer.info)
         bits = alone.h_x_bits, alone.h_x_given_y_bits, alone.mi_bits
         marginal, conditional = (mixed.shares[role][place] for role in ROLES)
         members.append(Member(config["recipe"], *bits, marginal, conditional))

@@ -8,12 +8,14 @@ from hashlib import blake2b, file_digest
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import tomli_w
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, model_validator
 from safetensors import SafetensorError
 
 from textmi.data.corpus import SCHEMA, Corpus, arrow_stream
+from textmi.data.groups import Groups
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.files import write_bytes, write_json
 from textmi.io.options import ReadOptions
@@ -102,6 +104,8 @@ class Manifest(BaseModel):
     settings_hash: str
     choices: Choices | None = None
     folds: int | None = Field(None, ge=2)
+    other_seeds: list[int] = []
+    """Of the runs in `repeats/` whose bits are averaged with this one's."""
     given: str | None = None
     """The name of Z, without which the run cannot score."""
     question: Question
@@ -186,11 +190,14 @@ def split_path(folder: Path, name: str) -> Path:
 
 
 def write_split(folder: Path, name: str, corpus: Corpus) -> None:
-    """As text, which any family can train from again."""
+    """As text, which any family can train from again, with the whole corpus's groups."""
     (folder / SPLITS).mkdir(parents=True, exist_ok=True)
-    with arrow_stream(split_path(folder, name), SCHEMA) as writer:
+    groups = pa.record_batch(corpus.profile.groups._asdict())
+    with arrow_stream(split_path(folder, name), pa.schema([*SCHEMA, *groups.schema])) as writer:
         for batch in corpus.batches():
-            writer.write_batch(batch)
+            columns = [*batch.columns, *groups[: len(batch)].columns]
+            writer.write_batch(pa.record_batch(columns, [*SCHEMA.names, *Groups._fields]))
+            groups = groups[len(batch) :]
 
 
 def read_split(folder: Path, name: str, question: Question) -> Corpus:
@@ -200,8 +207,21 @@ def read_split(folder: Path, name: str, question: Question) -> Corpus:
             f"{option('pairs')}."
         )
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def stored() -> Iterator[pa.RecordBatch]:
         with reading(path), pa.OSFile(str(path)) as file:
-            yield from map(migrate.pairs, pa.ipc.open_stream(file))
+            yield from pa.ipc.open_stream(file)
 
-    return Corpus.of(f"the {name} split", batches, ReadOptions(**question.model_dump()), [path])
+    own = [
+        [*map(np.array, b.select(Groups._fields).columns)]
+        for b in stored()
+        if "units" in b.schema.names
+    ]
+    groups = Groups(*map(np.concatenate, zip(*own, strict=True))) if own else None
+    options = ReadOptions(**question.model_dump())
+    return Corpus.of(
+        f"the {name} split", lambda: map(migrate.pairs, stored()), options, [path], groups=groups
+    )
+
+
+def seed_folder(folder: Path, seed: int) -> Path:
+    return folder / REPEATS / f"seed-{seed}"

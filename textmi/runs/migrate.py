@@ -1,16 +1,19 @@
 """All that is known of earlier formats: their run folders and configs, as today's.
 
 Format 1 has no `family`, no third text and no links between texts, and its splits hold token ids
-too. Formats 1 and 2 spell `variant` as seven keys and `gpu_path` as two.
+too. Formats 1 and 2 spell `variant` as seven keys and `gpu_path` as two, and store no groups.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from textmi.data.corpus import SCHEMA
+from textmi.data.corpus import SCHEMA, Corpus
+from textmi.data.groups import Keys
 from textmi.io.options import NO_GROUPS
 from textmi.models import FIRST_FAMILY
 
@@ -111,8 +114,26 @@ def asks_alike(version: int, stored: Any, asked: Any) -> bool:
 
 
 def pairs(batch: pa.RecordBatch) -> pa.RecordBatch:
-    columns = (
-        batch[field.name] if field.name in batch.schema.names else pa.nulls(len(batch), field.type)
-        for field in SCHEMA
-    )
-    return pa.record_batch([*columns], schema=SCHEMA)
+    absent = {field.name: pa.nulls(len(batch), field.type) for field in SCHEMA}
+    stored = dict(zip(batch.schema.names, batch.columns, strict=True))
+    columns = absent | {"leaked": [False] * len(batch)} | stored
+    return pa.record_batch([columns[name] for name in SCHEMA.names], schema=SCHEMA)
+
+
+def seen(stored: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """In format 2, the lowest bit of a text's key said whether it was short."""
+    return stored | {
+        key: stored[key] | 1 for key in ("source_keys", "target_keys") if key in stored
+    }
+
+
+def folds(
+    version: int, fold_of: NDArray[np.intp], count: int, pair_hashes: Keys, begun: Iterable[Corpus]
+) -> NDArray[np.intp]:
+    """Format 2 dealt rows otherwise. The folds whose test splits are `begun` keep theirs."""
+    tests = [corpus.profile.pair_hashes for corpus in begun] if version < 3 else []
+    if 0 < len(tests) < count:
+        fold_of = len(tests) + fold_of % (count - len(tests))
+    for fold, hashes in enumerate(tests):
+        fold_of = np.where(np.isin(pair_hashes, hashes), fold, fold_of)
+    return fold_of

@@ -40,7 +40,15 @@ _CONTROL_NAMES = [
     f"{kind}-{percent}" for kind in ("intact", "curve") for percent in (0, 25, 50, 75)
 ]
 _SCORE_COLUMNS = {"index", "pmi_bits", "h_x_bits", "h_x_given_y_bits", "tokens", "skipped", "ifd"}
-_SCORE_COLUMNS |= {"pmi_bits_per_token", "predicted", "score", "kept", "reason", *WORD_COLUMNS}
+_SCORE_COLUMNS |= {
+    "pmi_bits_per_token",
+    "leaked",
+    "predicted",
+    "score",
+    "kept",
+    "reason",
+    *WORD_COLUMNS,
+}
 
 
 def check_output(output: Path, inputs: Iterable[Path], overwrite: bool = False) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from textmi.data.corpus import Corpus
+from textmi.data.leaks import find_leaks, training_hashes
 from textmi.data.splitting import complete_splits, extra_targets
 from textmi.errors import Notice, TextmiError
 from textmi.io.rows import Reader
@@ -26,6 +27,7 @@ from textmi.training.config import Config
 
 FEW_TEST_PAIRS = 200
 FEW_TARGETS = 20
+HARMLESS_LEAKS_SHARE = 0.1
 _TRY_FOLDS = Notice(
     "try_folds",
     f"The test split has under {FEW_TEST_PAIRS} pairs. --folds 5 would score every pair, for five "
@@ -85,9 +87,15 @@ def make_splits(
             if _content_key(*stored.values()) == _content_key(corpora["train"]):
                 paths = corpora["train"].paths
                 return {**corpora, **{n: replace(own, paths=paths) for n, own in stored.items()}}
-    return complete_splits(
+    splits = complete_splits(
         corpora, config.split_seed, config.heldout_share, config.heldout_max_pairs
     )
+    # Validation pairs choose the epoch, and leaked ones would choose an overfitted one.
+    valid = splits["valid"].profile
+    leaked = find_leaks(valid, training_hashes(splits["train"].profile))
+    if HARMLESS_LEAKS_SHARE * valid.usable_pairs < leaked.sum() < valid.usable_pairs - 1:
+        splits["valid"] = splits["valid"].with_skips(leaked, "leaked")
+    return splits
 
 
 def _content_key(*corpora: Corpus) -> bytes:

@@ -4,16 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from safetensors.numpy import load_file
 
 from textmi.data.corpus import Corpus
+from textmi.data.leaks import find_leaks
 from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
 from textmi.models import find_family
-from textmi.models.folds import CrossFitted, fold_folder, read_folds
+from textmi.models.combined import CrossFitted, MeanOfSeeds, fold_folder, read_folds
+from textmi.runs import migrate
 from textmi.runs.folder import (
     HISTORY,
     MANIFEST,
@@ -25,11 +29,12 @@ from textmi.runs.folder import (
     read_manifest,
     read_split,
     reading,
+    seed_folder,
 )
 from textmi.runs.outputs import own_files_of_run
 from textmi.runs.result import read_result
 from textmi.runs.staging import partial_folder
-from textmi.scorer import ROLES, Example, History, Scorer, ScorerInfo, TokenBits
+from textmi.scorer import ROLES, Example, History, Scorer, ScorerInfo, TokenBits, parts_of
 from textmi.training.config import Config
 from textmi.training.ranks import DistributedScorer
 
@@ -83,6 +88,13 @@ class StoredRun:
         path = self.folder / SANITY
         return read_as(Sanity, path) if path.exists() else None
 
+    @property
+    def train_pairs(self) -> int | None:
+        """With folds, about what each model had."""
+        folder = fold_folder(self.folder, 0) if self.manifest.folds else self.folder
+        made = read_manifest(folder).provenance
+        return made.pairs["train"] if made else None
+
     def split(self, name: str) -> Corpus:
         return read_split(self.folder, name, self.manifest.question)
 
@@ -99,17 +111,30 @@ class StoredRun:
 
     @cached_property
     def scorer(self) -> Scorer:
+        folders = [seed_folder(self.folder, seed) for seed in self.manifest.other_seeds]
+        if not folders:
+            return self._one_seed()
+        seeds: list[Any] = [
+            self._one_seed(),
+            *(StoredRun(own, self.device).scorer for own in folders),
+        ]
+        if not isinstance(first := seeds[0], CrossFitted):
+            return MeanOfSeeds(seeds)
+        by_fold = zip(*(each.scorers for each in seeds), strict=True)
+        return CrossFitted(first.folds, [*map(MeanOfSeeds, by_fold)])
+
+    def _one_seed(self) -> Scorer:
         own, config, manifest = self.models.info, self.config, self.manifest
         if manifest.folds:  # each fold's run has its own info
             return self.models
         with reading(self.folder / SEEN) as path:
-            memory = load_file(path)
+            seen = migrate.seen(load_file(path))
         data = (f"{name}:{manifest.data[name]}" for name in _LEARNED_FROM if name in manifest.data)
         recipe = f"recipe:{config.recipe}-{manifest.settings_hash}"
         info = replace(
             own,
             signature="|".join([recipe, own.signature, *data, f"seed:{config.seed}"]),
-            memory=memory,
+            seen=seen,
             familiar_bits_per_character=manifest.familiar_bits_per_character,
             notices=(*own.notices, *manifest.notices),
         )
@@ -121,7 +146,12 @@ class StoredRun:
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
         self.check_given(corpus.profile.given is not None)
-        return self.scorer, corpus
+        leaked = np.zeros(len(corpus), bool)
+        for part, own in parts_of(self.scorer, corpus.profile.pair_hashes):
+            leaked[own] = find_leaks(
+                corpus.profile if own.all() else corpus.profile.select(own), part.info.seen
+            )
+        return self.scorer, corpus.with_leaks(leaked)
 
     def check_given(self, has_given: bool) -> None:
         question = self.manifest.question

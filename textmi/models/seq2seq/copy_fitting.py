@@ -55,11 +55,11 @@ def _sample(valid: Corpus) -> tuple[list[Example], NDArray[np.bool_]]:
     """Some of the pairs, and which are kept back. Linked pairs stay on one side."""
     profile = valid.profile
     rows = np.flatnonzero(profile.usable)
-    rows = rows[shuffle_keys(profile.links.units[rows], 1).argsort(kind="stable")]
+    rows = rows[shuffle_keys(profile.groups.units[rows], 1).argsort(kind="stable")]
     sizes = profile.target_characters[rows]
     rows = rows[sizes.cumsum() - sizes < MAX_CHARACTERS]
     chosen = marking(rows, len(valid))
     kept_back = np.isin(
-        profile.links.units, profile.links.units[rows[: 1 + int(CHECK_SHARE * len(rows))]]
+        profile.groups.units, profile.groups.units[rows[: 1 + int(CHECK_SHARE * len(rows))]]
     )
     return [*valid.subset(chosen).examples()], kept_back[chosen]

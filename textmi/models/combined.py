@@ -1,5 +1,6 @@
-"""Several scorers as one, each for the pairs that it has not seen."""
+"""Several trainings as one scorer: folds, each for the pairs that it has not seen; and seeds."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,9 +20,21 @@ MIN_TRAINING_SHARE = 0.1
 """Groups that would leave a fold's model less than this, as one document does, are ignored."""
 
 
+def deal_folds(profile: Profile, count: int) -> NDArray[np.intp]:
+    """Each row's fold. A group shares one."""
+    # Joined rows in different groups of the user's all follow one of those groups.
+    _, first, unit = np.unique(profile.groups.units, return_index=True, return_inverse=True)
+    keys = profile.independent_hashes[first][unit]
+    if profile.has_groups:  # dealt in turn, since a few groups' hashes may all fall in one fold
+        fold_of = np.unique(keys, return_inverse=True)[1] % count
+        if len(profile) - np.bincount(fold_of).max() >= MIN_TRAINING_SHARE * len(profile):
+            return fold_of
+    return (profile.groups.units % np.uint64(count)).astype(np.intp)
+
+
 @dataclass(frozen=True)
 class Folds:
-    """Each pair's fold. A group, and pairs that are linked, share one."""
+    """Which fold's model scores a pair."""
 
     count: int
     pair_hashes: Keys
@@ -29,20 +42,12 @@ class Folds:
     keys: Keys
 
     @classmethod
-    def over(cls, profile: Profile, count: int) -> Self:
-        # Linked pairs in different groups all follow one of those groups.
-        _, first, unit = np.unique(profile.links.units, return_index=True, return_inverse=True)
-        keys = profile.independent_hashes[first][unit]
-        moved = np.flatnonzero(keys != profile.pair_hashes)
-        hashes, places = np.unique(profile.pair_hashes[moved], return_index=True)
-        keys = keys[moved[places]]
-        if profile.has_groups:  # dealt in turn, since a few groups' hashes may all fall in one fold
-            keys = np.unique(keys, return_inverse=True)[1].astype(np.uint64)
-        folds = cls(count, hashes, keys)
-        outside = len(profile) - np.bincount(folds.of(profile.pair_hashes)).max()
-        if profile.has_groups and outside < MIN_TRAINING_SHARE * len(profile):
-            return cls.over(replace(profile, group_hashes=profile.pair_hashes), count)
-        return folds
+    def over(cls, pair_hashes: Keys, fold_of: NDArray[np.intp], count: int) -> Self:
+        """A frequent pair is in several folds, and any of their models will do for it."""
+        hashes, first = np.unique(pair_hashes, return_index=True)
+        keys = fold_of[first].astype(np.uint64)
+        moved = hashes % np.uint64(count) != keys
+        return cls(count, hashes[moved], keys[moved])
 
     def of(self, pair_hashes: Keys) -> NDArray[np.intp]:
         keys, listed = pair_hashes.copy(), np.isin(pair_hashes, self.pair_hashes)
@@ -63,7 +68,14 @@ class CrossFitted:
         signature = f"{first.signature.partition('|')[0]}|folds:{len(self.scorers)}-{mark:08x}"
         small = tuple(notice for notice in first.notices if notice.code == "small_sample")
         labels = {label for scorer in self.scorers for label in scorer.info.labels}
-        return ScorerInfo(signature, notices=small, labels=(*sorted(labels),))
+        key, seen = "frequent_source_keys", {}  # a fold's other sources are unseen by its model
+        if key in first.seen:
+            seen[key] = np.unique(
+                np.concatenate([s.info.seen[key].view("<u8") for s in self.scorers])
+            )
+        return ScorerInfo(
+            signature, seen=seen, notices=small, labels=(*sorted(labels),), seeds=first.seeds
+        )
 
     def parts(self, pair_hashes: NDArray[np.uint64]) -> list[tuple[Scorer, NDArray[np.bool_]]]:
         folds = self.folds.of(pair_hashes)
@@ -75,6 +87,32 @@ class CrossFitted:
             rows = np.flatnonzero(own).tolist()
             results |= zip(rows, scorer.token_bits([examples[row] for row in rows]), strict=True)
         return [results[row] for row in range(len(examples))]
+
+
+@dataclass(frozen=True)
+class MeanOfSeeds:
+    """The mean of their bits, which is no mixture: it stands for a typical training."""
+
+    scorers: Sequence[Scorer]
+
+    @property
+    def info(self) -> ScorerInfo:
+        first, count = self.scorers[0].info, len(self.scorers)
+        return replace(first, signature=f"{first.signature}|seeds:{count}", seeds=count)
+
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        by_row = zip(*(scorer.token_bits(examples) for scorer in self.scorers), strict=True)
+        return [_mean_bits([*filter(None, own)]) if own[0] else own[0] for own in by_row]
+
+
+def _mean_bits(parts: Sequence[TokenBits]) -> TokenBits:
+    return replace(
+        parts[0],
+        marginal=np.mean([bits.marginal for bits in parts], axis=0),
+        conditional=np.mean([bits.conditional for bits in parts], axis=0),
+        predicted=statistics.mode(bits.predicted for bits in parts),
+        total_bits_by_seed=[bits.total_bits for bits in parts],
+    )
 
 
 def fold_folder(folder: Path, fold: int) -> Path:
