@@ -16,7 +16,6 @@ from typing import Any
 from textmi.errors import TextmiError
 from textmi.io.opening import open_reader
 from textmi.io.options import ReadOptions
-from textmi.io.writing import output_stream, write_table
 
 SIZES = (100_000, 1_000_000)
 
@@ -28,7 +27,9 @@ def pairs(count: int) -> Iterator[tuple[str, str]]:
 
 def text_file(ending: str, unit: str, start: str = "", end: str = "") -> Callable[..., list[Path]]:
     def make(folder: Path, count: int) -> list[Path]:
-        with output_stream(path := folder / f"pairs.{ending}") as out:
+        from textmi.io.writing import output_streams  # Arrow's memory is not the reader's
+
+        with output_streams([path := folder / f"pairs.{ending}"]) as (out,):
             out.write(start.encode())
             for pair in pairs(count):
                 out.write(unit.format(*pair).encode())
@@ -40,6 +41,8 @@ def text_file(ending: str, unit: str, start: str = "", end: str = "") -> Callabl
 
 def table(ending: str, shards: int = 1) -> Callable[..., list[Path]]:
     def make(folder: Path, count: int) -> list[Path]:
+        from textmi.io.writing import write_table
+
         paths = [folder / f"part-{number}.{ending}" for number in range(shards)]
         for path in paths:
             rows = ({"source": s, "target": t} for s, t in pairs(count // shards))

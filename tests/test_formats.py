@@ -20,7 +20,6 @@ from samples import (
     TMX,
     TSV,
     WMT,
-    chat,
     workbook,
     zipped,
 )
@@ -31,10 +30,6 @@ from textmi.io.opening import open_sources, open_splits
 from textmi.io.options import ReadOptions
 
 SWAPPED = [(target, source) for source, target in PAIRS]
-
-
-def codes(given, **options):
-    return [notice.code for notice in corpus_of(given, **options).notices]
 
 
 def tmx(*units, source="*all*"):
@@ -116,12 +111,13 @@ def test_shards_that_are_named_for_their_splits():
     assert found == {"train": PAIRS[:2], "valid": PAIRS[2:]}
 
 
-@pytest.mark.parametrize(
-    ("source", "target"), [(TSV, TSV), (SGM_SOURCE, SGM_SOURCE)], ids=["tables", "markup"]
-)
-def test_text_files_that_hold_another_format_are_warned_of(source, target):
-    assert codes([write("a.txt", source), write("b.txt", target)]) == ["not_plain_text"]
-    assert codes([write("a.txt", SOURCES), write("b.txt", TARGETS)]) == []
+@pytest.mark.parametrize(("text", "ending", "count"), [(TSV, "tsv", 6), (SGM_SOURCE, "sgm", 3)])
+def test_text_files_that_hold_another_format_are_asked_about(text, ending, count):
+    paths = write("a.txt", text), write("b.txt", text)
+    with pytest.raises(TextmiError, match=f"format='{ending}'.*format='txt'"):
+        read_pairs(*paths)
+    assert len(read_pairs(*paths, format=ending)) == count
+    assert [source for source, _ in read_pairs(*paths, format="txt")] == text.splitlines()
 
 
 @pytest.mark.parametrize("ending", ["sgm", "xml"])
@@ -153,8 +149,7 @@ def test_a_unit_that_lacks_a_language_is_empty():
     path = tmx({"en": "a"}, {"de": "B", "en": "b"}, {"de": "C"}, source="en")
     rows = [(*row[:2], row.skipped) for row in corpus_of(path)]
     assert rows == [("a", "", "empty"), ("b", "B", None), ("", "C", "empty")]
-    assert codes(path) == []
-    assert codes(tmx({"de": "B", "en": "b"})) == ["columns_assumed"]
+    assert read_pairs(tmx({"de": "B", "en": "b"})) == [("B", "b")]
 
 
 def test_languages_are_columns():
@@ -172,6 +167,80 @@ def test_regions_stay_apart_where_a_unit_or_the_user_tells_them_apart():
     assert read_pairs(path) == [("color", "colour")]
     path = tmx({"en": "bus", "pt-BR": "ônibus"}, {"en": "bus", "pt-PT": "autocarro"}, source="en")
     assert read_pairs(path, target_column="pt-PT") == [("bus", "autocarro")]
+
+
+def xliff(*units):
+    body = "".join(f"<trans-unit>{unit}</trans-unit>" for unit in units)
+    file = f'<file source-language="en" target-language="de"><body>{body}</body></file>'
+    return write("p.xlf", f'<xliff version="1.2">{file}</xliff>')
+
+
+def xliff_2(segment, state="final"):
+    data = '<originalData><data id="d">&lt;br/&gt;</data></originalData>'
+    unit = f'<unit>{data}<segment state="{state}">{segment}</segment></unit>'
+    return write("p.xlf", f'<xliff srcLang="en" trgLang="de"><file>{unit}</file></xliff>')
+
+
+def test_each_marked_sentence_of_a_unit_is_a_pair():
+    path = xliff(
+        '<source>Sit. Stay.</source><seg-source><g><mrk mtype="seg" mid="1">Sit.</mrk> '
+        '<mrk mtype="seg" mid="2">Stay.</mrk></g></seg-source>'
+        '<target><mrk mtype="seg" mid="2"/><mrk mtype="seg" mid="1">Sitz.</mrk></target>'
+    )
+    rows = [(*row[:2], row.skipped) for row in corpus_of(path)]
+    assert rows == [("Sit.", "Sitz.", None), ("Stay.", "", "empty")]
+
+
+@pytest.mark.parametrize(
+    ("make", "code", "between"),
+    [
+        (xliff, '<x equiv-text="&#10;"/>', "\n"),
+        (xliff, '<ph equiv-text=" ">{1}</ph>', " "),
+        (xliff, '<x ctype="lb"/>', "\n"),
+        (xliff, "<ph>&lt;br /&gt;</ph>", "\n"),
+        (xliff, '<x equiv-text="{name}"/>', ""),
+        (xliff, '<mrk mtype="x-sdl-deleted">old</mrk><mrk mtype="x-sdl-added">!</mrk>', "!"),
+        (xliff_2, '<ph equiv=" "/>', " "),
+        (xliff_2, '<ph type="fmt" subType="xlf:lb"/>', "\n"),
+        (xliff_2, '<ph dataRef="d"/>', "\n"),
+    ],
+)
+def test_what_an_inline_code_leaves(make, code, between):
+    path = make(f"<source>up{code}down</source><target>auf ab</target>")
+    assert read_pairs(path) == [(f"up{between}down", "auf ab")]
+    path = tmx({"en": 'up<ph type="lb">{1}</ph>down', "de": "auf ab"})
+    assert read_pairs(path) == [("up\ndown", "auf ab")]
+
+
+def test_a_target_that_only_repeats_its_source_until_it_is_translated():
+    unit = '<source>Hotel</source><target state="{}">{}</target>'.format
+    states = [unit(state, "Hotel") for state in ("needs-translation", "new", "final")]
+    path = xliff(*states, unit("new", "Gasthof"))
+    assert [row.skipped for row in corpus_of(path)] == ["untranslated"] * 2 + [None] * 2
+    (row,) = corpus_of(xliff_2("<source>Hotel</source><target>Hotel</target>", "initial"))
+    assert row.skipped == "untranslated"
+
+
+@pytest.mark.parametrize("tags", [("zh-Hans", "zh-Hant"), ("zh-CN", "zh-TW"), ("sr", "sr-Latn")])
+def test_two_scripts_are_two_columns(tags):
+    path = tmx({"en": "a", tags[0]: "one"}, {"en": "b", tags[1]: "two"}, source="en")
+    with pytest.raises(TextmiError, match=f"'{tags[0]}', '{tags[1]}'".lower()):
+        read_pairs(path)
+    assert read_pairs(path, target_column=tags[1]) == [("b", "two")]
+
+
+def test_one_translators_references_in_two_languages_are_two_columns():
+    french = '<ref lang="fr" translator="A"><seg id="1">Bonjour</seg></ref>'
+    path = write("p.xml", WMT.replace("<hyp", f"{french}<hyp"))
+    with pytest.raises(TextmiError, match=r"'ref\.A\.en', 'ref\.A\.fr'"):
+        read_pairs(path)
+    assert read_pairs(path, target_column="ref.A.en") == PAIRS
+    assert read_pairs(path, target_column="ref.A.fr") == [("Guten Tag", "Bonjour")]
+
+
+def test_words_in_angle_brackets_stay_in_a_segment():
+    path = write("p.sgm", '<seg>Hit <Tab> or <unk>, <i>now</i><br>or <img src="x">never</seg>')
+    assert read_pairs(path, path)[0][0] == "Hit <Tab> or <unk>, now\nor never"
 
 
 def test_wmts_xml_has_groups_and_systems():
@@ -226,34 +295,20 @@ def test_an_error_in_a_json_array_names_its_line():
     ]
 
 
-def test_chat_records():
-    turns = [{"role": "system", "content": "Be brief."}, *chat("Hi", "Hello"), *chat("2+2?", "4")]
-    parts = [{"type": "text", "text": "Look"}, {"type": "image"}]
-    chats = [[*turns, {"role": "user", "content": "Thanks"}], chat(parts, "A cat"), turns[:2]]
-    path = write_jsonl("p.jsonl", [{"source": "web", "messages": chat} for chat in chats])
-    assert [(*row[:2], row.skipped) for row in corpus_of(path)] == [
-        ("Be brief.\n\nHi\n\nHello\n\n2+2?", "4", None),
-        ("Look", "A cat", None),
-        ("Be brief.\n\nHi", "", "empty"),
-    ]
-    shared = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello"}]
-    assert read_pairs(write_shard("p.parquet", [{"conversations": shared}])) == [("Hi", "Hello")]
-
-
 @pytest.mark.parametrize("origins", [("web", "books", "web"), ("de", "de", "de")])
-def test_a_source_column_that_holds_an_origin_is_warned_of(origins):
+def test_a_source_column_that_holds_an_origin_is_refused(origins):
     names = ("source", "target", "de", "en")
     rows = [(origin, "en", *pair) for origin, pair in zip(origins, PAIRS, strict=True)]
     records = [dict(zip(names, row, strict=True)) for row in rows]
     for path in (write_tsv("p.tsv", [names, *rows]), write_jsonl("p.jsonl", records)):
-        notice = corpus_of(path).notices[0]
-        assert notice.code == "few_distinct_texts"
-        assert "columns are 'de', 'en'" in notice.message
-        assert codes(path, source_column="de", target_column="en") == []
+        with pytest.raises(TextmiError, match=r"'source' has too few distinct.*'de', 'en'"):
+            read_pairs(path)
+        assert read_pairs(path, source_column="de", target_column="en") == PAIRS
 
 
-def test_a_label_as_the_target_is_not_warned_of():
-    assert codes(write_tsv("p.tsv", [("source", "target"), *((s, "yes") for s, _ in PAIRS)])) == []
+def test_a_label_as_the_target_is_read():
+    labelled = [(source, "yes") for source, _ in PAIRS]
+    assert read_pairs(write_tsv("p.tsv", [("source", "target"), *labelled])) == labelled
 
 
 def test_a_workbook_as_people_keep_it():
@@ -266,9 +321,15 @@ def test_a_workbook_as_people_keep_it():
         ("wahr", "TRUE"),
         ("a\rb", "007"),
     ]
-    assert codes(path) == ["other_sheets"]
     with pytest.raises(TextmiError, match="row 4: cell A4 holds the error #NAME"):
         read_pairs(write("p.xlsx", workbook([*PAIRS, ("#NAME?", "- and so on")])))
+
+
+def test_a_workbook_of_two_tables_needs_a_sheet():
+    path = write("p.xlsx", workbook(*([("source", "target"), *rows] for rows in (PAIRS, SWAPPED))))
+    with pytest.raises(TextmiError, match=r"'Part 1', 'Part 2'.*`sheet`"):
+        read_pairs(path)
+    assert read_pairs(path, sheet="part 2") == read_pairs(path, sheet=2) == SWAPPED
 
 
 def test_a_workbook_without_the_extra_names_it(monkeypatch):
@@ -279,10 +340,10 @@ def test_a_workbook_without_the_extra_names_it(monkeypatch):
 
 def test_which_of_two_zipped_files_is_the_source():
     path = write("p.zip", zipped({"p.de-en.en": TARGETS, "p.de-en.de": SOURCES}))
-    assert (read_pairs(path), codes(path)) == (SWAPPED, ["columns_assumed"])
-    assert read_pairs(path, source_column="de") == read_pairs(path, target_column="en") == PAIRS
+    assert read_pairs(path) == PAIRS
+    assert read_pairs(path, source_column="en") == read_pairs(path, target_column="de") == SWAPPED
     path = write("p.zip", zipped({"target.txt": TARGETS, "source.txt": SOURCES}))
-    assert (read_pairs(path), codes(path)) == (PAIRS, [])
+    assert read_pairs(path) == PAIRS
 
 
 def test_bars_with_a_tab_inside_a_text():
@@ -296,9 +357,11 @@ def test_one_encoding_for_each_file():
     with pytest.raises(TextmiError, match=r"b, line 2: this is not utf-8.*one for each"):
         read_pairs(*paths)
     for wrong in ("latin-1", "cp1251", "utf-16-le"):
-        with pytest.raises(TextmiError, match="a is UTF-8"):
+        with pytest.raises(TextmiError, match=r"1 value.* for 2 file.*one for each"):
             read_pairs(*paths, encoding=wrong)
-    assert read_pairs(paths[1], write("ascii", TARGETS), encoding="latin-1") == PAIRS
+    assert read_pairs(paths[1], write("ascii", TARGETS), encoding="latin-1,latin-1") == PAIRS
+    with pytest.raises(TextmiError, match="a: this is not utf-16"):
+        read_pairs(paths[0], write("c", TARGETS.encode("utf-16")), encoding="utf-16")
 
 
 @pytest.mark.parametrize("line", [1, 2])

@@ -45,7 +45,7 @@ def test_a_missing_text_is_empty(missing):
         assert [row.skipped for row in corpus_of(given)] == [None, "empty"]
 
 
-@pytest.mark.parametrize("value", [3, 2.5, True, ["two"], np.array(["two", "2"]), b"two"])
+@pytest.mark.parametrize("value", [3, 2.5, True, [2], np.array([2, 3]), b"two"])
 def test_what_is_not_text_is_refused_by_its_row(value):
     pairs = [("eins", "one"), ("zwei", value)]
     with pytest.raises(TextmiError, match=r"row 2: 'target' holds .*not text"):

@@ -3,12 +3,13 @@
 import gzip
 import subprocess
 import sys
+import time
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from samples import workbook, zipped
-from support import COMMAND, generated_pairs, read_pairs, write, write_jsonl, write_tsv
+from support import COMMAND, corpus_of, generated_pairs, read_pairs, write, write_jsonl, write_tsv
 
 from textmi import TextmiError
 from textmi.data import vocabularies as subwords
@@ -74,6 +75,32 @@ def test_refused_within_the_cap(make, cause):
 def test_each_reader_stops_at_its_limit(make, cause):
     with pytest.raises(TextmiError, match=cause):
         read_pairs(*make())
+
+
+@pytest.mark.parametrize("ending", ["tsv", "csv", "jsonl"])
+def test_a_very_wide_table_is_refused_at_once(ending):
+    names = [f"c{place}" for place in range(50_000)]
+    record = dict.fromkeys(names, "a b")
+    rows = [names, record.values(), record.values()]
+    path = (
+        write_jsonl("p.jsonl", [record] * 3)
+        if ending == "jsonl"
+        else write_tsv(f"p.{ending}", rows)
+    )
+    started = time.process_time()
+    with pytest.raises(TextmiError, match="columns"):
+        read_pairs(path)
+    assert time.process_time() - started < 3
+
+
+@pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73"])
+def test_a_letter_with_too_many_marks_is_a_bad_row(marks):
+    text = "a" + marks * 60_000
+    aligned = [write("s", f"b\n{text}\n"), write("t", "B\nA\n")]
+    for given in (aligned, write("p.tsv", f"b\tB\n{text}\tA\n"), [("b", "B"), (text, "A")]):
+        with pytest.raises(TextmiError, match=r" 2: .*255 combining marks"):
+            list(corpus_of(given))
+        assert [row.skipped for row in corpus_of(given, skip_bad_rows=True)] == [None, "bad_row"]
 
 
 def test_a_workbook_is_refused_by_its_unpacked_size(monkeypatch):

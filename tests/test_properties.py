@@ -187,7 +187,7 @@ def test_no_cell_starts_a_formula(text):
     cell = spreadsheet_cell(text)
     assert cell in (text, f"'{text}")
     if cell.lstrip()[:1] in ("=", "+", "-", "@"):
-        assert np.isfinite(float(cell))
+        assert not {*cell.lstrip()[1:].lower()} & {*"=@()!|abcdfghijklmnopqrstuvwxyz"}
 
 
 @given(st.permutations(range(12)), st.integers(1, 12))

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import datasets
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -34,7 +35,7 @@ def test_only_lf_and_crlf_end_a_line(inside):
     expected = [(f"a{inside}b", "A"), ("c", "C")]
     assert read_pairs(write("s", f"a{inside}b\nc\n"), write("t", "A\nC\n")) == expected
     assert read_pairs(write("p.tsv", f"a{inside}b\tA\nc\tC\n")) == expected
-    assert read_pairs(write("p.csv", f"a{inside}b,A\nc,C\n")) == expected
+    assert read_pairs(write("p.csv", f"source,target\na{inside}b,A\nc,C\n")) == expected
 
 
 @pytest.mark.parametrize("saving", SAVINGS)
@@ -99,22 +100,6 @@ def test_an_unreadable_row_is_an_error_or_a_counted_skip(cli, trained, name, goo
     assert cli("score", trained.path, path).refused(f"{name}, line 3", "--skip-bad-rows")
     result = cli("score", trained.path, path, "--skip-bad-rows", "--json").json
     assert (result["pairs"], result["skipped"]) == (3, {"bad_row": 1})
-
-
-@pytest.mark.parametrize(
-    ("first", "options", "is_header", "warned"),
-    [
-        ("source\ttarget", {}, True, False),
-        ("de\ten", {"source_column": "de", "target_column": "en"}, True, False),
-        ("de\ten", {"header": True}, True, False),
-        ("de\ten", {}, False, True),
-        ("ein Hund\ta dog", {}, False, False),
-    ],
-)
-def test_the_first_row(first, options, is_header, warned):
-    corpus = corpus_of(write("p.tsv", f"{first}\n{TSV}"), **options)
-    assert [row[:2] for row in corpus] == [tuple(first.split("\t"))] * (not is_header) + PAIRS
-    assert [notice.code for notice in corpus.notices] == ["possible_header"] * warned
 
 
 @pytest.mark.parametrize(
@@ -202,9 +187,17 @@ def test_a_hub_dataset_with_its_configuration_and_split(cli, trained, monkeypatc
     assert cli(*score, "--split", "train").refused("test, valid")
 
 
-@pytest.mark.parametrize("name", ["p.csv", "p.tsv", "p.jsonl"])
-def test_macintosh_line_ends_are_named(cli, name):
-    assert cli("train", write(name, "source,target\ra,A\rb,B")).refused("CR alone")
+@pytest.mark.parametrize("last", ["\r", "", "\n"])
+def test_a_table_whose_lines_end_in_cr(last):
+    for name, text in {"p.csv": CSV, "p.tsv": TSV, "p.jsonl": JSONL}.items():
+        assert read_pairs(write(name, text.rstrip().replace("\n", "\r") + last)) == PAIRS
+    path = write("p.csv", f'source,target\r"a\nb\nc\nd",A\re,E{last}')
+    assert read_pairs(path) == [("a\nb\nc\nd", "A"), ("e", "E")]
+
+
+def test_aligned_files_whose_lines_end_in_cr_are_refused():
+    with pytest.raises(TextmiError, match="CR alone"):
+        read_pairs(write("s", SOURCES.replace("\n", "\r")), write("t", TARGETS.replace("\n", "\r")))
 
 
 def test_a_tsv_with_a_quoted_header_is_quoted_throughout():
@@ -212,6 +205,21 @@ def test_a_tsv_with_a_quoted_header_is_quoted_throughout():
     assert read_pairs(path) == [('Er sagte "ja"', "a\tb")]
 
 
-def test_a_header_that_lacks_a_side_is_warned_of():
-    corpus = corpus_of(write("p.csv", "target,group\nGood night,a\n"))
-    assert [notice.code for notice in corpus.notices] == ["possible_header"]
+def test_a_tsv_that_pandas_wrote_loses_its_quoting():
+    pairs = [*PAIRS, ('Er sagte "ja".', "He said yes.")]
+    pd.DataFrame(pairs).to_csv("p.tsv", sep="\t", index=False, header=False)
+    assert read_pairs("p.tsv") == pairs
+    assert read_pairs("p.tsv", format="tsv")[-1][0] == '"Er sagte ""ja""."'
+    assert read_pairs(write("q.tsv", f'{TSV}"Ja, gut."\t"Yes, fine."\n'))[-1][0] == '"Ja, gut."'
+
+
+def test_a_tsv_of_one_empty_quoted_cell_is_refused():
+    with pytest.raises(TextmiError, match="only one column"):
+        read_pairs(write("p.tsv", '""\n'))
+
+
+def test_quoting_that_starts_late_in_a_tsv_is_asked_about():
+    path = write("p.tsv", TSV * 20 + '"Er sagte ""ja""."\tHe said yes.\n')
+    with pytest.raises(TextmiError, match=r"line 61 is quoted.*format='csv'.*format='tsv'"):
+        read_pairs(path)
+    assert read_pairs(path, format="csv", no_header=True)[-1][0] == 'Er sagte "ja".'

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,8 +17,10 @@ from support import corpus_of, read_jsonl, read_pairs, write, write_jsonl
 
 from textmi import TextmiError
 from textmi.filter.text_features import is_copy
+from textmi.io.files import atomic_paths, write_bytes
 from textmi.io.kept_rows import RowWriter
-from textmi.io.writing import write_table
+from textmi.io.parquet import GROUP_ROWS
+from textmi.io.writing import spreadsheet_cell, write_table
 from textmi.runs.outputs import check_output
 
 
@@ -90,10 +93,9 @@ def test_json_numbers_stay_numbers():
 
 
 @pytest.mark.parametrize("late", ['"x"', "true", "1e999", str(2**70), "0.12345678901234567891"])
-def test_a_late_value_that_parquet_cannot_hold_is_refused_at_once(late, monkeypatch):
-    monkeypatch.setattr("textmi.io.parquet_writing.GROUP_ROWS", 10)
+def test_a_late_value_that_parquet_cannot_hold_is_refused_at_once(late):
     line = '{"source": "a", "target": "b", "n": %s}\n'
-    corpus = corpus_of(write("p.jsonl", line % "1.5" * 25 + line % late))
+    corpus = corpus_of(write("p.jsonl", line % "1.5" * GROUP_ROWS + line % late))
     with pytest.raises(TextmiError, match="the column 'n'"):
         RowWriter(corpus, Path("k.jsonl"), Path("r.parquet"))
 
@@ -168,6 +170,111 @@ def test_a_formula_in_a_tsv_is_guarded_or_warned_of():
     assert Path("p.tsv").read_text() == "a\tb\n'=1+1\t-2.5\n"
     assert filtered(write("q.tsv", "=1+1\ttwo\n"), "k.tsv", drop=()) == ["formula_cells"]
     assert Path("k.tsv").read_text() == "=1+1\ttwo\n"
+
+
+@pytest.mark.parametrize("number", ["-1,50", "-.5", "+1.234,5", "-1e-3", "-12%", "-1 000"])
+def test_a_number_is_no_formula(number):
+    assert spreadsheet_cell(number) == number
+    assert spreadsheet_cell(f"{number}+A1") == f"'{number}+A1"
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv"])
+def test_a_converted_table_guards_its_formulas(ending):
+    path = write_jsonl("p.jsonl", [{"source": "=1+1", "target": "-1,50"}])
+    assert filtered(path, f"k.{ending}", drop=()) == ["formula_cells"]
+    assert read_pairs(f"k.{ending}") == [("'=1+1", "-1,50")]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("mark", "written", "named"),
+    [("\ufeff", "utf-8", None), ("", "cp1252", "cp1252"), ("\ufeff", "utf-16-be", "utf-16")],
+)
+@pytest.mark.parametrize(
+    ("ending", "top", "rows"),
+    [
+        ("csv", ["Meine Sätze", 'Source;"Target"'], ['"a;\n\nä"; A', '"b\nb";B', "- A dog.;=1+1"]),
+        ("tsv", [], ['"ä 1\t A', "b 2\tB", "- A dog.\t=1+1"]),
+    ],
+)
+def test_kept_rows_are_their_own_bytes(ending, top, rows, mark, written, named, line_end):
+    def saved(lines):
+        return (mark + "".join(line + line_end for line in top + lines)).encode(written)
+
+    path = write(f"p.{ending}", saved(rows))
+    for drop in (0, 1):
+        warnings = filtered(path, f"k.{ending}", "r.csv", drop=(drop,), encoding=named)
+        assert Path(f"k.{ending}").read_bytes() == saved(rows[:drop] + rows[drop + 1 :])
+        assert warnings == ["formula_cells"]
+        assert pd.read_csv("r.csv")["index"].tolist() == [drop]
+
+
+def test_shards_come_out_as_one_file_under_one_header():
+    paths = [write(f"{n}.csv", f'\ufeffsource;target\n"a{n}";A\nb{n};B') for n in range(2)]
+    filtered(paths, "k.csv", drop=(3,))
+    assert Path("k.csv").read_text() == '\ufeffsource;target\n"a0";A\nb0;B\n"a1";A\n'
+
+
+@pytest.mark.parametrize(
+    ("more", "out", "cause"),
+    [
+        ("a\tb", "k.tsv", "line 2 of the input holds a tab"),
+        ("\ud800", "k.csv", "half of a surrogate pair"),
+        ("\ud800", "k.parquet", "the column 'more'"),
+        ({}, "k.parquet", "objects with no fields"),
+    ],
+)
+def test_a_value_that_cannot_be_written_is_refused_at_once(more, out, cause):
+    path = write_jsonl("p.jsonl", [RECORDS[0], RECORDS[1] | {"more": more}])
+    with pytest.raises(TextmiError, match=cause):
+        RowWriter(corpus_of(path, source_column="source"), out, None)
+
+
+def test_shards_of_different_types_cannot_become_one_parquet_file():
+    for number, extra in enumerate([1, "one"]):
+        pq.write_table(pa.Table.from_pylist([RECORDS[0] | {"n": extra}]), f"{number}.parquet")
+    with pytest.raises(TextmiError, match="the shards differ"):
+        RowWriter(corpus_of(["0.parquet", "1.parquet"]), "k.parquet", None)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o400])
+def test_a_replaced_file_keeps_its_mode(mode):
+    path = write("k.tsv", "old")
+    path.chmod(mode)
+    write_bytes(path, b"new")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", mode)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the full disk is Linux's file size limit")
+@pytest.mark.parametrize("long_side", [0, 1])
+def test_aligned_outputs_stay_old_if_the_disk_fills_in_the_last_buffer(long_side):
+    for side, name in enumerate(["a.de", "a.en"]):
+        write(name, "word " * (400 if side == long_side else 1) + "\n")
+    outputs = [write(name, "old") for name in ("k.de", "k.en", "r.jsonl")]
+    program = """
+import resource, pyarrow
+from textmi.io.kept_rows import RowWriter
+from textmi.io.opening import open_reader
+from textmi.io.options import ReadOptions
+writer = RowWriter(open_reader(["a.de", "a.en"], ReadOptions()), ["k.de", "k.en"], "r.jsonl")
+verdicts = pyarrow.table({"kept": [True]})
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+writer.write(verdicts)
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "File too large" in result.stderr
+    assert [path.read_text() for path in outputs] == ["old"] * 3
+    assert len([*Path().iterdir()]) == 5
+
+
+def test_files_stay_old_if_a_later_one_cannot_take_its_name():
+    paths = [write("first", "old"), Path("second"), Path("third")]
+    with pytest.raises(IsADirectoryError), atomic_paths(paths) as scratches:
+        for scratch in scratches:
+            scratch.write_text("new")
+        paths[2].mkdir()
+    assert paths[0].read_text() == "old"
+    assert sorted(path.name for path in Path().iterdir()) == ["first", "third"]
 
 
 def test_vowel_signs_tell_words_apart():

@@ -150,14 +150,19 @@ def _run(argv: Sequence[str] | None) -> int:
             status = run(arguments, as_json)
         sys.stdout.flush()
     except TextmiError as error:
-        print(f"textmi: {error}", file=sys.stderr)
-        return BAD_INPUT
+        return _refuse(str(error))
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         remedy = "Check the path, its permissions and the free space, then run again."
-        print(f"textmi: {where}{error.strerror or error}. {remedy}", file=sys.stderr)
-        return BAD_INPUT
+        return _refuse(f"{where}{error.strerror or error}. {remedy}")
     except KeyboardInterrupt as stop:
         print(f"textmi: interrupted. {stop}".strip(), file=sys.stderr)
         return INTERRUPTED
     return status or 0
+
+
+def _refuse(why: str) -> int:
+    from textmi.io.lines import printable
+
+    print(f"textmi: {printable(why)}", file=sys.stderr)
+    return BAD_INPUT

@@ -37,7 +37,7 @@ Batches = Callable[[], Iterator[pa.RecordBatch]]
 
 
 def as_batch(rows: Sequence[Row]) -> pa.RecordBatch:
-    texts = ([getattr(row, name, None) for row in rows] for name in SCHEMA.names[:-2])
+    texts = ([getattr(row, name) for row in rows] for name in SCHEMA.names[:-2])
     codes = [skip_code(row.skipped) for row in rows]
     return pa.record_batch([*texts, codes, [False] * len(rows)], schema=SCHEMA)
 

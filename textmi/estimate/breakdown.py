@@ -2,8 +2,8 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from textmi.estimate.difference import summarise
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import ScoredRows
 from textmi.io.columns import find_column, flatten
-from textmi.io.rows import Reader, Row
+from textmi.io.rows import Reader
 from textmi.scorer import ScorerInfo
 
 MAX_LABELS = 10_000
@@ -37,26 +37,28 @@ def label_rows(reader: Reader, column: str) -> Labels:
     """By that column; `length`, unless a column has that name, is the target's band of length."""
     places = {band: place for place, band in enumerate(BANDS)}
     codes = array("i")
+    columns: dict[str, None] = {}
     for row in reader:
-        label = None if row.skipped else _label(row, column, reader.name)
+        fields = flatten(row.fields)
+        columns |= dict.fromkeys(fields)
+        label = None if row.skipped else _label(fields, column, row.target)
         codes.append(-1 if label is None else places.setdefault(label, len(places)))
         if len(places) > MAX_LABELS + len(BANDS):
             raise TextmiError(
                 f"{option('by', column)} has over {MAX_LABELS:,} values. Choose a coarser column."
             )
+    if column != "length" and not find_column(column, [*columns]):
+        raise TextmiError(
+            f"{reader.name} has no column {column!r} for {option('by')}. "
+            f"Choose from {', '.join([*columns, 'length'])}."
+        )
     return Labels(list(places), np.asarray(codes))
 
 
-def _label(row: Row, column: str, where: str) -> str:
-    fields = flatten(row.fields)
+def _label(fields: Mapping[str, Any], column: str, target: str) -> str:
     if name := find_column(column, list(fields)):
         return "" if fields[name] is None else str(fields[name]).strip()
-    if column == "length":
-        return BANDS[bisect_left(BAND_TOPS_WORDS, len(row.target.split()))]
-    raise TextmiError(
-        f"{where}, line {row.line}: no column {column!r} for {option('by')}. "
-        f"Choose from {', '.join([*fields, 'length'])}."
-    )
+    return BANDS[bisect_left(BAND_TOPS_WORDS, len(target.split()))] if column == "length" else ""
 
 
 def estimates_by(

@@ -1,1 +1,1 @@
-"""Users' files and tables in, as Arrow batches of pairs; rows and scores out."""
+"""Users' files and tables in, as rows of pairs; rows and scores out."""

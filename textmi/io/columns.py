@@ -1,18 +1,29 @@
 """Which of a table's columns hold the source, the target and the group."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from textmi.errors import Notice, TextmiError, option
+from textmi.errors import TextmiError, option
+from textmi.io.chats import ends_in_reply, is_conversation, is_list, is_turn
 from textmi.io.options import ReadOptions
-from textmi.io.rows import BadRow
+from textmi.io.rows import BadRow, JsonNumber
 
 MAX_NESTING = 32
 MAX_LABEL_VALUES = 10
-INSTRUCTION, LABEL = "instruction", "label"
+TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
+NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
+_CODE = re.compile(r"(?=\D*\d)[\w.:/#-]{1,64}|https?://\S+", re.ASCII)
 _LABEL = re.compile(r"\S{1,40}( \S{1,20}){0,2}")
-_NOT_TEXT_NAMES = {"id", "idx", "index", "group", "url", "label", "score"}
+_NOT_TEXT_NAME = re.compile(r"(.*[_ .])?(u?u?id|idx|index)|group|url|label|score", re.IGNORECASE)
+_CHATS = ("messages", "conversations", "conversation")
+_REQUESTS = ("instruction", "prompt", "question", "query", "user", "input")
+_COMPLETIONS = ("completion", "chosen")
+_REPLIES = (*_COMPLETIONS, "output", "response", "answer", "reply", "assistant", "target")
+_OPENERS = ("system", "system_prompt", "tools", "history")
+
+Preview = Mapping[str, Sequence[Any]]
+"""Each column's first values."""
 
 
 class Columns(NamedTuple):
@@ -20,11 +31,18 @@ class Columns(NamedTuple):
     target: str
     """The same as the source where one column holds a whole conversation, or the only text."""
     group: str | None
-    assumed: bool
-    """The texts were chosen by their order alone."""
+    given: str | None
+    openers: tuple[str, ...] = ()
+    """Those that go before the source, where that is put to an assistant."""
+    is_chat: bool = False
+    """The source's column holds conversations."""
 
 
-def find_name(wanted: str, names: Sequence[str]) -> str | None:
+class MissingColumn(TextmiError):
+    """Later records may yet have it."""
+
+
+def find_name(wanted: str, names: Iterable[str]) -> str | None:
     """The column of that name; case and outer spaces count only where they tell two apart."""
     if wanted in names:
         return wanted
@@ -37,111 +55,193 @@ def find_column(wanted: str, names: Sequence[str]) -> str | None:
     return find_name(wanted, names) or by_position.get(wanted)
 
 
-def pick_column(where: str, names: Sequence[str], wanted: str | None, keyword: str) -> str | None:
-    found = find_column(wanted, names) if wanted else None
-    if wanted and found is None:
-        raise TextmiError(f"{where} has no column {wanted!r} for {option(keyword)}. {_list(names)}")
-    return found
+def listed(names: Iterable[str]) -> str:
+    """For a message, with any control characters escaped."""
+    return ", ".join(repr(name[:60]) for name in [*names][:30]) or "none"
+
+
+def names_columns(names: Sequence[str], options: ReadOptions) -> bool:
+    """Whether these are the names that the user asked for, or that need no asking."""
+    usual = (["source", "target"], ["instruction", "output"], ["label"] * options.labels)
+    return len(names) > 1 and any(
+        wanted and all(find_name(name, names) for name in wanted)
+        for wanted in (options.named_columns, *usual)
+    )
 
 
 def choose_columns(
-    where: str, names: Sequence[str], text_names: Sequence[str], options: ReadOptions
+    where: str, preview: Preview, options: ReadOptions, texts: Sequence[str] | None = None
 ) -> Columns:
-    """The first that fits: the flags', `source` and `target`, an instruction's, the only two."""
-    named = [pick_column(where, names, name, "source_column") for name in options.source_columns]
-    sources = [name for name in named if name]
-    target = pick_column(where, names, options.target_column, "target_column")
-    group = pick_column(where, names, options.group, "group") or find_name("group", names)
-    given = pick_column(where, names, options.given_column, "given_column")
-    usual_sources, usual_target = _usual_columns(names)
-    usual_sources = [name for name in usual_sources if name != given]
-    if options.labels:
-        usual_target = usual_target or find_name(LABEL, names)
-    if not sources:
-        sources = [] if target in usual_sources[:1] else [n for n in usual_sources if n != target]
-    if not target and usual_target not in sources:
-        target = usual_target
-    if not options.group and group in (*sources, target):
-        group = None
-    free = [name for name in text_names if name not in (*sources, target, group, given)]
-    if options.context and not sources and (target or len(free) == 1):
-        return Columns((target or free[0],), target or free[0], group, False)
-    lacking = (not sources) + (target is None)
-    if len(free) == lacking:
-        sources, target = sources or [free.pop(0)], target or free.pop(0)
-    if not sources or target is None or target in sources:
-        raise TextmiError(
-            f"Cannot tell which two columns of {where} hold the texts. {_list(names)} Choose them "
-            f"with {option('source_column')} and {option('target_column')}, by name or by position "
-            "from 1."
-        )
-    return Columns(tuple(sources), target, group, assumed=lacking == 2)
+    """The first that fits: the flags', those with the usual names, the only two of `texts`."""
 
-
-def likely_texts(names: Sequence[str]) -> list[str]:
-    """Of the columns that hold strings, those that may be a source or a target."""
-    languages = [name for name in names if name.startswith("translation.")]
-    return languages or [name for name in names if name.casefold() not in _NOT_TEXT_NAMES]
-
-
-def _usual_columns(names: Sequence[str]) -> tuple[list[str], str | None]:
-    source, target = find_name("source", names), find_name("target", names)
-    instruction = find_name(INSTRUCTION, names)
-    reply = find_name("output", names) or find_name("response", names)
-    if instruction and reply and not (source and target):
-        # Records often leave out an empty input, so the first few may have none.
-        given = find_name("input", names) or find_name("context", names) or "input"
-        return [instruction, given], reply
-    return [source] if source else [], target
-
-
-def unlikely_texts(
-    where: str, columns: Columns, cells: Mapping[str, Sequence[str]], options: ReadOptions
-) -> Iterator[Notice]:
-    """A column that was taken for its name alone, but holds an origin or a language code."""
-    taken = {"source": columns.sources[0], "target": columns.target}
-    flags = {"source": options.source_column, "target": options.target_column}
-    taken = {side: name for side, name in taken.items() if name.strip().casefold() == side}
-    distinct = {name: {*map(str.strip, texts)} - {""} for name, texts in cells.items()}
-    others = [n for n in cells if n not in taken.values() and n.casefold() not in _NOT_TEXT_NAMES]
-    for side, name in taken.items():
-        values = distinct.get(name, set())
-        # A target may well be a label, so it is doubted only beside a column that is not used.
-        rivals = [n for n in others if side == "source" or n not in columns.sources]
-        if (
-            not flags[side]
-            and 0 < len(values) <= MAX_LABEL_VALUES
-            and all(map(_LABEL.fullmatch, values))
-            and any(len(distinct[rival]) > len(values) for rival in rivals)
-        ):
-            shown = ", ".join(map(repr, sorted(values)))
-            yield Notice(
-                "few_distinct_texts",
-                f"{where}: the column {name!r} was taken as the {side}, but its first rows have "
-                f"too few distinct values to be a text ({shown}). The other "
-                f"columns are {', '.join(map(repr, others[:30]))}. Choose with --{side}-column.",
+    def pick(wanted: str | None, keyword: str) -> str | None:
+        found = wanted and find_column(wanted, list(preview))
+        if wanted and not found:
+            raise MissingColumn(
+                f"{where} has no column {wanted!r} for {option(keyword)}. Its columns are "
+                f"{listed(preview)}."
             )
+        return found
+
+    sources = [pick(name, "source_column") or name for name in options.source_columns]
+    target = pick(options.target_column, "target_column")
+    group, given = pick(options.group, "group"), pick(options.given_column, "given_column")
+    chats = [name for name, values in preview.items() if any(map(is_conversation, values))]
+    usual_sources, usual_target = _usual_columns(where, preview, chats, options)
+    if not sources and target not in usual_sources[:1]:
+        sources = [name for name in usual_sources if name not in (target, given)]
+        sources = sources if any(name in preview for name in sources) else []
+    if not target and (usual_target not in sources or usual_target in chats):
+        target = usual_target
+    if target in chats and not sources:
+        sources = [target]
+    texts = _text_columns(preview) if texts is None else texts
+    free = [name for name in texts if name not in (*sources, target, group, given)]
+    group = group or find_name("group", preview) or "group"
+    group = None if group in (*sources, target) and not options.group else group
+    if options.context and not sources and (target or len(free) == 1):
+        return Columns((target or free[0],), target or free[0], group, given)
+    if options.labels and not target and len(free) == (not sources):
+        taken = {*sources, *free, group, given}
+        free += [name for name in preview if not (name in taken or _NOT_TEXT_NAME.fullmatch(name))]
+    if len(free) == (not sources) + (not target):
+        free.sort(key=lambda name: name.casefold() in _REPLIES)
+        sources, target = sources or [free.pop(0)], target or free.pop(0)
+    if not sources or not target or (target in sources and target not in chats):
+        count = f" It has {'one column' if texts else 'no column'} of text." * (len(texts) < 2)
+        raise _cannot_tell(where, preview, count, MissingColumn if count else TextmiError)
+    if given in (*sources, target):
+        raise TextmiError(
+            f"{given!r} cannot be the given text and also the source or the target. Choose those "
+            f"with {option('source_column')} and {option('target_column')}."
+        )
+    is_chat = sources[0] in chats
+    is_request = is_chat or (sources[0].casefold() in _REQUESTS and not options.source_column)
+    # Records often leave out what is empty, so the first few may have none of these.
+    openers = [find_name(name, preview) or name for name in _OPENERS] * is_request
+    openers = [name for name in openers if name not in (*sources, target, group, given)]
+    columns = Columns(tuple(sources), target, group, given, tuple(openers), is_chat)
+    _refuse_categories(where, preview, columns, texts, options)
+    return columns
 
 
-def joined(texts: Iterable[str]) -> str:
-    """Several texts as one, with a blank line between those that are not empty."""
-    return "\n\n".join(text for text in texts if text.strip())
+def _cannot_tell(
+    where: str, preview: Preview, cause: str, kind: type[TextmiError] = TextmiError
+) -> TextmiError:
+    return kind(
+        f"Cannot tell which two columns of {where} hold the texts.{cause} Its columns are "
+        f"{listed(preview)}. Choose them with {option('source_column')} and "
+        f"{option('target_column')}, by name or by position from 1."
+    )
 
 
-def _list(names: Sequence[str]) -> str:
-    return f"Its columns are {', '.join(repr(name[:40]) for name in names[:30]) or 'none'}."
+def _usual_columns(
+    where: str, preview: Preview, chats: Sequence[str], options: ReadOptions
+) -> tuple[list[str], str | None]:
+    def first(*wanted: str, among: Iterable[str] = preview) -> str | None:
+        return next(filter(None, (find_name(name, among) for name in wanted)), None)
+
+    source, target = first("source"), first("target")
+    if source and target:
+        return [source], target
+    request, reply, label = first(*_REQUESTS), first(*_REPLIES), options.labels and first("label")
+    others = [name for name in chats if name.casefold() not in (*_REPLIES, "rejected", "history")]
+    if chat := first(*_CHATS, among=chats) or (len(others) == 1 and others[0]):
+        answered = [ends_in_reply(value) for value in preview[chat] if is_conversation(value)]
+        is_open = 2 * sum(answered) < len(answered)
+        if apart := label or first(*_COMPLETIONS) or (is_open and reply):
+            return [chat], apart
+        beside = (v for name in preview if name not in (chat, *_OPENERS) for v in preview[name])
+        if is_open and not options.target_column and any(map(_may_reply, beside)):
+            raise _cannot_tell(where, preview, f" The turns in {chat!r} end without a reply.")
+        return [chat], chat
+    if request and reply and (first("instruction") or (first(*_COMPLETIONS) and not label)):
+        return [*dict.fromkeys([request, first("input", "context") or "input"])], reply
+    if reply in chats:
+        return [request or str(reply)], reply
+    return [source] if source else [], target or label or None
+
+
+def _may_reply(value: Any) -> bool:
+    return is_turn(value) or is_conversation(value) or (type(value) is str and " " in value)
+
+
+def _text_columns(preview: Preview) -> list[str]:
+    """Not those of numbers, nor those of ids or tags that stand beside sentences."""
+    if languages := [name for name in preview if name.startswith("translation.")]:
+        return languages
+    is_request = any(name.casefold() in _REQUESTS for name in preview) and len(preview) > 2
+    texts = {
+        name: [text for value in values for text in _strings(value) if text.strip()]
+        for name, values in preview.items()
+        if not (_NOT_TEXT_NAME.fullmatch(name) or (is_request and name.casefold() in _OPENERS))
+    }
+    sentences = {name for name in texts if any(" " in text.strip() for text in texts[name])}
+
+    def holds_text(name: str) -> bool:
+        if name in sentences or name.casefold() in _REPLIES:
+            return True
+        if not texts[name]:  # a side whose first rows are empty
+            return len(preview) == 2 and all(isinstance(v, str) and not v for v in preview[name])
+        is_code = (_CODE if sentences else NUMBER).fullmatch
+        is_tags = len(preview) > 2 and any(map(is_list, preview[name]))
+        return not is_tags and not all(is_code(t) or NUMBER.fullmatch(t) for t in texts[name])
+
+    return list(filter(holds_text, texts))
+
+
+def _strings(value: Any) -> list[str]:
+    values = [value] if isinstance(value, str) or not is_list(value) else value
+    return [text for text in values if isinstance(text, str) and not isinstance(text, JsonNumber)]
+
+
+def _refuse_categories(
+    where: str, preview: Preview, columns: Columns, texts: Sequence[str], options: ReadOptions
+) -> None:
+    """A column that no flag chose may hold an origin or a language code, and the text be unused."""
+
+    def filled(name: str) -> list[str]:
+        return [*filter(None, (" ".join(_strings(value)).strip() for value in preview[name]))]
+
+    used = {*columns.sources, columns.target, *columns.openers, columns.group, columns.given}
+    source, target = columns.sources[0], columns.target
+    doubted = [source] * (not options.source_column)
+    doubted += [target] * (not (options.target_column or options.labels))
+    for name in doubted:
+        values = {*filled(name)}
+        if name.casefold() in (*_REQUESTS, *_REPLIES[:-1]) or len(values) > MAX_LABEL_VALUES:
+            continue
+        is_named = name.casefold() in ("source", "target")
+        rivals = [other for other in (texts if is_named else preview) if other not in used]
+        rivals = [other for other in rivals if not _NOT_TEXT_NAME.fullmatch(other)]
+        rivals += [target] * (name.casefold() == "source" and target.casefold() != "target")
+        is_category = 0 < 1.5 * len(values) <= len(filled(name)) and all(
+            map(_LABEL.fullmatch, values)
+        )
+        if is_category and any(len({*filled(rival)}) > len(values) for rival in rivals):
+            cause = f" {name!r} has too few distinct values to be one ({listed(sorted(values))})."
+            raise _cannot_tell(where, preview, cause)
 
 
 def flatten(record: Mapping[str, Any], depth: int = 1) -> dict[str, Any]:
-    """Nested fields under dotted names, such as `translation.de`."""
+    """Nested fields under dotted names, such as `translation.de`. A turn is also kept whole."""
     if depth > MAX_NESTING:
-        raise BadRow(f"the record is nested deeper than the limit of {MAX_NESTING} levels")
+        raise BadRow(TOO_DEEP)
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value, depth + 1).items()}
-            continue
-        if isinstance(value, list):  # kept whole, but it counts towards the limit
-            flatten({str(place): item for place, item in enumerate(value)}, depth + 1)
+            if not is_turn(value):
+                continue
+        elif isinstance(value, list):
+            _check_depth(value, depth + 1)
         flat[str(key)] = value
     return flat
+
+
+def _check_depth(values: Iterable[Any], depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise BadRow(TOO_DEEP)
+    for value in values:
+        if isinstance(value, dict | list):
+            _check_depth(value.values() if isinstance(value, dict) else value, depth + 1)

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,53 @@ from typing import Any
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """A scratch path to write, which takes the place of `path` if the block succeeds."""
-    path = path.resolve()
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
+    with atomic_paths([path]) as (scratch,):
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+
+
+@contextmanager
+def atomic_paths(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """As `atomic_path`, for files that change together or not at all. Each keeps its mode."""
+    real = [path.resolve() for path in paths]
+    scratches = {_beside(path, "tmp"): path for path in real}
+    try:
+        for scratch, path in scratches.items():
+            if path.exists():  # it may be private, so its successor is from the start
+                scratch.touch(0o600)
+        yield list(scratches)
+        for scratch, path in scratches.items():
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            if path.exists():
+                shutil.copymode(path, scratch)
+        _replace_all(list(scratches.items()))
     except OSError as error:
-        error.filename = error.filename or str(path)
+        error.filename = error.filename or " and ".join(map(str, real))
         raise
     finally:
-        scratch.unlink(missing_ok=True)
+        for scratch in scratches:
+            scratch.unlink(missing_ok=True)
+
+
+def _replace_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """An old file is kept aside until the files after it have their names."""
+    (scratch, path), *rest = moves
+    old = _beside(path, "old")
+    if rest and path.exists():
+        path.replace(old)
+    try:
+        scratch.replace(path)
+        if rest:
+            _replace_all(rest)
+    except BaseException:
+        if rest:
+            old.replace(path) if old.exists() else path.unlink(missing_ok=True)
+        raise
+    old.unlink(missing_ok=True)
+
+
+def _beside(path: Path, ending: str) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}.{ending}")
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -1,24 +1,34 @@
-"""Which reader takes which files."""
+"""Which reader takes which files, and which files of a folder are its splits."""
 
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import PurePath
+from itertools import chain
+from pathlib import Path, PurePath
+from typing import IO, Any
 
-from textmi.errors import Notice, TextmiError, option
-from textmi.io.aligned import AlignedFiles, SourcesOnly
-from textmi.io.delimited import BARS, DelimitedFile, has_columns
+from textmi.errors import TextmiError, option
+from textmi.io.aligned import MARKUP_FORMATS, AlignedFiles, SegmentFiles, SourcesOnly
+from textmi.io.columns import listed
 from textmi.io.json_files import JsonFile
-from textmi.io.lines import InputFile
+from textmi.io.lines import InputFile, name_encodings
 from textmi.io.options import ReadOptions
-from textmi.io.packing import zip_members
+from textmi.io.packing import Ending, zip_members
 from textmi.io.parquet import ParquetFile
-from textmi.io.rows import Reader
-from textmi.io.segments import MARKUP_FORMATS, SegmentFiles
-from textmi.io.shards import Shards
+from textmi.io.rows import Reader, Row
 from textmi.io.spreadsheet import Spreadsheet
+from textmi.io.tables import BARS, DelimitedFile, has_columns
 from textmi.io.translations import TranslationFile, holds_both_sides
 
+MAX_FOLDER_DEPTH = 3
+SPLIT_OF_WORD = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "validation", "dev", "val"), "valid"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+}
+"""The words by which `datasets` knows a split."""
+_HUB_SHARD = re.compile(r"data/([^/]+)-\d{5}-of-\d{5}[^/]*")
 _RECORDS: dict[str, Callable[[InputFile, ReadOptions], Reader]] = {
     **dict.fromkeys(("jsonl", "ndjson", "json"), JsonFile),
     **dict.fromkeys(("tmx", "xlf", "xliff", "sdlxliff", "xml"), TranslationFile),
@@ -26,7 +36,48 @@ _RECORDS: dict[str, Callable[[InputFile, ReadOptions], Reader]] = {
 }
 _TABBED, _PLAIN = ("tsv", "tab"), ("txt", "")
 TABLE_FORMATS = (*_RECORDS, *_TABBED, "csv", "xlsx")
-_NOT_DATA = re.compile(r"[._]|~\$|(readme|licen[cs]e)\b|dataset_infos?\.json", re.IGNORECASE)
+_UNREAD_FORMATS = ("xls", "ods", "numbers", "arrow", "feather")
+_NOT_DATA = re.compile(r"[._]|~\$|(readme|licen[cs]e)\b|(dataset_infos?|config)\.json", re.I)
+
+
+class Shards(Reader):
+    """Several tables as one corpus, in order."""
+
+    def __init__(self, parts: Sequence[Reader]) -> None:
+        first, more = parts[0], len(parts) - 1
+        name = f"{first.name} and {parts[1].name if more == 1 else f'{more} more shards'}"
+        super().__init__(name, first.options)
+        self._parts: Sequence[Any] = parts
+        self.is_arrow = all(part.is_arrow for part in parts)
+        first = next((part for part in parts if part.text_names), first)
+        self.text_names, self.given_name = first.text_names, first.given_name
+        self.has_targets = first.has_targets
+        for part in parts:
+            part.notices = self.notices
+            names = [[*map(str.casefold, each.text_names)] for each in (first, part)]
+            if part.text_names and names[0] != names[1]:
+                raise TextmiError(
+                    f"The texts of {first.name} are in {listed(first.text_names)}, but those of "
+                    f"{part.name} in {listed(part.text_names)}. Shards must have the same "
+                    f"columns; {option('source_column')} and {option('target_column')} choose them."
+                )
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain.from_iterable(self._parts)
+
+    def arrow_tables(self) -> Iterator[Any]:
+        return chain.from_iterable(part.arrow_tables() for part in self._parts)
+
+    def can_copy_to(self, formats: Sequence[str]) -> bool:
+        return all(
+            isinstance(part, DelimitedFile)
+            and part.can_copy_to(formats)
+            and part.layout == self._parts[0].layout
+            for part in self._parts
+        )
+
+    def copy_rows(self, chosen: Iterable[bool], outs: Sequence[IO[bytes]]) -> None:
+        self._parts[0].copy_shards(self._parts, chosen, outs[0])
 
 
 def is_data(name: str) -> bool:
@@ -42,6 +93,7 @@ def in_natural_order(name: str) -> list[str | int]:
 def open_files(names: Sequence[str], options: ReadOptions, sources_only: bool = False) -> Reader:
     """One table, shards or two aligned files; with `sources_only`, one file of text as well."""
     files = _input_files(names, options)
+    name_encodings(files, options.encodings)
     if len(files) == 1:
         if sources_only and not _is_table(files[0], options, alone=True):
             return SourcesOnly(files[0], options)
@@ -61,15 +113,85 @@ def open_files(names: Sequence[str], options: ReadOptions, sources_only: bool = 
     return _open_shards(files, options)
 
 
-def open_tables(names: Sequence[str], options: ReadOptions) -> Reader:
-    return _open_shards(_input_files(names, options), options)
+def open_folder(folder: Path, options: ReadOptions) -> dict[str, Reader]:
+    """Its splits by name, or under "" its tables as shards. Any others are warned of."""
+    names = sorted(_data_names(folder), key=in_natural_order)
+    tables = [name for name in names if options.format or Ending.of(name).format in TABLE_FORMATS]
+    by_split: dict[str, list[str]] = {}
+    for name in tables:
+        by_split.setdefault(_split_of(folder, name), []).append(name)
+    if len(by_split) > 1:
+        by_split.pop("", None)
+    if not by_split:
+        raise TextmiError(
+            f"{folder} is not a prepared corpus or a folder of shards: it has no train.jsonl, "
+            "valid.jsonl or test.jsonl, and no other tables. Name the files themselves."
+        )
+    shards = {split: _shards_among(folder, found) for split, found in by_split.items()}
+    read = {name for found in shards.values() for name in found}
+    is_like_table = (name for name in names if _is_like_table(name))
+    unread = sorted({*tables, *is_like_table} - read)
+    # Reading one split guards the files of all. An output beside shards would become one.
+    guarded = [folder / name for name in (*tables, *(f"{word}.jsonl" for word in SPLIT_OF_WORD))]
+    guarded += {(folder / name).parent for name in read if name[:-6] not in SPLIT_OF_WORD}
+    splits = {}
+    for split, found in shards.items():
+        files = _input_files([str(folder / name) for name in found], options)
+        is_one = len(options.encodings) == 1  # a folder is one input, whatever it holds
+        name_encodings(files, options.encodings * (len(files) if is_one else 1))
+        splits[split] = corpus = _open_shards(files, options)
+        corpus.paths = tuple(dict.fromkeys([*corpus.paths, *guarded]))
+        if unread:
+            message = f"{folder}: not read, as no part of its splits or shards: {listed(unread)}."
+            corpus.warn("unread_files", f"{message} To read them, name them.")
+    return splits
+
+
+def _data_names(folder: Path) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        within = Path(parent).relative_to(folder)
+        folders[:] = filter(is_data, folders) if len(within.parts) < MAX_FOLDER_DEPTH else ()
+        yield from ((within / name).as_posix() for name in files if is_data(name))
+
+
+def _split_words(part: str) -> set[str]:
+    return {SPLIT_OF_WORD[w] for w in re.split(r"[^a-z]+", part.lower()) if w in SPLIT_OF_WORD}
+
+
+def _split_of(folder: Path, name: str) -> str:
+    """From the name of a folder on the way to the file, or else from its own."""
+    if (shard := _HUB_SHARD.fullmatch(name)) and _split_words(shard[1]):
+        return SPLIT_OF_WORD.get(shard[1], shard[1])
+    splits = next(filter(None, map(_split_words, name.split("/"))), {""})
+    if len(splits) > 1:
+        raise TextmiError(
+            f"In {folder}, {name!r} is named for two splits. Rename it, or name the files."
+        )
+    return splits.pop()
+
+
+def _shards_among(folder: Path, names: Sequence[str]) -> list[str]:
+    """Those that lie least deep, which must be of one kind."""
+    depth = min(name.count("/") for name in names)
+    shards = [name for name in names if name.count("/") == depth]
+    kinds = {(PurePath(name).parent, Ending.of(name).format): name for name in shards}
+    if len(kinds) > 1:
+        raise TextmiError(
+            f"{folder} has tables of several formats, or in several folders, such as "
+            f"{listed(kinds.values())}. Name one folder of shards, or the files themselves."
+        )
+    return shards
+
+
+def _is_like_table(name: str) -> bool:
+    ending = Ending.of(name)
+    is_text = ending.format == "txt" and _split_words(name)
+    return bool(is_text) or ending.format in _UNREAD_FORMATS or ending.packing == "zip"
 
 
 def _input_files(names: Sequence[str], options: ReadOptions) -> list[InputFile]:
     given = [InputFile(name, options.format) for name in names]
-    files = [file for one in given for file in _unzipped(one, options.format)]
-    _name_encodings(files, options.encodings)
-    return files
+    return [file for one in given for file in _unzipped(one, options.format)]
 
 
 def _open_shards(files: Sequence[InputFile], options: ReadOptions) -> Reader:
@@ -92,16 +214,6 @@ def _unzipped(file: InputFile, ending: str | None) -> list[InputFile]:
     return [file.inside(member, ending) for member in (texts if len(texts) == 2 else members)]
 
 
-def _name_encodings(files: Sequence[InputFile], encodings: Sequence[str]) -> None:
-    if len(encodings) not in (0, 1, len(files)):
-        raise TextmiError(
-            f"{option('encoding')} has {len(encodings)} values for {len(files)} file(s). Give one "
-            "for all, or one for each."
-        )
-    for place, file in enumerate(files if encodings else ()):
-        file.name_encoding(encodings[place % len(encodings)])
-
-
 def _is_empty(file: InputFile) -> bool:
     with file.open_bytes() as raw:
         return not raw.read(1)
@@ -121,8 +233,8 @@ def _open_table(file: InputFile, options: ReadOptions, first_shard: Reader | Non
         return Spreadsheet(file, options, first_shard)
     if file.format in MARKUP_FORMATS:
         raise TextmiError(f"{file.name} holds one side. Give the source's file, then the target's.")
-    if file.format in ("xls", "ods", "numbers"):
-        raise TextmiError(f"{file.name} cannot be read. Save it as .xlsx or .csv.")
+    if file.format in _UNREAD_FORMATS:
+        raise TextmiError(f"{file.name} cannot be read. Save it as .xlsx, .csv or .parquet.")
     if file.format in (*_TABBED, *_PLAIN, "csv") or _has_bars(file):
         return DelimitedFile(file, options, first_shard)
     raise TextmiError(
@@ -145,7 +257,7 @@ def _open_aligned(files: Sequence[InputFile], options: ReadOptions) -> Reader:
 
 
 def _open_zipped(files: Sequence[InputFile], options: ReadOptions) -> Reader:
-    """An archive's order says little, so its two files are chosen as columns are."""
+    """Its two files are chosen as columns are: by a flag, by their names, or else in order."""
 
     def named(wanted: Sequence[str | None]) -> set[int]:
         """The place of the one file that has such a name, start or ending."""
@@ -159,7 +271,8 @@ def _open_zipped(files: Sequence[InputFile], options: ReadOptions) -> Reader:
         return found if len(found) == 1 else set()
 
     chosen = bool(options.source_column or options.target_column)
-    sources = options.source_columns if chosen else ["source", "src"]
+    direction = re.findall(r"\b([a-z]{2,3})-[a-z]{2,3}\b", PurePath(files[0].name.lower()).name)
+    sources = options.source_columns if chosen else ["source", "src", *direction]
     targets = [options.target_column] if chosen else ["target", "tgt", "trg"]
     places = named(sources) | {1 - place for place in named(targets)}
     if chosen and len(places) != 1:
@@ -168,13 +281,4 @@ def _open_zipped(files: Sequence[InputFile], options: ReadOptions) -> Reader:
             f"name or its ending as {option('source_column')}."
         )
     source, target = reversed(files) if places == {1} else files
-    corpus = _open_aligned(
-        [source, target], replace(options, source_column=None, target_column=None)
-    )
-    if len(places) != 1:
-        message = (
-            f"Took {source.name} as the source and {target.name} as the target. "
-            "--source-column, with a file's name or ending, chooses otherwise."
-        )
-        corpus.notices.append(Notice("columns_assumed", message))
-    return corpus
+    return _open_aligned([source, target], replace(options, source_column=None, target_column=None))

@@ -7,6 +7,7 @@ from typing import Any
 
 from textmi.errors import TextmiError
 from textmi.io.options import ReadOptions
+from textmi.io.parquet import UNDECODED, plain_columns
 from textmi.io.records import ARROW_BATCH_ROWS, Record, RecordReader, is_missing, numbered
 from textmi.io.rows import BadRow
 
@@ -65,8 +66,9 @@ class ArrowTable(_InMemory):
         super().__init__("the table given", options)
 
     def records(self) -> Iterator[Record]:
-        batches = self._table.to_batches(ARROW_BATCH_ROWS)
-        return numbered(row for batch in batches for row in batch.to_pylist())
+        batches = self._table.select(plain_columns(self._table.schema)).to_batches(ARROW_BATCH_ROWS)
+        undecoded = dict.fromkeys(self._table.column_names, UNDECODED)
+        return numbered(undecoded | row for batch in batches for row in batch.to_pylist())
 
     def arrow_tables(self) -> Iterator[Any]:
         yield self._table
@@ -78,21 +80,18 @@ class DatasetReader(_InMemory):
     def __init__(self, name: str, dataset: Any, options: ReadOptions, *, stored: bool) -> None:
         """A `stored` dataset is read as a file is: its user cannot retype a column."""
         self._dataset, self.takes_numbers_as_text = dataset.with_format(None), stored
+        features = dataset.features.items()
+        self.label_names = {key: kind.names for key, kind in features if hasattr(kind, "names")}
         super().__init__(name, options, [Path(file["filename"]) for file in dataset.cache_files])
 
     def records(self) -> Iterator[Record]:
+        plain = self._dataset.select_columns(plain_columns(self._dataset.features.arrow_schema))
+        undecoded = dict.fromkeys(self._dataset.column_names, UNDECODED)
         return numbered(
-            dict(zip(batch, values, strict=True))
-            for batch in self._dataset.iter(ARROW_BATCH_ROWS)
+            undecoded | dict(zip(batch, values, strict=True))
+            for batch in plain.iter(ARROW_BATCH_ROWS)
             for values in zip(*batch.values(), strict=True)
         )
-
-    def _label(self, flat: Mapping[str, Any], name: str) -> str:
-        """A `ClassLabel` by its name. Its -1 marks a row that has none."""
-        names = getattr((self._dataset.features or {}).get(name), "names", None)
-        if names and isinstance(number := flat.get(name), int):
-            return names[number] if number >= 0 else ""
-        return super()._label(flat, name)
 
     def arrow_tables(self) -> Iterator[Any]:
         yield from self._dataset.with_format("arrow").iter(ARROW_BATCH_ROWS)

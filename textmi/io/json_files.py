@@ -1,39 +1,70 @@
-"""JSON Lines, and one JSON array of records. Numbers stay as they were typed."""
+"""JSON Lines, and JSON documents that list records. Numbers stay as they were typed."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import IO, Any, NoReturn
 
 from textmi.errors import TextmiError
-from textmi.io.columns import MAX_NESTING
+from textmi.io.chats import is_turn
+from textmi.io.columns import TOO_DEEP, listed
 from textmi.io.lines import MAX_LINE_BYTES, InputFile
 from textmi.io.options import ReadOptions
 from textmi.io.packing import BLOCK_BYTES
-from textmi.io.records import JsonNumber, Record, RecordReader
-from textmi.io.rows import BadRow
+from textmi.io.records import Record, RecordReader
+from textmi.io.rows import BadRow, JsonNumber
 
 MAX_RECORD_CHARACTERS = 2 * MAX_LINE_BYTES
-_ARRAY_START = re.compile(r"\ufeff?\s*\[\s*[{\]]")
+_DOCUMENT_START = re.compile(r"\ufeff?\s*(\[\s*[{\]]|\{([^\r\n]*[\[{,])?[ \t]*[\r\n])")
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 _LINE_BREAK = re.compile(r"[\r\n][ \t\r\n]*")
-_TOO_DEEP = f"the record is nested deeper than the limit of {MAX_NESTING} levels"
+
+_Item = tuple[int, Any, str]
+"""A value's line, the value, and its text."""
 
 
 class JsonFile(RecordReader):
     def __init__(self, file: InputFile, options: ReadOptions) -> None:
         self._file = file
         with file.open_text() as stream:
-            self._is_array = bool(_ARRAY_START.match(stream.read(BLOCK_BYTES)))
+            start = stream.read(BLOCK_BYTES)
+        is_one_line = file.format == "json" and not _LINE_BREAK.search(start.strip())
+        self._is_document = is_one_line or bool(_DOCUMENT_START.match(start))
+        self._list_name = self._find_list() if self._is_document else None
         super().__init__(file.name, options, file.paths)
 
     def records(self) -> Iterator[Record]:
-        return self._array_records() if self._is_array else self._line_records()
+        return self._document_records() if self._is_document else self._line_records()
+
+    def _find_list(self) -> str | None:
+        """The field that holds the records, if the file is one object around them."""
+        kinds: dict[str, Counter[str]] = {}
+        with self._file.open_text() as stream:
+            document = _Document(stream, self._file.name)
+            for name in document.fields() if document.peek() == "{" else ():
+                values = (value for _, value, _ in document.listed())
+                kinds[name] = Counter("turn" if is_turn(v) else type(v).__name__ for v in values)
+            if document.peek() or any(own["turn"] for own in kinds.values()):
+                return None
+        lists = [name for name in kinds if kinds[name]["dict"]]
+        lengths = [own.total() for own in kinds.values()]
+        if not lists and len(lengths) > 1 and min(lengths) == max(lengths) > 1:
+            raise TextmiError(
+                f"{self._file.name} has a list for each of {listed(kinds)}, and no records. Write "
+                'one object for each pair: in pandas, with orient="records".'
+            )
+        if len(lists) > 1:
+            raise TextmiError(
+                f"{self._file.name} has several lists of records: {listed(lists)}. Save the one "
+                "to read as a file of its own."
+            )
+        return lists[0] if lists else None
 
     def _line_records(self) -> Iterator[Record]:
         decoder = _decoder(strict=False)
         for line in self._file.lines():
-            if line.is_blank:
+            if not line.text:
                 continue
             try:
                 value = BadRow(line.problem) if line.problem else decoder.decode(line.text)
@@ -43,35 +74,55 @@ class JsonFile(RecordReader):
                     "whole object on each line, or one array of objects"
                 )
             except RecursionError:
-                value = BadRow(_TOO_DEEP)
+                value = BadRow(TOO_DEEP)
             yield Record(line.number, _as_record(value), line.text)
 
-    def _array_records(self) -> Iterator[Record]:
+    def _document_records(self) -> Iterator[Record]:
         with self._file.open_text() as stream:
-            for line, value, text in _ArrayItems(stream, self.name):
+            for line, value, text in _Document(stream, self.name).records(self._list_name):
                 problem = self._file.problem_in(text)
                 record = BadRow(problem) if problem else _as_record(value)
                 yield Record(line, record, _LINE_BREAK.sub("", text))
 
 
-class _ArrayItems:
-    """Each item's line, value and text, through a window. Streaming parsers retype numbers."""
+class _Document:
+    """JSON through a window. Streaming parsers retype numbers, and do not count lines."""
 
     def __init__(self, stream: IO[str], name: str) -> None:
         self._stream, self._name = stream, name
         self._decoder = _decoder(strict=True)
         self._window, self._place, self._line = "", 0, 1
 
-    def __iter__(self) -> Iterator[tuple[int, Any, str]]:
-        while self._peek():  # several arrays, as `cat` joins them, are one
-            self._take("[")
-            more = self._peek() != "]" or not self._take("]")
-            while more:
-                self._peek()
-                yield self._line, *self._item()
-                more = self._take(",]") == ","
+    def records(self, list_name: str | None) -> Iterator[_Item]:
+        for name in () if list_name is None else self.fields():
+            yield from (item for item in self.listed() if name == list_name)
+        while start := self.peek():  # several documents, as `cat` joins them, are one
+            yield from self.listed() if start == "[" else [self._item()]
 
-    def _item(self) -> tuple[Any, str]:
+    def fields(self) -> Iterator[str]:
+        """The next object's names. The caller reads the value of each."""
+        for _ in self._members("{", "}"):
+            name = self._item()[1]
+            self._take(":")
+            yield str(name)
+
+    def listed(self) -> Iterator[_Item]:
+        """The next value's items. One that is no array is passed over."""
+        if self.peek() != "[":
+            self._item()
+            return
+        for _ in self._members("[", "]"):
+            yield self._item()
+
+    def _members(self, opening: str, closing: str) -> Iterator[None]:
+        self._take(opening)
+        more = self.peek() != closing or not self._take(closing)
+        while more:
+            yield
+            more = self._take(f",{closing}") == ","
+
+    def _item(self) -> _Item:
+        self.peek()
         while True:
             try:
                 value, end = self._decoder.raw_decode(self._window, self._place)
@@ -80,13 +131,13 @@ class _ArrayItems:
                     self._advance(error.pos)
                     self._refuse(f"not valid JSON ({error.msg}). Mend it, or fetch the file again")
             except RecursionError:
-                self._refuse(_TOO_DEEP)
+                self._refuse(TOO_DEEP)
             else:
                 # A number near the window's edge may go on past it.
                 if end + 2 < len(self._window) or not self._widen(end):
-                    text = self._window[self._place : end]
+                    item = self._line, value, self._window[self._place : end]
                     self._advance(end)
-                    return value, text
+                    return item
 
     def _widen(self, reached: int) -> bool:
         """Reads on, unless the file has ended or what stopped the decoder was no edge."""
@@ -103,7 +154,7 @@ class _ArrayItems:
             self._window, self._place = self._window[self._place :] + block, 0
         return bool(block)
 
-    def _peek(self) -> str:
+    def peek(self) -> str:
         """The next character that is not a space, or "" at the end."""
         for _ in range(MAX_RECORD_CHARACTERS // BLOCK_BYTES):
             if found := _NOT_SPACE.search(self._window, self._place):
@@ -115,7 +166,7 @@ class _ArrayItems:
         return self._refuse(f"blank for over the limit of {MAX_RECORD_CHARACTERS:,} characters")
 
     def _take(self, allowed: str) -> str:
-        if not (found := self._peek()) or found not in allowed:
+        if not (found := self.peek()) or found not in allowed:
             self._refuse(
                 f"not valid JSON ({repr(found) if found else 'the end of the file'} where "
                 f"{' or '.join(map(repr, allowed))} belongs). Mend it, or fetch the file again"

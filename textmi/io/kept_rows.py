@@ -3,8 +3,8 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from itertools import compress
 from pathlib import Path
 from typing import IO, Any
@@ -14,28 +14,31 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textmi.errors import Notice, TextmiError, option
+from textmi.io.lines import printable
 from textmi.io.packing import Ending
-from textmi.io.parquet_writing import column_types, write_parquet
+from textmi.io.parquet import as_tables, check_parquet, column_types, write_parquet
 from textmi.io.rows import Reader, Row
 from textmi.io.writing import (
     FORMATS,
     JsonLine,
     OutputRow,
-    output_stream,
-    spreadsheet_cell,
+    check_tsv_cells,
+    is_formula,
+    output_streams,
     write_rows,
 )
 
 ADDED_COLUMNS: dict[str, type] = {"index": int, "pmi_bits": float, "reason": str}
 SCORE_COLUMN, RAW_COLUMN = "score", "raw"
 """The second is of a removed row that gave no fields: what stood in the file."""
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 Output = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One file, or a source's and a target's."""
 
 
 class RowWriter:
-    """Made before any training. It writes everything to nowhere, so that refusals come at once."""
+    """Made before any training, so that what an output cannot hold is refused at once."""
 
     def __init__(
         self, corpus: Reader, kept: Output, removed: Output | None, add_score: bool = False
@@ -43,72 +46,69 @@ class RowWriter:
         self._corpus = corpus
         self._kept, self._removed = as_paths(kept), as_paths(removed)
         self._score: dict[str, type] = {SCORE_COLUMN: float} if add_score else {}
-        if add_score and self._copies(self._kept):
+        if add_score and self._copies(self._kept, adds_columns=True):
             raise TextmiError(
                 f"{self._kept[0]} has no column for a score. Write a table, such as .jsonl or "
                 f".tsv, or put the scores in a file of their own with {option('scores')}."
             )
-        self.notices: list[Notice] = []
-        outputs = [paths for paths in (self._kept, self._removed) if paths]
-        self._survey([_table_path(corpus, paths) for paths in outputs if not self._copies(paths)])
-        everything = np.ones(self._rows, bool)
-        zeros = np.zeros(self._rows)
-        as_if = pa.table(
-            {
-                "index": np.arange(self._rows),
-                "score": zeros,
-                "pmi_bits": zeros,
-                "reason": [""] * self._rows,
-            }
-        )
-        with Path(os.devnull).open("wb") as nowhere:
-            self._write(self._kept, [nowhere] * len(self._kept), everything, as_if, self._score)
-            self._write(self._removed, [nowhere] * len(self._removed), everything, as_if, self._why)
+        outputs = [(self._kept, add_score), (self._removed, True)]
+        tables = [
+            _table_path(corpus, paths)
+            for paths, adds_columns in outputs
+            if paths and not self._copies(paths, adds_columns)
+        ]
+        self._columns: dict[str, Any] = {}
+        self._has_raw = False
+        formulas = self._survey(tables)
+        self._check_types(tables)
+        self.notices = [
+            _formula_notice(formulas, path, is_guarded=not self._is_own_format([path]))
+            for path in (*self._kept[:1], *self._removed[:1])
+            if formulas and Ending.of(path).format in ("csv", "tsv") and len(self._kept) == 1
+        ][:1]
 
     def write(self, verdicts: pa.Table) -> None:
         """`verdicts` has a row for each input row: `index`, `score`, `pmi_bits`, `kept`, `reason`.
 
-        No file takes its name before all are whole.
+        The files change together or not at all.
         """
-        chosen = verdicts["kept"].to_numpy()
-        with ExitStack() as stack:
-            kept, removed = (
-                [stack.enter_context(output_stream(path)) for path in paths]
-                for paths in (self._kept, self._removed)
-            )
-            self._write(self._kept, kept, chosen, verdicts, self._score)
-            self._write(self._removed, removed, ~chosen, verdicts, self._why)
+        chosen, count = verdicts["kept"].to_numpy(), len(self._kept)
+        why = ADDED_COLUMNS | self._score | ({RAW_COLUMN: str} if self._has_raw else {})
+        with output_streams([*self._kept, *self._removed]) as outs:
+            self._write(self._kept, outs[:count], chosen, verdicts, self._score)
+            if self._removed:
+                self._write(self._removed, outs[count:], ~chosen, verdicts, why)
 
-    @property
-    def _why(self) -> dict[str, type]:
-        """The columns that removed rows gain."""
-        return ADDED_COLUMNS | self._score | ({RAW_COLUMN: str} if self._has_raw else {})
-
-    def _copies(self, paths: Sequence[Path]) -> bool:
+    def _is_own_format(self, paths: Sequence[Path]) -> bool:
         return self._corpus.can_copy_to([Ending.of(path).format for path in paths])
 
-    def _survey(self, tables: Sequence[Path]) -> None:
+    def _copies(self, paths: Sequence[Path], adds_columns: bool) -> bool:
+        is_table = len(paths) == 1 and Ending.of(paths[0]).format in FORMATS
+        return self._is_own_format(paths) and not (adds_columns and is_table)
+
+    def _survey(self, tables: Sequence[Path]) -> int:
+        """Collects the columns, checks each value, and counts the cells that start as formulas."""
         by_format = {Ending.of(path).format: path for path in tables}
-        untyped = [ending for ending in ("csv", "tsv") if ending in by_format]
-        self._columns: dict[str, Any] = {}
-        self._rows, self._has_raw, formulas = 0, False, 0
+        formulas = 0
         for row in self._corpus:
-            self._rows += 1
             self._has_raw |= row.raw is not None
-            self._columns |= dict.fromkeys(self._named(row.fields))
+            self._columns |= dict.fromkeys(row.fields)
+            formulas += sum(is_formula(v) for v in row.fields.values() if isinstance(v, str))
             for ending, path in by_format.items():
                 _check_values(row, ending, path)
-            if untyped:
-                texts = (value for value in row.fields.values() if isinstance(value, str))
-                formulas += sum(spreadsheet_cell(text) != text for text in texts)
-        if formulas:
-            self.notices += [_formula_notice(formulas, by_format[ending]) for ending in untyped]
-        if not self._corpus.is_arrow:
-            if "parquet" in by_format:
-                records = (self._named(row.fields) for row in self._corpus)
-                self._columns |= column_types(by_format["parquet"], records)
-        elif paths := [path for ending, path in by_format.items() if ending != "parquet"]:
-            _check_times(self._corpus, paths[0])
+        return formulas
+
+    def _check_types(self, tables: Sequence[Path]) -> None:
+        corpus = self._corpus
+        for path in tables:
+            if Ending.of(path).format != "parquet":
+                _check_times(corpus, path)
+            elif corpus.is_arrow:
+                check_parquet(path, corpus.arrow_tables())
+            else:
+                self._columns |= column_types(path, (row.fields for row in corpus))
+                cells = ([*map(row.fields.get, self._columns)] for row in corpus)
+                check_parquet(path, as_tables(self._columns, cells))
 
     def _write(
         self,
@@ -118,27 +118,15 @@ class RowWriter:
         verdicts: pa.Table,
         added: Mapping[str, type],
     ) -> None:
-        if not paths:
-            return
         corpus, path = self._corpus, paths[0]
-        try:
-            if self._copies(paths):
-                corpus.copy_rows(chosen, outs)
-            elif corpus.is_arrow and Ending.of(path).format == "parquet":
-                write_parquet(outs[0], path, self._arrow_tables(chosen, verdicts, added))
-            elif added:
-                columns = self._columns | {self._free_name(name): added[name] for name in added}
-                rows = self._rows_with(added, chosen, verdicts, path)
-                write_rows(outs[0], path, columns, rows, exact_tsv=True)
-            else:
-                rows = (self._as_read(row) for row in compress(corpus, chosen))
-                header = corpus.has_header
-                write_rows(outs[0], path, self._columns, rows, header=header, exact_tsv=True)
-        except UnicodeEncodeError as error:
-            raise TextmiError(
-                f"Cannot write {path}: a row holds {error.object[error.start]!a}, which is no "
-                f"character in {error.encoding}. Write .jsonl."
-            ) from None
+        if self._copies(paths, adds_columns=bool(added)):
+            corpus.copy_rows(chosen, outs)
+        elif corpus.is_arrow and Ending.of(path).format == "parquet":
+            write_parquet(outs[0], path, self._arrow_tables(chosen, verdicts, added))
+        else:
+            columns = self._columns | {self._free_name(name): added[name] for name in added}
+            rows = self._rows_with(added, chosen, verdicts, path)
+            write_rows(outs[0], path, columns, rows, guard_formulas=not self._is_own_format(paths))
 
     def _arrow_tables(
         self, chosen: NDArray[np.bool_], verdicts: pa.Table, added: Mapping[str, type]
@@ -159,21 +147,12 @@ class RowWriter:
     ) -> Iterator[OutputRow]:
         each = (own for batch in verdicts.to_batches(4096) for own in batch.to_pylist())
         for row, verdict in compress(zip(self._corpus, each, strict=True), chosen):
-            values = verdict | {RAW_COLUMN: row.raw and _printable(row.raw, path)}
+            values = verdict | {RAW_COLUMN: row.raw and _escaped(row.raw, path)}
             added = {self._free_name(name): values[name] for name in names}
-            fields = self._named(row.fields) | added
-            if row.json_line:
-                opened = row.json_line.rstrip().removesuffix("}")
-                yield JsonLine(fields, f"{opened}, {json.dumps(added)[1:]}")
-            else:
-                yield fields
-
-    def _as_read(self, row: Row) -> OutputRow:
-        return JsonLine(row.fields, row.json_line) if row.json_line else self._named(row.fields)
-
-    def _named(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        names = self._corpus.unnamed_columns
-        return {names.get(name, name): value for name, value in fields.items()}
+            fields, line = {**row.fields, **added}, row.json_line
+            if line and added:
+                line = f"{line.rstrip().removesuffix('}')}, {json.dumps(added)[1:]}"
+            yield JsonLine(fields, line) if line else fields
 
     def _free_name(self, name: str) -> str:
         """The user's own columns keep their names."""
@@ -195,23 +174,24 @@ def _table_path(corpus: Reader, paths: Sequence[Path]) -> Path:
     return paths[0]
 
 
-def _printable(raw: str, path: Path) -> str:
+def _escaped(raw: str, path: Path) -> str:
     """With backslash escapes for what made the row unreadable, where the file cannot hold it."""
-    try:
-        text = raw.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    except UnicodeEncodeError:
-        text = raw.encode(errors="backslashreplace").decode()
-    text = text.replace("\0", r"\x00")
-    if Ending.of(path).format == "tsv":
-        return spreadsheet_cell(text.replace("\t", r"\t").replace("\n", r"\n"))
-    return text
+    text, is_tsv = printable(raw), Ending.of(path).format == "tsv"
+    return text.replace("\t", r"\t").replace("\n", r"\n") if is_tsv else text
 
 
 def _check_values(row: Row, ending: str, path: Path) -> None:
     is_json = "json" in ending
     if ending == "parquet" or (is_json and row.json_line):
         return
+    if ending == "tsv":
+        check_tsv_cells([*row.fields, *row.fields.values()], path, f"line {row.line} of the input")
     for name, value in row.fields.items():
+        if _HALF_CHARACTER.search(f"{name}{value}"):
+            raise TextmiError(
+                f"Cannot write {path}: {name!r}, in line {row.line} of the input, holds half of "
+                "a surrogate pair, which is no character. Remove it."
+            )
         if not (_fits_json(value) if is_json else _fits_a_cell(value)):
             raise TextmiError(
                 f"Cannot write {path}: {name!r}, in line {row.line} of the input, holds a value "
@@ -237,22 +217,20 @@ def _fits_a_cell(value: Any) -> bool:
 
 def _check_times(corpus: Reader, path: Path) -> None:
     """Python's time of day stops at microseconds, so such values cannot pass through it."""
-    import pyarrow
-
     try:
-        schema = next((str(table.schema) for table in corpus.arrow_tables()), "")
-    except pyarrow.ArrowException:  # a data frame of mixed types, which holds no such column
+        tables = corpus.arrow_tables() if corpus.is_arrow else ()
+        schema = next((str(table.schema) for table in tables), "")
+    except pa.ArrowException:  # a data frame of mixed types, which holds no such column
         return
     if "time64[ns]" in schema:
         raise TextmiError(f"Cannot write {path}: it would lose nanoseconds. Write .parquet.")
 
 
-def _formula_notice(count: int, path: Path) -> Notice:
+def _formula_notice(count: int, path: Path, is_guarded: bool) -> Notice:
     effect = (
-        "in the CSV they get a leading apostrophe. To keep them exactly, write .jsonl, .tsv or "
-        ".parquet"
-        if Ending.of(path).format == "csv"
-        else f"a spreadsheet would run them from {path}, where they stay unchanged. To open the "
-        "rows in one, write .csv"
+        f"in {path} they get a leading apostrophe. To keep them exactly, write .jsonl, .parquet "
+        "or the input's own format"
+        if is_guarded
+        else f"a spreadsheet would run them from {path}, where they stay unchanged"
     )
     return Notice("formula_cells", f"{count:,} cells start as a formula does, so {effect}.")

@@ -1,23 +1,29 @@
-"""Bytes into lines, within stated limits. Only LF and CRLF end a line."""
+"""Bytes into lines, within stated limits. LF and CRLF end a line; CR, in a file with neither."""
 
 import codecs
 import copy
 import io
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
+from itertools import cycle
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from textmi.errors import TextmiError, option
-from textmi.io.packing import BLOCK_BYTES, Ending, unpacked
+from textmi.io.packing import BLOCK_BYTES, Ending, refuse_pointer, unpacked
 
 MAX_LINE_BYTES = 1 << 20
 MAX_BLANK_LINES = 1_000_000
 STANDARD_INPUT = "-"
 _WITHOUT_LINES = ("parquet", "xlsx", "json", "tmx", "xlf", "xliff", "xml")
+_BIG_ENDIAN_MARKS = {"utf-16": codecs.BOM_UTF16_BE, "utf-32": codecs.BOM_UTF32_BE}
+_UNPRINTABLE = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_QUOTED_CELL = re.compile(r'"[^"]*"?')
 
 
 class Line(NamedTuple):
@@ -25,23 +31,27 @@ class Line(NamedTuple):
     text: str
     problem: str | None = None
     """Why the text cannot be trusted."""
+    raw: str = ""
+    """With its line end and any byte-order mark."""
 
-    @property
-    def is_blank(self) -> bool:
-        return not self.text.strip()
+
+def printable(text: str) -> str:
+    """With backslash escapes for control characters, and for bytes that were not decoded."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1].replace("udc", "x"), text)
 
 
 class InputFile:
     """A file that can be read again. A pipe is copied to a temporary file first."""
 
+    named_encoding: str | None = None
+
     def __init__(self, name: str, ending: str | None = None) -> None:
-        self.name = "standard input" if name == STANDARD_INPUT else name
+        self.name = "standard input" if name == STANDARD_INPUT else printable(name)
         self.format, self.packing = Ending.of(f"file.{ending}" if ending else name)
         self.path = Path(name)
         self.paths = [self.path]
         """Where its content is kept, so what no output may replace."""
         self.member: str | None = None
-        self.named_encoding: str | None = None
         if Ending.of(name).packing == "zip":
             self.packing = "zip"
         if name == STANDARD_INPUT:
@@ -56,6 +66,8 @@ class InputFile:
         elif not self.path.is_file():
             with self.path.open("rb") as pipe:
                 self._spool(pipe)
+        with self.path.open("rb") as stored:
+            refuse_pointer(stored, self.name)
 
     def _spool(self, pipe: IO[bytes]) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="textmi-")
@@ -67,13 +79,13 @@ class InputFile:
             # An endless line must not fill the disk: keep enough of it for `lines` to refuse.
             limit = 4 * MAX_LINE_BYTES + 16
             while line := pipe.readline(limit):
-                if kept.write(line) == limit:
+                if kept.write(line) == limit and b"\r" not in line:
                     return
 
     def inside(self, member: str, ending: str | None) -> Self:
         """One file of this zip archive."""
         inner = copy.copy(self)
-        inner.name, inner.member = f"{self.name}/{member}", member
+        inner.name, inner.member = printable(f"{self.name}/{member}"), member
         inner.format, inner.packing = Ending.of(member)
         inner.format = Ending.of(f"file.{ending or ''}").format or inner.format
         return inner
@@ -83,32 +95,13 @@ class InputFile:
         return self.named_encoding or "utf-8"
 
     def name_encoding(self, encoding: str) -> None:
-        """Refuses one that would read a UTF-8 file, and turn it into other characters."""
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)
         except LookupError:
             raise TextmiError(
                 f"{option('encoding', encoding)} is not a known text encoding."
             ) from None
-        self.named_encoding = encoding
-        codec = codecs.lookup(encoding).name
-        if not codec.startswith("utf-8") and self._is_utf8(codec.startswith(("utf-16", "utf-32"))):
-            raise TextmiError(
-                f"{self.name} is UTF-8, which {encoding} would turn into other characters. "
-                f"{option('encoding')} takes one value for each file, in their order: give this "
-                "one utf-8."
-            )
-
-    def _is_utf8(self, ascii_counts: bool) -> bool:
-        decoder, seen = codecs.getincrementaldecoder("utf-8")(), 0
-        with self.open_bytes() as raw, suppress(UnicodeError):
-            while seen < 16 and (block := raw.read(BLOCK_BYTES)):
-                if "\0" in decoder.decode(block):
-                    return False
-                seen += ascii_counts or not block.isascii()
-            decoder.decode(b"", final=seen < 16)
-            return seen > 0
-        return False
+        self.named_encoding = codecs.lookup(encoding).name.removesuffix("-sig")
 
     def open_bytes(self) -> AbstractContextManager[IO[bytes]]:
         return unpacked(self.path, self.packing, self.member, self.name)
@@ -125,25 +118,63 @@ class InputFile:
                 yield whole
 
     @contextmanager
-    def open_text(self) -> Iterator[IO[str]]:
+    def open_text(self, line_end: str = "\n") -> Iterator[IO[str]]:
         """A byte that the encoding lacks comes as a surrogate, for `problem_in` to find."""
         with self.open_bytes() as raw:
             try:
-                yield io.TextIOWrapper(raw, self.encoding, errors="surrogateescape", newline="\n")
+                yield io.TextIOWrapper(raw, self.encoding, "surrogateescape", line_end)
             except UnicodeError:
                 raise TextmiError(f"{self.name}: {self._wrong_encoding}.") from None
 
+    @cached_property
+    def line_end(self) -> str:
+        """CR in a spreadsheet's Macintosh formats, which have LF only inside quoted cells."""
+        with self.open_text() as stream:
+            start = stream.readline(MAX_LINE_BYTES)
+            if "\r" not in start.removesuffix("\r\n"):
+                return "\n"
+            start += stream.read(BLOCK_BYTES)
+        start = _QUOTED_CELL.sub("x", start) if self.format == "csv" else start
+        has_no_lf = "\n" not in start.removesuffix("\n") and start.count("\r") > start.count("\n")
+        return "\r" if has_no_lf else "\n"
+
     def write_lines(self, lines: Iterable[str], out: IO[bytes]) -> None:
-        """Lines of this file, in its own encoding."""
-        encoder = codecs.getincrementalencoder(self.encoding)("surrogateescape")
+        """Lines of this file, in its own encoding and byte order."""
+        encoding = self.encoding
+        if encoding in _BIG_ENDIAN_MARKS:
+            encoding += self._byte_order
+            out.write("\ufeff".encode(encoding))
+        encoder = codecs.getincrementalencoder(encoding)("surrogateescape")
         for line in lines:
             out.write(encoder.encode(line))
+
+    @property
+    def _byte_order(self) -> str:
+        with self.open_bytes() as raw:
+            return "-be" if raw.read(4).startswith(_BIG_ENDIAN_MARKS[self.encoding]) else "-le"
+
+    def chosen_lines(self, starts: Iterable[tuple[int, bool]], top: bool = True) -> Iterator[str]:
+        """`starts` has each row's first line, and whether to give it. `top` is all above them."""
+        starts, keep = iter(starts), top
+        upcoming = next(starts, None)
+        waiting: list[str] = []  # blank lines, which count only inside a row
+        for number, text, _, raw in self.all_lines():
+            if number == 1 and raw.startswith("\ufeff"):
+                yield "\ufeff" * top
+                raw = raw[1:]
+            is_start = False
+            if upcoming and number == upcoming[0]:
+                is_start, keep, upcoming, waiting = True, upcoming[1], next(starts, None), []
+            waiting.append(raw)
+            if is_start or text.strip():
+                yield "".join(waiting) * keep
+                waiting = []
 
     def lines(self) -> Iterator[Line]:
         """Every line up to the last that is not blank."""
         last_filled = 0
         for line in self.all_lines():
-            if not line.is_blank:
+            if line.text.strip():
                 for number in range(last_filled + 1, line.number):
                     yield Line(number, "")
                 yield line
@@ -155,20 +186,15 @@ class InputFile:
                 )
 
     def all_lines(self) -> Iterator[Line]:
-        with self.open_text() as stream:
+        with self.open_text(self.line_end) as stream:
             number = 1
-            while text := stream.readline(MAX_LINE_BYTES + 3):
-                if number == 1 and "\n" not in text and text.count("\r") > 1:
-                    raise TextmiError(
-                        f"{self.name}, line 1: its lines seem to end in CR alone, as in a "
-                        "spreadsheet's Macintosh formats. Save it with LF or CRLF line ends."
-                    )
-                text = text.removesuffix("\n").removesuffix("\r")
+            while raw := stream.readline(MAX_LINE_BYTES + 3):
+                text = raw.removesuffix("\n").removesuffix("\r")
                 if number == 1:
                     text = text.removeprefix("\ufeff")
                 if len(text) * 4 > MAX_LINE_BYTES:
                     self._check_length(number, text)
-                yield Line(number, text, self.problem_in(text, is_first=number == 1))
+                yield Line(number, text, self.problem_in(text), raw)
                 number += 1
 
     def _check_length(self, number: int, text: str) -> None:
@@ -178,26 +204,34 @@ class InputFile:
                 "Check that lines end in LF or CRLF, or split the text."
             )
 
-    def problem_in(self, text: str, is_first: bool = False) -> str | None:
+    def problem_in(self, text: str) -> str | None:
         try:
             text.encode()
-            problem = None
         except UnicodeEncodeError:
-            problem = f"{self._wrong_encoding}, such as latin-1, cp1252 or utf-16"
+            return self._wrong_encoding
         if "\0" not in text:
-            return problem
-        if is_first and (problem or text.count("\0") > max(1, len(text) / 3)):
-            # The whole file is in doubt, so this is no row to skip.
-            raise TextmiError(
-                f"{self.name}, line 1: {self._wrong_encoding}: it holds NUL bytes, as utf-16 does. "
-                "A compressed file's name must end in .gz, .bz2, .xz, .zst or .zip."
-            )
-        place = text.index("\0") + 1
-        return problem or f"character {place} is a NUL byte, which is no text. Remove it"
+            return None
+        is_stray = 3 * text.count("\0") <= len(text) + 1
+        remedy = "Remove it" if is_stray else f"For UTF-16, pass {option('encoding', 'utf-16-le')}"
+        return f"character {text.index(chr(0)) + 1} is a NUL byte, which is no text. {remedy}"
 
     @property
     def _wrong_encoding(self) -> str:
         return (
-            f"this is not {self.encoding} text. Name its encoding with {option('encoding')} "
-            "(one value for all files, or one for each)"
+            f"this is not {self.encoding} text. Name its encoding, such as latin-1, cp1252 or "
+            f"utf-16, with {option('encoding')} (one for each file), or end its name as its "
+            "compression asks"
+        )
+
+
+def name_encodings(files: Sequence[InputFile], encodings: Sequence[str]) -> None:
+    """Most encodings take any bytes for text, so one of those is never applied to several files."""
+    for file, encoding in zip(files, cycle(encodings), strict=False):
+        file.name_encoding(encoding)
+    fits_all = len(encodings) == 1 and files[0].encoding in ("utf-8", *_BIG_ENDIAN_MARKS)
+    if encodings and len(encodings) != len(files) and not fits_all:
+        example = option("encoding", ",".join([encodings[0]] * len(files[:2])))
+        raise TextmiError(
+            f"{option('encoding')} has {len(encodings)} value(s) for {len(files)} file(s). Give "
+            f"one for each, in their order, as in {example}, with utf-8 for a file that is UTF-8."
         )

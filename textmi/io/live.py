@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from textmi.errors import TextmiError, option
-from textmi.io.delimited import DelimitedFile
 from textmi.io.json_files import JsonFile
 from textmi.io.lines import InputFile, Line
 from textmi.io.options import ReadOptions
 from textmi.io.packing import BLOCK_BYTES, Ending
 from textmi.io.rows import Reader, Row
+from textmi.io.tables import DelimitedFile
 
 _JSON_LINES, _DELIMITED = ("jsonl", "ndjson"), ("", "txt", "tsv", "tab", "csv")
 
@@ -43,7 +43,7 @@ class LiveInput(InputFile):
     """A reader may look at its start any number of times. After that comes one pass, `rows`."""
 
     def __init__(self, options: ReadOptions) -> None:
-        self.name, self.paths, self.named_encoding = "standard input", [], None
+        self.name, self.paths = "standard input", []
         with suppress(OSError):  # a stream in memory has no number
             self.paths.append(Path(f"/dev/fd/{sys.stdin.fileno()}"))
         self.format, packing = Ending.of(f"file.{options.format}" if options.format else "file")
@@ -77,7 +77,7 @@ class LiveInput(InputFile):
         for row in chain(self.corpus, [None]):
             lines = []
             while self._waiting and (row is None or self._waiting[0].number < row.line):
-                lines.append(self._waiting.popleft().text)
+                lines.append(self._waiting.popleft().raw.removesuffix("\n"))
             if earlier is None:
                 self.header = lines
             elif not lines:

@@ -1,31 +1,28 @@
 """The one way in: whatever a user calls a corpus, as `Reader` objects."""
 
 import os
-import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from textmi.errors import TextmiError, option
-from textmi.io.aligned import SourcesOnly
-from textmi.io.chats import CHAT_COLUMNS
-from textmi.io.formats import TABLE_FORMATS, in_natural_order, is_data, open_files, open_tables
+from textmi.io.columns import flatten
+from textmi.io.formats import SPLIT_OF_WORD, TABLE_FORMATS, open_files, open_folder
 from textmi.io.in_memory import ArrowTable, DatasetReader, PairsInMemory, PandasFrame
-from textmi.io.lines import STANDARD_INPUT
+from textmi.io.lines import STANDARD_INPUT, printable
 from textmi.io.options import NO_GROUPS, ReadOptions
-from textmi.io.packing import Ending
-from textmi.io.rows import Reader, View
-from textmi.io.third_text import given_in_column, given_in_file, regrouped, with_context
+from textmi.io.packing import Ending, refuse_pointer
+from textmi.io.records import cell_text
+from textmi.io.rows import BadRow, Reader, Row, View, clean
 
 PairsLike = Any
 """Paths, `hf:NAME`, (source, target) strings, a data frame or a `datasets` object."""
 
 SPLITS = ("train", "valid", "test")
 HUB_PREFIX = "hf:"
-_SPLIT_SYNONYMS = {"validation": "valid", "dev": "valid", "val": "valid"}
-_SPLIT_IN_NAME = re.compile(r"(?<![a-z])(train|validation|valid|val|dev|test)(?![a-z])")
 
 
 def open_splits(given: PairsLike, options: ReadOptions) -> Reader | dict[str, Reader]:
@@ -54,13 +51,11 @@ def _as_asked(base: Reader, options: ReadOptions) -> Reader:
     """With the third text and the groups that `options` ask for."""
     corpus = base
     if options.given_column and not isinstance(base, View):
-        corpus = given_in_column(corpus, options.given_column)
+        corpus = _given_in_column(corpus)
     if options.context:
-        one_column = len({*base.text_names}) == 1 and base.text_names[0] not in CHAT_COLUMNS
-        has_targets = not (one_column or isinstance(base, SourcesOnly))
-        corpus = with_context(corpus, options.context, has_targets=has_targets)
+        corpus = _with_context(corpus, options.context, has_targets=base.has_targets)
     if not options.links_texts:
-        corpus = regrouped(corpus, NO_GROUPS)
+        corpus = _without_groups(corpus)
     if corpus is not base:
         corpus.index, corpus.as_read = base.index, base
     return corpus
@@ -70,13 +65,15 @@ def _open_three_files(names: list[str], options: ReadOptions) -> Reader:
     if options.given_column not in ("1", "2", "3"):
         raise TextmiError(f"Of three aligned files, {option('given_column')} is 1, 2 or 3.")
     place, encodings = int(options.given_column) - 1, options.encodings
+    if len(encodings) == 2:
+        raise TextmiError(f"Of three aligned files, {option('encoding')} takes three values.")
     source, target = (other for other in range(3) if other != place)
 
     def two(*places: int) -> Reader:
         own = [encodings[p] for p in places] if len(encodings) == 3 else encodings
         return open_files([names[p] for p in places], replace(options, encoding=own))
 
-    return given_in_file(two(source, target), two(place, target))
+    return _given_in_file(two(source, target), two(place, target))
 
 
 def path_names(given: PairsLike) -> list[str]:
@@ -136,10 +133,10 @@ def open_sources(names: list[str], options: ReadOptions, split: str | None) -> R
 
 
 def pick_split(splits: Mapping[str, Reader], name: str) -> Reader:
-    found = splits.get(name) or splits.get(_SPLIT_SYNONYMS.get(name, name))
+    found = splits.get(name) or splits.get(SPLIT_OF_WORD.get(name, name))
     if found is None:
         raise TextmiError(
-            f"The corpus has no split {name!r}. Choose one of {', '.join(splits)} with "
+            f"The corpus has no split {name!r}. Choose one of {printable(', '.join(splits))} with "
             f"{option('split')}."
         )
     return found
@@ -158,49 +155,38 @@ def _open_paths(
     if len(names) == 1 and names[0].startswith(HUB_PREFIX):
         return _open_hub(names[0], options)
     if len(names) == 1 and Path(names[0]).is_dir():
-        return _open_folder(Path(names[0]), options)
+        folder = Path(names[0])
+        marks = [["dataset_dict.json"], ["state.json", "dataset_info.json"]]
+        if any(all((folder / name).exists() for name in mark) for mark in marks):
+            return _open_saved(folder, options)
+        splits = open_folder(folder, options)
+        return splits.get("") or splits
     return open_files(names, options, sources_only)
 
 
-def _open_folder(folder: Path, options: ReadOptions) -> Reader | dict[str, Reader]:
-    prepared = {split: folder / f"{split}.jsonl" for split in SPLITS}
-    if found := {split: path for split, path in prepared.items() if path.exists()}:
-        options = replace(options, format=None)
-        splits = {split: open_files([str(path)], options) for split, path in found.items()}
-        return _sharing_paths(splits, prepared.values())
-    tables = _tables_in(folder, options)
-    by_split: dict[str, list[str]] = {}
-    for path in tables:
-        named = _SPLIT_IN_NAME.search(path.name.lower())
-        split = _SPLIT_SYNONYMS.get(named[0], named[0]) if named else ""
-        by_split.setdefault(split, []).append(str(path))
-    if "" in by_split and len(by_split) > 1:
+def _open_saved(folder: Path, options: ReadOptions) -> Reader | dict[str, Reader]:
+    """What `save_to_disk` wrote."""
+    import datasets
+
+    for path in folder.rglob("*.arrow"):
+        with path.open("rb") as stored:
+            refuse_pointer(stored, str(path))
+    try:
+        loaded = datasets.load_from_disk(str(folder.resolve()))
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise TextmiError(
-            f"{folder} has files that are named for a split, but {by_split[''][0]} is not. Move "
-            "it, or name the files themselves."
-        )
-    splits = {split: open_tables(names, options) for split, names in by_split.items()}
-    # The folder counts too: an output in it would be read as a shard the next time.
-    _sharing_paths(splits, [*tables, folder])
-    return splits.get("") or splits
+            f"{folder} cannot be read as a saved dataset ({printable(str(error))}). Save it again."
+        ) from None
+    if isinstance(loaded, datasets.Dataset):
+        corpus = DatasetReader(str(folder), loaded, options, stored=True)
+        return _guarding(folder, {"": corpus})[""]
+    return _guarding(folder, _dataset_splits(str(folder), loaded, options, stored=True))
 
 
-def _tables_in(folder: Path, options: ReadOptions) -> list[Path]:
-    files = [path for path in folder.iterdir() if path.is_file() and is_data(path.name)]
-    tables = [path for path in files if options.format or Ending.of(path).format in TABLE_FORMATS]
-    formats = sorted({Ending.of(path).format for path in tables})
-    if not tables or (len(formats) > 1 and not options.format):
-        held = f"tables of several formats ({', '.join(formats)})" if tables else "no tables"
-        raise TextmiError(
-            f"{folder} is not a prepared corpus or a folder of shards: it has no train.jsonl, "
-            f"valid.jsonl or test.jsonl, and {held}. Name the files themselves."
-        )
-    return sorted(tables, key=lambda path: in_natural_order(path.name))
-
-
-def _sharing_paths(splits: dict[str, Reader], paths: Iterable[Path]) -> dict[str, Reader]:
+def _guarding(folder: Path, splits: dict[str, Reader]) -> dict[str, Reader]:
     """Reading one split must guard the files of all."""
-    every = [*paths, *(path for corpus in splits.values() for path in corpus.paths)]
+    every = [*filter(Path.is_file, folder.rglob("*"))]
+    every += [path for corpus in splits.values() for path in corpus.paths]
     for corpus in splits.values():
         corpus.paths = tuple(dict.fromkeys([*corpus.paths, *every]))
     return splits
@@ -216,9 +202,8 @@ def _open_hub(name: str, options: ReadOptions) -> dict[str, Reader]:
             f"Cannot load {name}: {error} Check its name, {option('hf_config')} and your "
             "connection."
         ) from None
-    splits = _dataset_splits(name, loaded, options, stored=True)
     local = Path(name.removeprefix(HUB_PREFIX))
-    return _sharing_paths(splits, filter(Path.is_file, local.rglob("*")))
+    return _guarding(local, _dataset_splits(name, loaded, options, stored=True))
 
 
 def _dataset_splits(
@@ -226,8 +211,78 @@ def _dataset_splits(
 ) -> dict[str, Reader]:
     splits: dict[str, Reader] = {}
     for split, dataset in loaded.items():
-        usual = _SPLIT_SYNONYMS.get(split, split)
-        splits[split if usual in splits else usual] = DatasetReader(
+        usual = SPLIT_OF_WORD.get(split, split)
+        splits[split if usual in (*splits, *loaded) else usual] = DatasetReader(
             f"{name} ({split})", dataset, options, stored=stored
         )
     return splits
+
+
+def _given_in_column(base: Reader) -> Reader:
+    """An empty cell is a text like any other, and its row is scored."""
+    name = base.given_name
+    if name is None and any(not row.skipped for row in base):
+        raise TextmiError(
+            f"{base.name} have no columns. Give the third text as a third file, and its position "
+            f"as {option('given_column', '3')}."
+        )
+
+    def rows() -> Iterator[Row]:
+        for row in base:
+            try:
+                cell = None if row.skipped else flatten(row.fields).get(name or "")
+                yield row._replace(given=clean(cell_text(cell, repr(name))))
+            except BadRow as problem:
+                yield base.bad_row(row.line, problem)
+
+    return View(base, rows)
+
+
+def _given_in_file(base: Reader, third: Reader) -> Reader:
+    """`third` has the given texts as its sources, beside the same targets."""
+
+    def rows() -> Iterator[Row]:
+        others = iter(third)
+        for row in base:
+            other = next(others, None)
+            if other and other.skipped == "bad_row":
+                yield other
+            else:
+                yield row._replace(given=other.source if other else "")
+
+    view = View(base, rows)
+    view.paths = (*base.paths, *third.paths)
+    return view
+
+
+def _with_context(base: Reader, count: int, *, has_targets: bool) -> Reader:
+    """The targets of up to `count` rows before become the source, and the source becomes Z.
+
+    Context stops at the edge of a group, and at a row with no target, such as a blank line.
+    """
+
+    def rows() -> Iterator[Row]:
+        before: deque[str] = deque(maxlen=count)
+        group = None
+        for row in base:
+            target, given = (row.target, row.source) if has_targets else (row.source, None)
+            if row.group != group:
+                before.clear()
+            skipped = row.skipped if has_targets or not target else None
+            yield row._replace(
+                source=" ".join(before),
+                target=target,
+                given=given,
+                turns=None,
+                skipped=skipped or (None if before else "no_context"),
+            )
+            before.append(target) if target else before.clear()
+            group = row.group
+
+    return View(base, rows)
+
+
+def _without_groups(base: Reader) -> Reader:
+    view = View(base, lambda: (row._replace(group=None) for row in base))
+    view.options = replace(base.options, group=NO_GROUPS)
+    return view

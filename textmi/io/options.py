@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
 
+from textmi.errors import TextmiError, option
 from textmi.options import Options, flag
 
 NO_GROUPS = "none"
@@ -21,8 +22,10 @@ class ReadFlags(Options):
         "pairs that belong together (default: `group`, if any); `none` turns grouping off", "COLUMN"
     )
     header: bool = flag("the table's first row names its columns", default=False)
+    no_header: bool = flag("the table's first row is a pair", default=False)
+    sheet: str | None = flag("which one, of a workbook that has several tables", "NAME")
     encoding: str | Sequence[str] | None = flag(
-        "of all the files, or one for each (default: utf-8)", values="one_a_file"
+        "one for each file (default: utf-8)", values="one_a_file"
     )
     delimiter: str | None = flag("between a table's cells, where that is not evident")
     format: str | None = flag("the file ending to assume, such as tsv, csv or jsonl.gz")
@@ -50,9 +53,11 @@ class ReadOptions(ReadFlags):
     """The targets are a closed set, which may be numbers."""
 
     def __post_init__(self) -> None:
-        for name in ("source_column", "target_column", "group", "given_column"):
+        for name in ("source_column", "target_column", "group", "given_column", "sheet"):
             if isinstance(position := getattr(self, name), Integral):
                 object.__setattr__(self, name, str(position))
+        if self.header and self.no_header:
+            raise TextmiError(f"Pass {option('header')} or {option('no_header')}, not both.")
         super().__post_init__()
 
     @property
@@ -67,6 +72,12 @@ class ReadOptions(ReadFlags):
     @property
     def source_columns(self) -> list[str]:
         return _as_list(self.source_column)
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Those that are chosen by name, and not by position."""
+        chosen = (*self.source_columns, self.target_column, self.group, self.given_column)
+        return [name for name in chosen if name and not name.isdecimal()]
 
     @property
     def encodings(self) -> list[str]:

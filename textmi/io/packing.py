@@ -17,6 +17,7 @@ MAX_UNPACKING_RATIO = 200
 FREE_UNPACKED_BYTES = 64 << 20
 """The ratio counts only past this size. Real text packs to between a third and a fiftieth."""
 BLOCK_BYTES = 1 << 16
+_LFS_POINTER = b"version https://git-lfs."
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 # zipfile's words for a password, a method that it lacks, and a broken name or offset.
 _ZIP_DAMAGE = (*_DAMAGE, RuntimeError, ValueError)
@@ -84,12 +85,13 @@ class _Unpacking(io.RawIOBase):
 @contextmanager
 def unpacked(path: Path, packing: str, member: str | None, name: str) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
-        stream: IO[bytes]
+        stream: Any
         stream = packed = stack.enter_context(path.open("rb"))
         if member:
             try:
                 archive = stack.enter_context(zipfile.ZipFile(packed))
                 stream = stack.enter_context(archive.open(member))
+                refuse_pointer(stream, name)
             except _ZIP_DAMAGE as error:
                 raise _damaged(name, error) from None
         if packing in _CODECS:
@@ -97,6 +99,11 @@ def unpacked(path: Path, packing: str, member: str | None, name: str) -> Iterato
         if stream is not packed:
             stream = io.BufferedReader(_Unpacking(stream, packed, name), BLOCK_BYTES)
         yield stream
+
+
+def refuse_pointer(stream: Any, name: str) -> None:
+    if stream.peek(len(_LFS_POINTER)).startswith(_LFS_POINTER):
+        raise TextmiError(f"{name} is a Git LFS pointer, not the data. Fetch it: git lfs pull.")
 
 
 def zip_members(path: Path, name: str) -> list[str]:

@@ -22,11 +22,16 @@ SKIP_REASONS = (
     "example",
     "no_context",
     "unseen_label",
+    "not_text",
+    "untranslated",
     "leaked",
 )
 """Stored by position, so add new reasons at the end."""
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 4_000_000
+MAX_MARKS = 255
+"""On one letter. NFC sorts them in quadratic time."""
+_TOO_MANY_MARKS = regex.compile(rf"(?<!\p{{M}})\p{{M}}{{{MAX_MARKS + 1}}}")
 _VISIBLE = regex.compile(r"[^\s\p{Control}\p{Default_Ignorable_Code_Point}]")
 
 
@@ -44,27 +49,31 @@ class Row(NamedTuple):
     raw: str | None = None
     """What stood in the file, where that gave no fields."""
     given: str | None = None
+    turns: str | None = None
+    """Of a conversation, the turns before the target: a JSON list of `role` and `content`."""
 
     @property
     def example(self) -> Example:
-        return Example(self.source, self.target, self.given)
+        return Example(self.source, self.target, self.given, self.turns)
 
 
-def make_row(
-    source: str,
-    target: str,
-    line: int,
-    fields: Mapping[str, Any],
-    group: str | None = None,
-    json_line: str | None = None,
-) -> Row:
-    source, target = clean(source), clean(target)
-    skipped = None if _VISIBLE.search(source) and _VISIBLE.search(target) else "empty"
-    return Row(source, target, line, clean(group or "") or None, skipped, fields, json_line)
+class BadRow(Exception):
+    """One row cannot be read; the rest of its file can."""
+
+
+class JsonNumber(str):
+    """A number as it was typed: `1e3` must not become `1000.0`."""
 
 
 def clean(text: str) -> str:
+    if len(text) > MAX_MARKS and not text.isascii() and _TOO_MANY_MARKS.search(text):
+        raise BadRow(f"a letter has over the limit of {MAX_MARKS} combining marks")
     return unicodedata.normalize("NFC", text).strip()
+
+
+def joined(texts: Iterable[str]) -> str:
+    """Several texts as one, with a blank line between those that are not empty."""
+    return "\n\n".join(filter(str.strip, texts))
 
 
 def text_hash(*texts: str) -> int:
@@ -91,10 +100,6 @@ def in_chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
         yield chunk
 
 
-class BadRow(Exception):
-    """One row cannot be read; the rest of its file can."""
-
-
 class Reader(ABC):
     """Rows that can be read any number of times, without being held in memory."""
 
@@ -104,6 +109,10 @@ class Reader(ABC):
     """Where a third text or other groups were asked for, the corpus without them."""
     is_arrow = False
     """Whether it has `arrow_tables`."""
+    has_targets = True
+    text_names: tuple[str, ...] = ()
+    """The columns of the source, then that of the target."""
+    given_name: str | None = None
 
     def __init__(
         self, name: str, options: ReadOptions | None = None, paths: Sequence[Path] = ()
@@ -112,11 +121,6 @@ class Reader(ABC):
         self.options = options or ReadOptions()
         self.paths = tuple(paths)
         self.notices: list[Notice] = []
-        self.unnamed_columns: dict[str, str] = {}
-        """Of a table with no header: the positions that hold "source" and "target"."""
-        self.has_header = True
-        self.text_names: tuple[str, ...] = ()
-        """The columns of the source, then that of the target."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[Row]: ...
@@ -137,6 +141,26 @@ class Reader(ABC):
         """A row's place, for a message."""
         return f"line {line}"
 
+    def warn(self, code: str, message: str) -> None:
+        if all(notice.code != code for notice in self.notices):
+            self.notices.append(Notice(code, message))
+
+    def make_row(
+        self,
+        source: str,
+        target: str,
+        line: int,
+        fields: Mapping[str, Any],
+        group: str | None = None,
+        json_line: str | None = None,
+    ) -> Row:
+        try:
+            source, target, group = clean(source), clean(target), group and clean(group)
+        except BadRow as problem:
+            return self.bad_row(line, problem, raw=json_line or fields)
+        skipped = None if _VISIBLE.search(source) and _VISIBLE.search(target) else "empty"
+        return Row(source, target, line, group or None, skipped, fields, json_line)
+
     def bad_row(
         self, line: int, problem: object, where: str | None = None, raw: object = ""
     ) -> Row:
@@ -153,7 +177,6 @@ class View(Reader):
     def __init__(self, base: Reader, rows: Callable[[], Iterable[Row]], name: str = "") -> None:
         super().__init__(name or base.name, base.options, base.paths)
         self.notices = base.notices
-        self.text_names = base.text_names
         self._rows = rows
 
     def __iter__(self) -> Iterator[Row]:

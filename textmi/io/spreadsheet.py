@@ -1,4 +1,4 @@
-"""An Excel workbook's first sheet of pairs."""
+"""An Excel workbook's sheet of pairs."""
 
 import io
 import warnings
@@ -9,15 +9,17 @@ from datetime import datetime, time
 from itertools import islice
 from typing import Any
 
-from textmi.errors import Notice, TextmiError
-from textmi.io.grid import Cells, Grid, preview_of
+from textmi.errors import TextmiError, option
+from textmi.io.columns import find_column, listed
 from textmi.io.lines import MAX_LINE_BYTES, InputFile
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
+from textmi.io.tables import Cells, Grid, preview_of
 
 MAX_WORKBOOK_BYTES = 128 << 20
 """Unpacked. A workbook keeps its texts in one list, which must be held in memory."""
 MAX_SHEET_ROWS = 1 << 20  # Excel's own
+MAX_COVER_ROWS = 10
 
 
 class Spreadsheet(Grid):
@@ -26,21 +28,9 @@ class Spreadsheet(Grid):
     ) -> None:
         super().__init__(file, options)
         self._width = 0
-        previews = {sheet: preview_of(self._cells(sheet)) for sheet in self._sheets()}
-        sheets = [sheet for sheet, preview in previews.items() if preview]
-        if not sheets:
-            raise TextmiError(f"{self.name} holds no pairs. Check that this is the right file.")
-        self._sheet = max(sheets, key=lambda sheet: self._promise(previews[sheet]))
-        others = [sheet for sheet in sheets if sheet is not self._sheet]
-        self._width = max(len(row.texts) for row in preview_of(self.cells()))
+        self._sheet = self._choose_sheet({sheet.title: sheet for sheet in self._sheets()})
+        self._width = max((len(row.texts) for row in preview_of(self.cells())), default=0)
         self._lay_out(first_shard)
-        if others:
-            message = (
-                f"{self.name}: read the sheet {self._sheet.title!r}, and not "
-                f"{', '.join(repr(sheet.title) for sheet in others)}. To read another, save it as "
-                "a file of its own."
-            )
-            self.notices.append(Notice("other_sheets", message))
 
     def place(self, line: int) -> str:
         return f"row {line}"
@@ -48,9 +38,22 @@ class Spreadsheet(Grid):
     def cells(self) -> Iterator[Cells]:
         return self._cells(self._sheet)
 
-    def _promise(self, preview: list[Cells]) -> tuple[bool, bool]:
-        """A header that names the columns counts most; a cover sheet has no second column."""
-        return any(map(self._names_columns, preview)), any(row.filled > 1 for row in preview)
+    def _choose_sheet(self, sheets: dict[str, Any]) -> Any:
+        """A cover has one column, or a few rows beside a sheet whose header names the columns."""
+        if self.options.sheet:
+            titles = [*filter(None, [find_column(self.options.sheet, list(sheets))])]
+        else:
+            previews = {title: preview_of(self._cells(sheet)) for title, sheet in sheets.items()}
+            sizes = {title: sum(row.filled > 1 for row in previews[title]) for title in sheets}
+            named = [title for title in sheets if any(map(self._names_columns, previews[title]))]
+            titles = [t for t in sheets if t in named or sizes[t] > MAX_COVER_ROWS * bool(named)]
+            titles = titles or list(sheets)[:1]
+        if len(titles) != 1:
+            raise TextmiError(
+                f"{self.name} has the sheets {listed(titles or sheets)}. Choose one with "
+                f"{option('sheet')}, by name or by position from 1."
+            )
+        return sheets[titles[0]]
 
     def _sheets(self) -> list[Any]:
         try:

@@ -4,8 +4,8 @@ import codecs
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -13,13 +13,13 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from textmi.errors import TextmiError
-from textmi.io.files import atomic_path
+from textmi.io.files import atomic_paths
 from textmi.io.packing import Ending, packed_as
-from textmi.io.parquet_writing import as_tables, write_parquet
+from textmi.io.parquet import as_tables, write_parquet
 
 FORMATS = ("jsonl", "ndjson", "json", "tsv", "csv", "parquet")
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?(e[+-]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,'’\s]*+(e[+-]?\d+)?%?", re.IGNORECASE)
 
 
 class JsonLine(NamedTuple):
@@ -40,23 +40,27 @@ def check_table_name(path: Path) -> None:
 
 
 @contextmanager
-def output_stream(path: Path) -> Iterator[IO[bytes]]:
-    with atomic_path(path) as scratch, scratch.open("wb") as file, packed_as(path, file) as out:
-        yield out
+def output_streams(paths: Sequence[Path]) -> Iterator[list[IO[bytes]]]:
+    """No file takes its name before all are whole and closed."""
+    with atomic_paths(paths) as scratches, ExitStack() as stack:
+        files = [stack.enter_context(scratch.open("wb")) for scratch in scratches]
+        yield [stack.enter_context(packed_as(*each)) for each in zip(paths, files, strict=True)]
+
+
+def is_formula(text: str) -> bool:
+    return bool(_FORMULA_START.match(text)) and not _NUMBER.fullmatch(text)
 
 
 def spreadsheet_cell(value: Any) -> str:
     """A cell that no spreadsheet runs as a formula: such text gets a leading apostrophe."""
     text = _cell(value)
-    return f"'{text}" if _FORMULA_START.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if is_formula(text) else text
 
 
-def write_table(
-    path: Path, columns: Mapping[str, Any], rows: Iterable[OutputRow], header: bool = True
-) -> None:
+def write_table(path: Path, columns: Mapping[str, Any], rows: Iterable[OutputRow]) -> None:
     """`columns` gives each name's Python or Arrow type, or None where the first values tell."""
-    with output_stream(path) as out:
-        write_rows(out, path, columns, rows, header=header)
+    with output_streams([path]) as (out,):
+        write_rows(out, path, columns, rows)
 
 
 def write_rows(
@@ -64,24 +68,20 @@ def write_rows(
     path: Path,
     columns: Mapping[str, Any],
     rows: Iterable[OutputRow],
-    *,
-    header: bool = True,
-    exact_tsv: bool = False,
+    guard_formulas: bool = True,
 ) -> None:
-    """With `exact_tsv`, a TSV's cells go unguarded against a spreadsheet."""
     ending, text = Ending.of(path).format, codecs.getwriter("utf-8")(out)
     cells = ([_fields(row).get(name) for name in columns] for row in rows)
+    as_text = spreadsheet_cell if guard_formulas else _cell
+    lines = ([*map(as_text, row)] for row in chain([columns], cells))
     if ending == "parquet":
         write_parquet(out, path, as_tables(columns, cells))
     elif ending == "csv":
-        table = csv.writer(text)
-        table.writerows([map(spreadsheet_cell, columns)] if header else [])
-        table.writerows(map(spreadsheet_cell, row) for row in cells)
+        csv.writer(text).writerows(lines)
     elif ending == "tsv":
-        as_text = _cell if exact_tsv else spreadsheet_cell
-        text.write(_tsv_line(map(as_text, columns), path, 0) if header else "")
-        for number, values in enumerate(cells, 1):
-            text.write(_tsv_line(map(as_text, values), path, number))
+        for number, texts in enumerate(lines):
+            check_tsv_cells(texts, path, f"row {number}")
+            text.write("\t".join(texts) + "\n")
     elif ending == "json":
         text.write("[")
         for place, row in enumerate(rows):
@@ -92,14 +92,12 @@ def write_rows(
             text.write(f"{_json(row)}\n")
 
 
-def _tsv_line(cells: Iterable[str], path: Path, number: int) -> str:
-    texts = list(cells)
-    if any("\t" in text or "\n" in text for text in texts):
+def check_tsv_cells(cells: Iterable[Any], path: Path, place: str) -> None:
+    if any(isinstance(cell, str) and ("\t" in cell or "\n" in cell) for cell in cells):
         raise TextmiError(
-            f"Cannot write {path}: row {number} holds a tab or a line break, which TSV cannot. "
+            f"Cannot write {path}: {place} holds a tab or a line break, which TSV cannot. "
             "Write .jsonl, .csv or .parquet."
         )
-    return "\t".join(texts) + "\n"
 
 
 def _fields(row: OutputRow) -> Mapping[str, Any]:
@@ -127,7 +125,7 @@ def _cell(value: Any) -> str:
 
 def write_batches(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """A table that textmi itself composes, such as per-pair scores."""
-    with output_stream(path) as out:
+    with output_streams([path]) as (out,):
         if Ending.of(path).format == "parquet":
             tables = (pa.Table.from_batches([batch]) for batch in batches)
             write_parquet(out, path, chain([schema.empty_table()], tables))
