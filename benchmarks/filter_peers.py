@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from common import of_this_code, parser_for, read_split, show
 from filtering import ENCODER, chance_of_outscoring
-from noise import KINDS, spoil
+from noise import KINDS, add_noise
 from numpy.typing import NDArray
 
 import textmi
@@ -23,7 +23,7 @@ def noisy_multi30k(data: Path, splits: Sequence[str], share: float) -> tuple[lis
         [pair for split in splits for pair in read_split(data / "multi30k", split, (side, "en"))]
         for side in ("de", "fr")
     )
-    return spoil(german, share, KINDS, [text for text, _ in french])
+    return add_noise(german, share, KINDS, [text for text, _ in french])
 
 
 def dual_cross_entropy(run: textmi.Run, pairs: list[Pair]) -> Scores:

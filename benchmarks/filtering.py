@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from common import as_corpus, existing, parser_for, read_split, show
-from noise import KINDS, spoil
+from noise import KINDS, add_noise
 from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
@@ -83,7 +83,7 @@ def known_noise(noisy: Callable[[Path], Noisy], data: Path, run_filter: Filter) 
 
 def multi30k(data: Path, share: float, kinds: Sequence[str], count: int | None) -> Noisy:
     german, french = (read_split(data / "multi30k", "train", (side, "en")) for side in ("de", "fr"))
-    return spoil(german[:count], share, kinds, [text for text, _ in french])
+    return add_noise(german[:count], share, kinds, [text for text, _ in french])
 
 
 def mixed_multi30k(data: Path) -> Noisy:
@@ -94,7 +94,7 @@ def short_talks(data: Path) -> Noisy:
     pairs = read_split(data / "iwslt14", "train")
     long_enough = (pair for pair in pairs if min(len(text.split()) for text in pair) >= 4)
     shortest = sorted(long_enough, key=lambda pair: len(" ".join(pair).split()))[:20_000]
-    return spoil(shortest, NOISE_SHARE)
+    return add_noise(shortest, NOISE_SHARE)
 
 
 def pairs_in(path: Path) -> list[Pair]:
@@ -102,11 +102,11 @@ def pairs_in(path: Path) -> list[Pair]:
 
 
 def chinese(data: Path) -> Noisy:
-    return spoil(pairs_in(data / "tico19" / "all.en-zh.tmx.zip"), NOISE_SHARE, KINDS[:4])
+    return add_noise(pairs_in(data / "tico19" / "all.en-zh.tmx.zip"), NOISE_SHARE, KINDS[:4])
 
 
 def instructions(data: Path) -> Noisy:
-    return spoil(pairs_in(data / "code-alpaca" / "code_alpaca_2k.json.gz"), NOISE_SHARE)
+    return add_noise(pairs_in(data / "code-alpaca" / "code_alpaca_2k.json.gz"), NOISE_SHARE)
 
 
 def pays(data: Path, run_filter: Filter, count: int | None = None) -> Rows:
@@ -136,7 +136,7 @@ NOISY: dict[str, Callable[[Path], Noisy]] = {
     "multi30k": partial(multi30k, share=NOISE_SHARE, kinds=KINDS[:1], count=None),
     "clean": partial(multi30k, share=0.0, kinds=KINDS, count=CUT_PAIRS),
     "mixed": mixed_multi30k,
-    "iwslt14": lambda data: spoil(read_split(data / "iwslt14", "train"), NOISE_SHARE),
+    "iwslt14": lambda data: add_noise(read_split(data / "iwslt14", "train"), NOISE_SHARE),
     "iwslt14-short": short_talks,
     "tico19": chinese,
     "code-alpaca": instructions,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from common import of_this_code, parser_for, read_split, show
-from noise import spoil
+from noise import add_noise
 
 import textmi
 
@@ -44,7 +44,7 @@ def by_direction(data: Path, out: Path, size: str) -> Iterator[dict[str, Any]]:
 def by_mismatched_share(data: Path, out: Path) -> Iterator[dict[str, Any]]:
     run, test = trained(data, out, "all"), read_split(data / "multi30k", "test")
     for share in (0, 0.2, 0.5):
-        found = run.score(spoil(test, share)[0]).estimate.to_dict()
+        found = run.score(add_noise(test, share)[0]).estimate.to_dict()
         figures = {key: found[key] for key in ("mi_bits", "mixture_mi_bits", "unrelated_share")}
         yield {"case": f"{share:.0%} mismatched", **figures}
 

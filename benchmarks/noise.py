@@ -1,4 +1,4 @@
-"""Spoiling pairs in the ways that crawled corpora are spoilt."""
+"""Adding the kinds of noise that crawled corpora hold."""
 
 from collections.abc import Sequence
 
@@ -10,12 +10,12 @@ from textmi.scorer import Pair
 KINDS = ("misaligned", "neighbouring", "truncated", "copied", "wrong-language")
 
 
-def spoil(
+def add_noise(
     pairs: Sequence[Pair], share: float, kinds: Sequence[str] = KINDS[:1], other: Sequence[str] = ()
 ) -> tuple[list[Pair], list[str]]:
     """Returns the pairs and each one's kind of noise, or "". `other` is a third language."""
     chosen = np.random.default_rng(0).permutation(len(pairs))[: round(share * len(pairs))]
-    spoilt, labels = list(pairs), [""] * len(pairs)
+    noisy, labels = list(pairs), [""] * len(pairs)
     for place, row in enumerate(chosen):
         labels[row] = kinds[place % len(kinds)]
         source, target = pairs[row]
@@ -33,5 +33,5 @@ def spoil(
                 target = source
             case "wrong-language":
                 target = other[row]
-        spoilt[row] = source, target
-    return spoilt, labels
+        noisy[row] = source, target
+    return noisy, labels

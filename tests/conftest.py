@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 import torch
 from hypothesis import settings
-from support import FAMILY, SHARED_DATA, SMALL, generated_pairs
+from support import FAMILY, SHARED_DATA, SMALL, generated_pairs, new_pairs
 
 import textmi
 from textmi.cli import main
@@ -65,7 +65,7 @@ def trained(tmp_path_factory):
     return textmi.train(
         generated_pairs(4000),
         valid=generated_pairs(200, seed=1),
-        test=generated_pairs(400, seed=2),
+        test=new_pairs(400, seed=2),
         config="tiny",
         settings=SMALL,
         out=tmp_path_factory.mktemp("runs") / "trained",

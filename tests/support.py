@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -93,3 +94,11 @@ def codes(result):
 def stored_splits(run):
     paths = {name: run.path / "splits" / f"{name}.arrow" for name in ("train", "valid", "test")}
     return {name: pa.ipc.open_stream(path).read_all().to_pylist() for name, path in paths.items()}
+
+
+def new_pairs(count, seed):
+    """FAMILY's sentences are short, and resemble each other by chance. None of these does so, nor
+    one that `trained` learned from."""
+    learned, drawn = generated_pairs(4000), generated_pairs(2 * count, seed)
+    is_joined = read_corpus(learned + drawn).profile.groups.reasons[len(learned) :] > 0
+    return [*compress(drawn, ~is_joined)][:count]

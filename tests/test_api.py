@@ -33,7 +33,7 @@ SAME_JOBS = {
     "sanity run p.tsv": lambda run: textmi.sanity(run, PAIRS),
     "table run --paper": lambda run: textmi.table([run], paper=True),
     "compare run p.tsv --other-corpus q.tsv": (
-        lambda run: textmi.compare(run, PAIRS, other_corpus=generated_pairs(30))
+        lambda run: textmi.compare(run, "p.tsv", other_corpus="q.tsv")
     ),
     "filter p.tsv --model run --out k.tsv --overwrite": lambda run: textmi.filter_pairs(
         PAIRS, model=run

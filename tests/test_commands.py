@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import sacrebleu
-from support import COMMAND, generated_pairs, read_jsonl, write, write_jsonl, write_tsv
+from support import COMMAND, generated_pairs, new_pairs, read_jsonl, write, write_jsonl, write_tsv
 
 import textmi
 from textmi.jobs import demo
@@ -22,7 +22,7 @@ ESTIMATE_KEYS = {"mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs"
 ESTIMATE_KEYS |= {"skipped", "warnings", "signature"}
 PAIR_KEYS = ["index", "pmi_bits", "h_x_bits", "h_x_given_y_bits", "tokens", "skipped"]
 PAIR_KEYS += ["pmi_bits_per_token", "ifd", "leaked"]
-PAIRS = generated_pairs(120, seed=3)
+PAIRS = new_pairs(120, seed=3)
 
 
 @pytest.fixture
@@ -130,6 +130,12 @@ def test_an_estimate_for_each_value_of_a_column(cli, trained):
     assert cli(*score, "domain").json["by"]["b"]["mi_bits"] == pytest.approx(expected, abs=1e-3)
     assert cli(*score, "length").json["by"]["6-10 words"]["pairs"] == len(PAIRS)
     assert cli(*score, "talk").refused("domain")
+    records[-1]["talk"] = records[-2]["talk"] = "late"
+    write_jsonl("p.jsonl", records)
+    assert {name: own["pairs"] for name, own in cli(*score, "talk").json["by"].items()} == {
+        "": 118,
+        "late": 2,
+    }
 
 
 def test_the_contrastive_bound_saturates(cli, score):
@@ -239,12 +245,12 @@ def test_names_stay_text_in_each_table(cli, trained):
 
 def test_compare(cli, trained):
     compare = ("compare", trained.path, write_tsv("p.tsv", PAIRS), "--json")
-    weak = textmi.train(PAIRS, config="tiny")
+    weak = textmi.train(generated_pairs(4000)[:120], config="tiny")
     models = cli(*compare, "--other-model", weak.path).json
     gaps = trained.score(PAIRS).pmi_bits - weak.score(PAIRS).pmi_bits
     assert models["difference_bits"] == pytest.approx(gaps.mean())
     assert models["p_value"] < 1e-6
-    assert "trained on" in models["warnings"][0]["message"]
+    assert "weak q(X)" not in str(models["warnings"])
     corpora = cli(*compare, "--other-corpus", write_tsv("q.tsv", generated_pairs(200, 9))).json
     assert corpora["comparable"]
     assert corpora["ci95_bits"][0] < 0 < corpora["ci95_bits"][1]

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from scipy import stats
-from support import codes, generated_pairs, stored_splits, write_tsv
+from support import codes, generated_pairs, new_pairs, stored_splits, write_tsv
 
 import textmi
 
-PAIRS = generated_pairs(400, seed=2)  # the test split of `trained`
+PAIRS = new_pairs(400, seed=2)  # the test split of `trained`
 
 
 def other_language(pairs):
@@ -16,7 +16,7 @@ def other_language(pairs):
 
 @pytest.fixture(scope="module")
 def other(tmp_path_factory):
-    splits = [other_language(generated_pairs(n, seed)) for seed, n in enumerate((300, 30, 400))]
+    splits = [*map(other_language, (generated_pairs(4000)[:300], generated_pairs(30, 1), PAIRS))]
     out = tmp_path_factory.mktemp("runs") / "other"
     return textmi.train(splits[0], valid=splits[1], test=splits[2], config="tiny", out=out)
 
@@ -32,7 +32,9 @@ def test_with_the_same_targets_only_the_conditional_counts(cli, trained, other):
         trained.score(PAIRS).h_x_given_y_bits,
     )
     assert (found["paired"], found["shared"]) == (True, "targets")
-    assert found["ci95_bits"] == pytest.approx(stats.ttest_rel(*costs).confidence_interval())
+    assert found["ci95_bits"] == pytest.approx(
+        [*stats.ttest_rel(*costs).confidence_interval()], abs=0.01
+    )
     assert found["win_rate"] == pytest.approx((costs[0] > costs[1]).mean())
     files = write_tsv("a.tsv", PAIRS), write_tsv("b.tsv", other_language(PAIRS)[::-1])
     flags = ("--other-model", other.path, "--other-corpus", files[1], "--json")

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from scipy import stats
-from support import FAMILY, codes, generated_pairs, read_corpus
+from support import FAMILY, codes, generated_pairs, new_pairs, read_corpus
 
 from textmi.data.groups import Groups
 from textmi.data.profile import Profile
@@ -160,7 +160,7 @@ def test_the_mixture_finds_the_unrelated_share(share):
 
 
 def test_the_estimate_is_the_mean_of_the_pairs_scores():
-    pairs = generated_pairs(500)
+    pairs = new_pairs(500, seed=1)
     estimate = estimate_of(score_corpus(FAMILY, read_corpus(pairs)))
     assert estimate.mi_bits == pytest.approx(exact_pmi(FAMILY, pairs).mean(), abs=1e-5)
     assert estimate.tokens == sum(len(target.split()) + 1 for _, target in pairs)

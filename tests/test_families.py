@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import read_jsonl, write, write_jsonl
+from support import new_pairs, read_jsonl, write, write_jsonl
 
 import textmi
 from textmi.models import FAMILIES
@@ -62,7 +62,8 @@ def test_families_on_one_corpus_are_listed_best_first():
 
 
 def test_folds_score_every_pair_by_models_that_never_saw_it(cli):
-    rows = [{"source": y, "target": x, "talk": n // 10} for n, (y, x) in enumerate(PAIRS[:600])]
+    pairs = new_pairs(600, seed=1)
+    rows = [{"source": y, "target": x, "talk": n // 10} for n, (y, x) in enumerate(pairs)]
     rows[3]["source"] = ""
     train = ("train", write_jsonl("p.jsonl", rows), "--set=family=bigram", "--group=talk", "--json")
     found = cli(*train, "--folds=3", "--out=run").json
@@ -73,7 +74,7 @@ def test_folds_score_every_pair_by_models_that_never_saw_it(cli):
     assert found["mi_bits"] == pytest.approx(np.nanmean(bits))
     assert textmi.load("run").score(rows[::-1]).pmi_bits[::-1] == pytest.approx(bits, nan_ok=True)
     parts = [textmi.load(f"run/folds/{fold}") for fold in (1, 2, 3)]
-    own = np.isclose([part.score(rows).pmi_bits for part in parts], bits)
+    own = np.isclose([part.score(rows).pmi_bits for part in parts], bits, rtol=1e-8)
     assert (own.sum(0) == ~np.isnan(bits)).all()
     assert (own[:, 10:].reshape(3, -1, 10) == own[:, 10::10, None]).all()
     for part, its_rows in zip(parts, own, strict=True):

@@ -14,11 +14,10 @@ from tiny_models import saved_model
 
 import textmi
 from textmi.filter.alignment import FOLDS, WordTable
-from textmi.filter.classifier import near_miss_share
 from textmi.filter.detectors import Negatives, NoiseMixture
 from textmi.filter.encoder import Encoder
 from textmi.filter.features import FeatureExtractor, translated_languages
-from textmi.filter.text_features import numbers_in, overlap_features
+from textmi.filter.text_features import numbers_in
 
 KINDS = {0: "misaligned", 1: "cut", 2: "copy"}
 
@@ -144,14 +143,6 @@ def test_noise_inside_the_corpus_scores_as_new_noise_does():
 )
 def test_numbers_agree_across_scripts_and_spellings(one, other):
     assert numbers_in(one) == numbers_in(other) != numbers_in(other + " 3")
-
-
-@pytest.mark.parametrize(("conflicts", "expected"), [(40, 0), (165, 0.2)])
-def test_conflicting_numbers_tell_of_near_misses_among_the_other_pairs(conflicts, expected):
-    pairs = [("3 Hunde", f"{3 + (n < conflicts)} dogs") for n in range(1000)] + [
-        ("ja", "yes")
-    ] * 500
-    assert near_miss_share(overlap_features(pairs), np.ones(1500)) == pytest.approx(expected)
 
 
 def test_length_numbers_and_language_count_only_for_translations():

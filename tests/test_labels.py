@@ -61,7 +61,9 @@ def test_the_estimate_is_near_the_truth(labelled):
     for label, own in found.by_label.items():
         assert own.h_x_bits == pytest.approx(-math.log2(counts[label] / 3000))
     parts = found.by_label.values()
-    assert sum(own.pairs * own.mi_bits for own in parts) == pytest.approx(4000 * found.mi_bits)
+    assert sum(own.pairs * own.mi_bits for own in parts) == pytest.approx(
+        found.pairs * found.mi_bits
+    )
 
 
 def test_both_roles_sum_to_one_and_an_unseen_label_is_a_counted_skip(cli, labelled):
@@ -74,6 +76,11 @@ def test_both_roles_sum_to_one_and_an_unseen_label_is_a_counted_skip(cli, labell
     for column in ("h_x_bits", "h_x_given_y_bits"):
         assert (2 ** -frame[column]).sum() == pytest.approx(1)
     assert cli("score", labelled.path, write_tsv("p.tsv", rows[3:])).refused("'so-so'")
+
+
+def test_a_test_split_with_none_of_the_trainings_labels_is_refused_for_that(cli):
+    write_tsv("p.tsv", noisy_rows(100)), write_tsv("t.tsv", [("one", "new"), ("two", "newer")])
+    assert cli("train", "p.tsv", "--test=t.tsv", "--labels", "--config=tiny").refused("'so-so'")
 
 
 def test_the_report_lists_the_wrong_label_first(labelled):
@@ -91,11 +98,11 @@ def test_numbers_and_class_labels(cli):
     run = textmi.train(frame, labels=True, config="tiny", out="run")
     assert run.score(frame).estimate.by_label.keys() == {"0", "1", "2"}
     frame.to_csv("floats.csv", index=False)
-    assert cli("score", "run", "floats.csv", "--json").json["skipped"] == {"empty": 1}
+    assert cli("score", "run", "floats.csv", "--json").json["skipped"]["empty"] == 1
     table = datasets.Dataset.from_pandas(frame.fillna(-1).astype({"label": int}))
     table = table.cast_column("label", datasets.ClassLabel(names=[*LABELS]))
     named = textmi.train(table, labels=True, config="tiny").score(table).estimate
-    assert (named.by_label.keys(), named.skipped) == ({*LABELS}, {"empty": 1})
+    assert (named.by_label.keys(), named.skipped["empty"]) == ({*LABELS}, 1)
 
 
 def test_folds_with_a_label_that_one_fold_alone_has():

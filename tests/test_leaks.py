@@ -84,6 +84,17 @@ def test_pairs_that_are_alike_on_one_side_only_are_not_joined():
     assert read_corpus([(f"{prompt} {y[:11]}", x) for y, x in BASE]).profile.groups.counts == {}
 
 
+def test_like_texts_are_joined_whether_or_not_their_labels_agree():
+    pairs = [
+        (text, "yes" if RNG.random() < 0.5 else "no") for y, _ in BASE for text in (y, f"{y} 1")
+    ]
+    assert sum(len({*lines // 2}) for lines in lines_by_split(pairs).values()) == 300
+    run = textmi.train(
+        pairs[:500:2], valid=pairs[500:540], test=pairs[1:60:2] + pairs[560:], **QUICK
+    )
+    assert (run.estimate.seen_pairs, run.estimate.pairs) == (30, 40)
+
+
 def test_the_hashes_that_runs_store_are_those_of_this_version_of_rensa():
     assert rensa.RMinHash.ALGORITHM_VERSION == 2
 
@@ -106,7 +117,8 @@ def test_a_stock_pair_and_a_few_questions_are_in_every_split_and_fold(rows, seed
     stock = StockPairs([0.3]).sample(rows, np.random.default_rng(0))
     for lines in lines_by_split(stock, seed).values():
         share = np.mean([stock[line] == STOCK for line in lines])
-        assert share == pytest.approx(0.3, abs=3.5 * (0.21 / len(lines)) ** 0.5)
+        overall = stock.count(STOCK) / rows
+        assert share == pytest.approx(overall, abs=2 * (0.21 / len(lines)) ** 0.5)
     folds = deal_folds(read_corpus(stock).profile, 2)
     assert folds[[pair == STOCK for pair in stock]].mean() == pytest.approx(0.5, abs=0.15)
     answers = FewQuestions(16).sample(rows, np.random.default_rng(0))
@@ -124,8 +136,7 @@ def test_the_estimate_is_near_the_truth_and_says_which_sources_it_is_about(
     truth, flags, seen_share
 ):
     pairs = truth.sample(2500, np.random.default_rng(0))
-    settings = {"batch_tokens": 150, "epochs": 3, "heldout_share": 0.2, "tokens": "words"}
-    found = textmi.train(pairs, config="tiny", settings=settings, **flags).estimate
+    found = textmi.train(pairs, settings={"epochs": 4, "batch_tokens": 200}, **flags).estimate
     assert found.mi_bits == pytest.approx(truth.mi_bits, abs=0.5)
     assert found.groups > 0.98 * found.pairs and found.seen_pairs == 0
     assert found.seen_source_share == pytest.approx(seen_share, abs=0.06)

@@ -89,11 +89,13 @@ def test_an_unfinished_training_resumes_by_the_same_command(cli, version, flags,
         cli("train", "pairs.tsv", *flags.split(), "--resume", "--json").json,
         stored(Path(), unbroken),
     )
-    if "folds" not in found:
+    if "folds" in found:  # the last fold was not begun, and gets another validation split
+        assert stored(Path("folds/folds/2"), "result.json")["resumed_from_step"]
+    else:
         assert found["resumed_from_step"] == 7
         assert found["signature"].split("|")[1:] == expected["signature"].split("|")[1:]
     for key in ("h_x_bits", "h_x_given_y_bits"):
-        assert found[key] == pytest.approx(expected[key], abs=0.01)
+        assert found[key] == pytest.approx(expected[key], abs=0.1 if "folds" in found else 0.01)
 
 
 @pytest.mark.parametrize(

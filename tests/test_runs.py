@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import ROOT, generated_pairs, write, write_tsv
+from support import ROOT, generated_pairs, new_pairs, write, write_tsv
 from survival import train_with_kills
 
 import textmi
@@ -117,7 +117,7 @@ def test_two_processes_cannot_write_one_run(cli, train):
 
 def test_a_moved_run_scores_the_same_without_its_splits(trained):
     shutil.copytree(trained.path, "moved", ignore=shutil.ignore_patterns("splits"))
-    assert textmi.load("moved").score(generated_pairs(400, seed=2)).estimate == trained.estimate
+    assert textmi.load("moved").score(new_pairs(400, seed=2)).estimate == trained.estimate
     kinds = {path.suffix for path in trained.path.rglob("*.*")}
     assert kinds == {".json", ".toml", ".safetensors", ".model", ".arrow"}
 

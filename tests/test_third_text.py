@@ -147,7 +147,7 @@ def test_the_marginal_never_sees_the_source(run):
     ]
     one, other = (run.score(given, given_column="given") for given in (rows, swapped))
     assert one.h_x_bits == pytest.approx(other.h_x_bits, abs=1e-4)
-    assert run.estimate.h_x_bits > 3.9
+    assert one.h_x_bits.mean() > 3.9
 
 
 def test_a_sum_that_needs_both_texts_is_found():

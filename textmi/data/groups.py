@@ -11,7 +11,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from textmi.data.near_copies import Sketches, clusters, components
+from textmi.data.near_copies import Sketches, clusters, components, without_frequent
 from textmi.io.options import ReadOptions
 from textmi.io.rows import text_hash
 
@@ -63,7 +63,7 @@ def pair_keys(sides: Sequence[Keys]) -> Keys:
 
 
 def numbered(keys: Keys) -> Keys:
-    """Distinct: each later occurrence of a key gets one of its own, in the order of the rows."""
+    """Distinct: a key's later occurrences step on from it by the golden ratio, so spread evenly."""
     order = keys.argsort(kind="stable")
     occurrences = np.empty(len(keys), np.uint64)
     occurrences[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
@@ -113,16 +113,15 @@ def find_groups(
     if not len(rows := np.flatnonzero(usable)):
         return found
     limit, hashes = most_rows_joined(len(rows)), pair_hashes[rows]
-    alike = (
-        clusters(sketches if usable.all() else sketches[rows]) if options.links_texts else hashes
-    )
     firsts, frequent = {}, {}
-    for kind, keys in (
-        {side: own[rows] for side, own in texts.items()} | {"near_copy": alike}
-    ).items():
-        _, first, key_of, counts = np.unique(keys, True, True, True)
-        firsts[kind], frequent[kind] = first[key_of], counts[key_of] > limit
+    for side, keys in texts.items():
+        firsts[side], frequent[side] = _first_and_frequent(keys[rows], limit)
     frequent["target"] |= options.labels  # a label joins no rows, however rare it is
+    alike: NDArray[np.integer] = hashes
+    if options.links_texts:
+        own = sketches if usable.all() else sketches[rows]
+        alike = clusters(without_frequent(own, frequent["source"], frequent["target"]))
+    firsts["near_copy"], frequent["near_copy"] = _first_and_frequent(alike, limit)
     # Frequent texts meet each other again by chance, so such a pair's copies are independent too.
     frequent["near_copy"] |= np.all([frequent[side] for side in texts], axis=0)
     links = {kind: ~frequent[kind] for kind in (firsts if options.links_texts else ["near_copy"])}
@@ -138,6 +137,12 @@ def find_groups(
         shared = links[side] & _differ_within(firsts[side], wordings)
         found.reasons[rows[shared]] = REASONS.index(f"same_{side}")
     return found
+
+
+def _first_and_frequent(keys: NDArray[np.integer], limit: float) -> tuple[NDArray[np.intp], Rows]:
+    """For each row, the first that has its key, and whether over `limit` have it."""
+    _, first, key_of, counts = np.unique(keys, True, True, True)
+    return first[key_of], counts[key_of] > limit
 
 
 def _differ_within(groups: NDArray[np.intp], keys: Keys) -> Rows:

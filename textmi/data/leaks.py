@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.data.groups import Keys, Rows
-from textmi.data.near_copies import has_near_copy
+from textmi.data.groups import KINDS, Keys, Rows
+from textmi.data.near_copies import has_near_copy, without_frequent
 from textmi.data.profile import Profile
 
 Seen = Mapping[str, NDArray[Any]]
@@ -21,21 +21,24 @@ def training_hashes(train: Profile) -> dict[str, NDArray[Any]]:
         frequent = train.groups.is_frequent(side)
         seen[f"{side}_keys"] = np.unique(keys[~frequent]).view(np.int64)
         seen[f"frequent_{side}_keys"] = np.unique(keys[frequent]).view(np.int64)
-    return seen | {"sketches": train.sketches[~train.groups.is_frequent("near_copy")]}
+    sketches = without_frequent(train.sketches, *map(train.groups.is_frequent, KINDS[:2]))
+    return seen | {"sketches": sketches[~train.groups.is_frequent("near_copy")]}
 
 
 def find_leaks(heldout: Profile, seen: Seen) -> Rows:
     """What is frequent, in training or among these pairs, is no leak."""
-    leaked, all_frequent = np.zeros(len(heldout), bool), np.ones(len(heldout), bool)
+    leaked, frequent = np.zeros(len(heldout), bool), {}
     for side, keys in heldout.text_keys.items():
-        frequent = heldout.groups.is_frequent(side) | among(keys, seen.get(f"frequent_{side}_keys"))
-        all_frequent &= frequent
+        in_training = among(keys, seen.get(f"frequent_{side}_keys"))
+        frequent[side] = heldout.groups.is_frequent(side) | in_training
         if heldout.options.links_texts:
-            leaked |= among(keys, seen.get(f"{side}_keys")) & ~frequent
+            leaked |= among(keys, seen.get(f"{side}_keys")) & ~frequent[side]
+    all_frequent = np.all([*frequent.values()], axis=0)
     leaked |= among(heldout.pair_hashes, seen.get("pair_hashes")) & ~all_frequent
     if heldout.options.links_texts and len(seen.get("sketches", ())):
         rows = ~(leaked | all_frequent | heldout.groups.is_frequent("near_copy"))
-        leaked[rows] = has_near_copy(heldout.sketches[rows], seen["sketches"])
+        own = without_frequent(heldout.sketches, frequent["source"], frequent["target"])
+        leaked[rows] = has_near_copy(own[rows], seen["sketches"])
     return leaked & heldout.usable
 
 

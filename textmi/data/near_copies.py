@@ -30,6 +30,19 @@ def sketch(wordings: Sequence[str]) -> NDArray[np.uint8]:
     return np.array(found.to_rows(), np.uint32).astype(np.uint8)
 
 
+def without_frequent(
+    sketches: Sketches, source: NDArray[np.bool_], target: NDArray[np.bool_]
+) -> Sketches:
+    """Where one side is frequent, the other stands for both. Otherwise like texts would be joined
+    only when their labels agree, and training would hold only the twins that mislead."""
+    if (source == target).all():
+        return sketches
+    own = sketches.copy()
+    for side, rows in enumerate((source & ~target, target & ~source)):
+        np.copyto(own[..., side], sketches[..., 1 - side], where=rows[:, None])
+    return own
+
+
 def clusters(sketches: Sketches) -> NDArray[np.intp]:
     """A number for each row, which is equal for rows that a chain of near-copies joins."""
     found = np.arange(len(sketches))

@@ -30,7 +30,7 @@ def complete_splits(
     corpus = given["train"]
     profile = corpus.profile
     wanted_pairs = min(heldout_max_pairs, round(heldout_share * profile.usable.sum()))
-    keys = shuffle_keys(_split_keys(profile), seed)
+    keys = _split_keys(profile, seed)
     remaining = np.ones(len(profile), bool)
     chosen = {}
     for still_to_make, name in zip(range(len(missing), 0, -1), missing, strict=True):
@@ -53,10 +53,15 @@ def complete_splits(
     return {**given, "train": corpus.subset(remaining), **made}
 
 
-def _split_keys(profile: Profile) -> NDArray[np.uint64]:
-    """Equal within a group. They come from the targets, so any source gets the same split."""
-    by_targets = least_of_each(profile.groups.units, numbered(profile.text_keys["target"]))
-    return np.where(profile.group_hashes == profile.pair_hashes, by_targets, profile.group_hashes)
+def _split_keys(profile: Profile, seed: int) -> NDArray[np.uint64]:
+    """Equal within a group. They come from the targets, so any source gets the same split.
+
+    The rows of a frequent target are spread evenly, so each split gets its share of them.
+    """
+    units, named = profile.groups.units, profile.group_hashes != profile.pair_hashes
+    _, first, unit = np.unique(units, return_index=True, return_inverse=True)
+    keys = numbered(shuffle_keys(least_of_each(units, profile.text_keys["target"]), seed))
+    return np.where(named, shuffle_keys(profile.group_hashes, seed), keys[first][unit])
 
 
 def extra_targets(texts: Reader, splits: Mapping[str, Corpus]) -> Corpus:

@@ -1,1 +1,1 @@
-"""Per-token bits into estimates, intervals, bounds and warnings. It knows only the seam."""
+"""Per-token bits into estimates, intervals, bounds and warnings. It knows only `Scorer`."""

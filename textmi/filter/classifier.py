@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress, cycle, islice
 from typing import NamedTuple
 
@@ -27,12 +27,6 @@ FITTED_PAIRS = 8000
 """Of the sample, those that the weights are fitted to. The word table learns from all of it."""
 NEGATIVES_PER_FAULT, MIN_NEGATIVES = 1000, 20
 MAX_SAMPLE_CHARACTERS = 20_000_000
-USUAL_CONFLICT_SHARE = 0.05
-"""Good translations convert units and dates: 4% of TICO-19's numbered pairs, and 5% of TED's."""
-TELLING_SHARE = 0.5
-"""Of near misses with numbers, those taken to show a conflict. Tuned on ParaCrawl's release 3."""
-PRIOR_PAIRS = 100
-MAX_SHARE = 0.5
 
 
 class Part(NamedTuple):
@@ -50,15 +44,11 @@ class Classifier:
     mixture: NoiseMixture
     reasons: Sequence[str]
     """One for each of the mixture's faults."""
-    near_miss_share: float = 0.0
-    """Where the corpus's numbers show more of them than the mixture would remove."""
-    threshold: float = 0.0
 
     @property
     def unrelated_share(self) -> float:
         """Of the corpus, the pairs whose texts do not belong together."""
-        fitted = self.mixture.shares[np.isin(self.reasons, ("low_pmi", "near_miss"))].sum()
-        return max(float(fitted), self.near_miss_share)
+        return float(self.mixture.shares[np.isin(self.reasons, ("low_pmi", "near_miss"))].sum())
 
     def log_odds(
         self, pairs: Sequence[Pair], all_bits: Sequence[TokenBits]
@@ -94,7 +84,7 @@ def fit_classifier(
     negatives = dict(_make_negatives(extractor, sample, parts, scored, [*real]))
     if not negatives or not (mixture := NoiseMixture.fit(real, [*negatives.values()])):
         return None
-    return _calibrated(Classifier(extractor, mixture, [fault.reason for fault in negatives]), real)
+    return Classifier(extractor, mixture, [fault.reason for fault in negatives])
 
 
 def _make_negatives(
@@ -118,17 +108,6 @@ def _make_negatives(
         if names and len(parents) >= MIN_NEGATIVES:
             features = {k: np.concatenate([own[k] for own, _ in measured]) for k in measured[0][0]}
             yield fault, Negatives(features, names, parents, fault.is_subtle, fault.max_share)
-
-
-def _calibrated(classifier: Classifier, real: Features) -> Classifier:
-    """With a higher threshold, where a translation's numbers show more near misses."""
-    if classifier.extractor.languages:
-        mixture = classifier.mixture
-        goodness = mixture.only(np.array(classifier.reasons) != "numbers_differ").chance_good(real)
-        share = near_miss_share(real, goodness)
-        if share and (threshold := float(np.quantile(mixture.log_odds(real)[0], share))) > 0:
-            return replace(classifier, near_miss_share=share, threshold=threshold)
-    return classifier
 
 
 def _sample(corpus: Corpus, max_pairs: int) -> list[Pair]:
@@ -180,14 +159,3 @@ def _measure(
     if negatives:
         features |= extractor.of_form([each.pair for each in negatives])
     return features, [each.parent for each in negatives]
-
-
-def near_miss_share(real: Features, goodness: NDArray[np.float64]) -> float:
-    """By the pairs whose numbers give them away. `goodness` is each one's chance otherwise.
-
-    A crawl has been through other filters, so the noise that is left is milder than any corrupted
-    each. The mixture ranks it well, and counts almost none of it.
-    """
-    numbered = goodness @ real["has_numbers"]
-    conflicts = goodness @ (real["numbers.conflicts"] < 0) / (numbered + PRIOR_PAIRS)
-    return float(np.clip((conflicts - USUAL_CONFLICT_SHARE) / TELLING_SHARE, 0, MAX_SHARE))

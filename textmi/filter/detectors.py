@@ -7,7 +7,7 @@ the corpus, Bayes's rule gives the odds that the pair is good.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -108,9 +108,6 @@ class NoiseMixture:
 
     def chance_good(self, features: Features) -> Values:
         return scipy.special.expit(self.log_odds(features)[0] * np.log(2))
-
-    def only(self, faults: NDArray[np.bool_]) -> Self:
-        return type(self)([*compress(self.detectors, faults)], self.shares[faults])
 
     def log_odds(self, features: Features) -> tuple[Values, NDArray[np.intp]]:
         """For each pair, log2 of the odds that it is good, and its likeliest fault."""

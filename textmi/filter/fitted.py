@@ -77,7 +77,7 @@ def fit_filter(
 ) -> Filter:
     """With too few pairs for a classifier, or none that it can tell apart, PMI alone decides."""
     if classifier := fit_classifier(scorer, corpus, encoder, max_pairs):
-        return Filter(scorer, SCORE, classifier.threshold, drop_copies, classifier)
+        return Filter(scorer, SCORE, 0.0, drop_copies, classifier)
     return Filter(scorer, PMI, pmi_threshold(scorer, corpus), drop_copies)
 
 

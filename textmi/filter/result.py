@@ -158,8 +158,8 @@ def summarise_filter(
 def _chance_good(
     by: Filter, scores: NDArray[np.float64], estimate: Estimate
 ) -> NDArray[np.float64] | None:
-    """None where the fit is unsure, or is known to miss much of the noise."""
-    if by.classifier and not by.classifier.near_miss_share:
+    """None where the fit is unsure."""
+    if by.classifier:
         good = scipy.special.expit(scores * np.log(2))
     elif by.ranking == PMI and not estimate.unrelated_share_is_ceiling:
         good = chance_related(scores, estimate.unrelated_share)

@@ -89,10 +89,9 @@ def is_copy(source: str, target: str) -> bool:
 
 
 def overlap_features(pairs: Sequence[Pair]) -> Features:
-    numbers, names, signs, copies, numbered = [], [], [], [], []
+    numbers, names, signs, copies = [], [], [], []
     for source, target in pairs:
         ys, xs = numbers_in(source), numbers_in(target)
-        numbered.append(bool(ys and xs))
         lone = (ys - xs).total(), (xs - ys).total()
         # A number on one side only may be spelled out on the other.
         numbers.append((-min(lone), -sum(lone), -sum(lone) / max(1, (ys + xs).total())))
@@ -104,7 +103,6 @@ def overlap_features(pairs: Sequence[Pair]) -> Features:
         signs.append((-((ys - xs) + (xs - ys)).total() / (2 + (ys + xs).total()), same_end))
         copies.append(is_copy(source, target))
     return {
-        "has_numbers": np.array(numbered, float),
         "copy": -np.array(copies, float),
         **named("numbers", ("conflicts", "lone", "lone_share"), numbers),
         **named("names", ("source", "target"), names),
