@@ -8,8 +8,7 @@ from support import codes, generated_pairs, read_corpus, read_jsonl, write_tsv
 from tiny_models import CHAT, PAIRS, direct_bits, saved_model
 
 import textmi
-from textmi.models.pretrained.base import Base
-from textmi.models.pretrained.prompted import PromptedScorer
+from textmi.models.pretrained.prompted import PromptedScorer, shared_base
 from textmi.scorer import Example
 
 EXAMPLES = [Example(*pair) for pair in PAIRS]
@@ -17,7 +16,7 @@ EXAMPLES = [Example(*pair) for pair in PAIRS]
 
 def base_of(kind, **more):
     saved_model(kind, **more)
-    return Base.load(kind, torch.device("cpu"))
+    return shared_base(kind, torch.device("cpu"), ("", ""))
 
 
 def expected(base, prompts, continuation):
@@ -33,7 +32,7 @@ def test_bits_match_a_direct_call(kind, examples):
     alone = "".join(f"Target: {target}\n\n" for _, target in shown)
     paired = "".join(f"Source: {source}\nTarget: {target}\n\n" for source, target in shown)
     for (source, target), bits in zip(PAIRS[2:6], found, strict=True):
-        prompts = f"<s>{alone}Target:", f"<s>{paired}Source: {source}\nTarget:"
+        prompts = f"{alone}Target:", f"{paired}Source: {source}\nTarget:"
         assert bits.total_bits == expected(base, prompts, f" {target}\n")
         assert list(bits.ends[-2:]) == [len(target)] * 2
 
@@ -55,9 +54,9 @@ def test_both_roles_are_prompted_with_the_given_text():
     base = base_of("gpt2")
     shown, one, other = Example("a", "b", "c"), Example("d", "e", "f"), Example("d", "e", "g h")
     found = PromptedScorer(base, [shown]).token_bits([one, other])
-    for (_, _, given), bits in zip((one, other), found, strict=True):
-        alone = f"<s>Given: c\nTarget: b\n\nGiven: {given}\nTarget:"
-        informed = f"<s>Source: a\nGiven: c\nTarget: b\n\nSource: d\nGiven: {given}\nTarget:"
+    for (_, _, given, _), bits in zip((one, other), found, strict=True):
+        alone = f"Given: c\nTarget: b\n\nGiven: {given}\nTarget:"
+        informed = f"Source: a\nGiven: c\nTarget: b\n\nSource: d\nGiven: {given}\nTarget:"
         assert bits.total_bits == expected(base, (alone, informed), " e\n")
     with pytest.raises(textmi.TextmiError, match="given"):
         PromptedScorer(base, [shown], "{source}\n{target}")
@@ -66,8 +65,8 @@ def test_both_roles_are_prompted_with_the_given_text():
 @pytest.mark.parametrize(
     ("template", "alone", "informed", "scored"),
     [
-        ("Q: {source}\nA: {target}\n", "<s>A:", "<s>Q: x¶{target}\nA:", " y¶z\n"),
-        ("{source} = {target}", "<s> =", "<s>x\n{target} =", " y\nz</s>"),
+        ("Q: {source}\nA: {target}\n", "A:", "Q: x¶{target}\nA:", " y¶z\n"),
+        ("{source} = {target}", " =", "x\n{target} =", " y\nz</s>"),
         ("<s>{source}</s>{target}<pad>", "<s></s>", "<s>x\n{target}</s>", "y\nz<pad>"),
     ],
 )
@@ -153,6 +152,7 @@ def test_examples_are_fixed_named_and_not_scored(cli):
 def test_the_prefix_is_read_once():
     model = textmi.load(saved_model("gpt2"), examples=8)
     scorer, _ = model._model.scorer_for(read_corpus(PAIRS))
+    scorer.token_bits(EXAMPLES[:7])
     widths = []
     embedding = model._model.base.network.get_input_embeddings()
     embedding.register_forward_hook(lambda _, ids, __: widths.append(ids[0].shape[1]))

@@ -43,7 +43,7 @@ def rebuilt(kind, role, tuning):
 def test_each_role_learns_and_scores_as_an_ordinary_model(kind, tuning):
     run = tuned(saved_model(kind), tuning=tuning)
     scores, (source, target) = run.score(PAIRS), PAIRS[3]
-    prompts, scored = ("<s>Target:", f"<s>Source: {source}\nTarget:"), f" {target}</s>"
+    prompts, scored = ("Target:", f"Source: {source}\nTarget:"), f" {target}</s>"
     if kind in ("bart", "t5"):
         prompts, scored = ("", source), target
     found = {"marginal": scores.h_x_bits[3], "conditional": scores.h_x_given_y_bits[3]}

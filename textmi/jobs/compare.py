@@ -1,7 +1,6 @@
 """Runs, two models, two corpora, or each model on a corpus of its own."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from textmi.estimate.comparison import Comparison, Side, compare_sides
 from textmi.estimate.pairing import pair_up, shape_of
 from textmi.io.opening import HUB_PREFIX, path_names
 from textmi.jobs.inputs import open_model, read_corpus
-from textmi.jobs.options import CompareOptions
+from textmi.jobs.options import CompareOptions, ModelFlags
 from textmi.jobs.score import measure
 from textmi.models.family import Model, Prompted
 from textmi.runs.folder import is_run
@@ -68,11 +67,9 @@ def _names(models: Sequence[Model], corpora: Sequence[Corpus]) -> list[str]:
 
 
 def _open(given: Any, options: CompareOptions) -> Model:
-    """`examples` and `template` are for whichever side is prompted."""
+    """The flags of a prompted model are for whichever side is one."""
     is_prompted = isinstance(given, str) and given.startswith(HUB_PREFIX)
-    return open_model(
-        given, options if is_prompted else replace(options, examples=None, template=None)
-    )
+    return open_model(given, options if is_prompted else ModelFlags(device=options.device))
 
 
 def _is_run(given: Any) -> bool:

@@ -27,8 +27,10 @@ def open_model(given: ModelLike, flags: ModelFlags) -> Model:
     name, device = os.fspath(given), choose_device(flags.device)
     if name.startswith(HUB_PREFIX):
         examples = _examples(flags.examples)
-        return open_pretrained(name.removeprefix(HUB_PREFIX), device, examples, flags.template)
-    for keyword in ("examples", "template"):
+        languages = flags.source_language or "", flags.target_language or ""
+        name = name.removeprefix(HUB_PREFIX)
+        return open_pretrained(name, device, examples, flags.template, languages)
+    for keyword in ("examples", "template", "source_language", "target_language"):
         if getattr(flags, keyword) is not None:
             raise TextmiError(
                 f"{option(keyword)} is for pretrained models, and {name} is a run. Drop it."

@@ -68,6 +68,10 @@ class ModelFlags(DeviceFlag):
         "TEXT|chat",
         parse=lambda text: text.replace("\\n", "\n"),
     )
+    source_language: str | None = flag(
+        "for an hf:NAME that needs language codes, such as NLLB's deu_Latn", "CODE"
+    )
+    target_language: str | None = flag("the same, for the target", "CODE")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,10 +28,14 @@ def find_family(name: object, labels: bool = False) -> Family[Any]:
 
 
 def open_pretrained(
-    name: str, device: torch.device, examples: int | ExampleSource | None, template: str | None
+    name: str,
+    device: torch.device,
+    examples: int | ExampleSource | None,
+    template: str | None,
+    languages: tuple[str, str],
 ) -> Model:
     from textmi.models.pretrained.prompted import PromptedModel, shared_base
     from textmi.models.pretrained.template import check_template
 
     template = None if template is None else check_template(template)
-    return PromptedModel(shared_base(name, device), examples, template)
+    return PromptedModel(shared_base(name, device, languages), examples, template)

@@ -2,6 +2,7 @@
 
 Format 1 has no `family`, no third text and no links between texts, and its splits hold token ids
 too. Formats 1 and 2 spell `variant` as seven keys and `gpu_path` as two, and store no groups.
+A fine-tuned run of format 2 has no `whole_text`, which was false.
 """
 
 import json
@@ -54,6 +55,8 @@ def settings(given: Settings) -> dict[str, Any]:
         if isinstance(members, list):
             own["members"] = [settings(m) if _is_whole(m) else m for m in members]
         return own
+    if family == "pretrained" and own.get("revision") and extends_nothing(own):
+        own.setdefault("whole_text", False)
     if any(isinstance(own.get(key), bool) for key in _GPU_KEYS):
         path = own.get("gpu_path", "plain")
         tuned, graphs = (
@@ -67,6 +70,16 @@ def settings(given: Settings) -> dict[str, Any]:
         wiring = _NAMED["paper"] | begun
         wiring = wiring | {key: own.pop(key) for key in _VARIANT_KEYS if key in own}
         own["variant"] = next((name for name in _NAMED if _NAMED[name] == wiring), wiring)
+    return own
+
+
+def resumed(wanted: Settings, begun: Settings) -> dict[str, Any]:
+    """A fine-tuning of format 2 keeps its tokens and its kind of pin, though no recipe says so."""
+    own = dict(wanted)
+    if "whole_text" in own and begun.get("whole_text") is False:
+        own |= {"whole_text": False, "revision": own["revision"] or begun["revision"]}
+    if "members" in own and len(own["members"]) == len(begun.get("members", ())):
+        own["members"] = [*map(resumed, own["members"], begun["members"])]
     return own
 
 

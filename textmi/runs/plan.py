@@ -67,6 +67,10 @@ def plan_training(
         splits["extra"] = extra_targets(extra, splits)
         characters += _distinct_characters(splits["extra"])[0]
     config = recipe.config_for(characters, source_characters, labels=train.profile.options.labels)
+    if begun:
+        config = type(config)(
+            **migrate.resumed(config.model_dump(), read_config(begun).model_dump())
+        )
     return Plan(
         splits, config.pinned(), device, folds=folds, notices=(*notices,), choices=recipe.choices
     )

@@ -1,6 +1,7 @@
 """The settings of fine-tuning, and the weights that a role learns beside the shared base."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
 
@@ -8,12 +9,14 @@ import torch
 from pydantic import Field, field_validator
 from torch import Tensor, nn
 
-from textmi.models.pretrained.base import Base, find_revision, library
+from textmi.errors import TextmiError, option
+from textmi.models.pretrained.base import Base, Languages, find_revision, library
 from textmi.models.pretrained.reading import Item, TargetCosts
 from textmi.models.pretrained.template import check_template
 from textmi.training.batch import Batch
 from textmi.training.config import MAX_PAIR_TOKENS, TrainingConfig
 from textmi.training.network import Noise, StepInputs, Trainable
+from textmi.training.products import FasterLinear
 from textmi.training.tensors import Weights
 
 
@@ -24,6 +27,9 @@ class TuningConfig(TrainingConfig):
     lora_rank: int = Field(16, ge=1, le=1024)
     lora_rate: float = Field(10.0, gt=0)
     template: str = ""
+    source_language: str = ""
+    target_language: str = ""
+    whole_text: bool = True
     max_tokens: int = Field(1024, ge=1, le=MAX_PAIR_TOKENS)
     gpu_path: Literal["tuned", "plain"] = "plain"
 
@@ -31,6 +37,10 @@ class TuningConfig(TrainingConfig):
     @classmethod
     def _check_template(cls, template: str) -> str:
         return template and check_template(template)
+
+    @property
+    def languages(self) -> Languages:
+        return self.source_language, self.target_language
 
     def pinned(self) -> Self:
         base = str(Path(self.base).resolve()) if Path(self.base).is_dir() else self.base
@@ -49,12 +59,17 @@ def open_base(
     """The base, and the first values of the weights to learn, which depend on the seed alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
-        base = Base.load(config.base, torch.device("cpu"), config.revision, labels)
+        revision = find_revision(config.base, config.revision)
+        base = Base.load(config.base, torch.device("cpu"), revision, labels)
+        if config.whole_text or any(config.languages):
+            where = f"the keys source_language and target_language in {option('settings')}"
+            base = base.speaking(config.languages, where)
         if config.tuning == "lora":
             _add_lora(base, config.lora_rank)
+    base.move_to(device)
     learned = {
         name: weight
-        for name, weight in base.network.to(device).named_parameters()
+        for name, weight in base.network.named_parameters()
         if weight.requires_grad or name in base.new_weights
     }
     base.network.requires_grad_(False)
@@ -69,6 +84,7 @@ def _add_lora(base: Base, rank: int) -> None:
         if isinstance(layer, nn.Linear | transposed)
         and layer is not base.network.get_output_embeddings()
         and f"{name}.weight" not in base.new_weights
+        and _takes_lora(name, layer, base.network.config.model_type)
     }
     settings = peft.LoraConfig(
         r=rank,
@@ -76,7 +92,25 @@ def _add_lora(base: Base, rank: int) -> None:
         target_modules=[*layers],
         fan_in_fan_out=any(isinstance(layer, transposed) for layer in layers.values()),
     )
-    peft.inject_adapter_in_model(settings, base.network)
+    try:
+        peft.inject_adapter_in_model(settings, base.network)
+    except ValueError as error:
+        raise TextmiError(
+            f"LoRA cannot adapt hf:{base.name}: {str(error)[:300]} Give tuning=full with "
+            f"{option('settings')}."
+        ) from None
+
+
+def _takes_lora(name: str, layer: nn.Module, model_type: str) -> bool:
+    """Not if its weight is read without calling it, nor if it is a router that gives a choice."""
+    is_mamba = "mamba" in model_type or model_type in ("falcon_h1", "nemotron_h")
+    if is_mamba and name.endswith((".out_proj", ".dt_proj")):
+        return False
+    if type(layer) is FasterLinear or not isinstance(layer, nn.Linear):
+        return True
+    with torch.no_grad(), suppress(RuntimeError, TypeError, IndexError):
+        return isinstance(layer(torch.zeros(1, layer.in_features)), Tensor)
+    return True
 
 
 def by_base_name(stored: Weights) -> Weights:
@@ -118,13 +152,15 @@ class Adapter(Trainable):
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
         items, seeds = items_of(inputs.batch), inputs.noise[0]
         assert seeds is not None
-        self._base.network.train()
+        self._base.network.train(self.training)
         with (
             torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")),
             self.in_its_precision(),
         ):
             torch.manual_seed(int(seeds[0, 0]))
             nats = self.reader.nats(items)
+        if not nats.requires_grad:  # LayerDrop has skipped every layer with an adapter
+            nats = nats + 0 * next(self.parameters()).sum()
         return (nats * _token_shares(inputs, items)).sum()
 
 

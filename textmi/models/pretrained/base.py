@@ -1,8 +1,11 @@
 """Finding a pretrained model, at one revision, and loading all of its weights."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from hashlib import file_digest, sha256
 from importlib import import_module
 from pathlib import Path
@@ -11,12 +14,23 @@ from typing import Any, Literal, Self
 import torch
 
 from textmi.errors import TextmiError, option
+from textmi.models.pretrained.tokens import Tokens, added_around, special_tokens
 from textmi.training.config import MAX_PAIR_TOKENS
+from textmi.training.devices import out_of_memory_means
 from textmi.training.products import FasterLinear
 
 Kind = Literal["causal", "encoder-decoder", "classifier"]
-LOCAL = "files-"
-"""A folder has no revision, so this and a hash of its files stand in for one."""
+Languages = tuple[str, str]
+"""The codes of the source's and the target's. Both are empty for most models."""
+_WEIGHTS = r".*\.safetensors|(pytorch_model|config\.).*"
+_TOKENISER = (
+    r"(tokenizer|tekken|vocab|target_vocab|merges|special_tokens|added_tokens|chat_template).*"
+    r"|.*\.(model|spm|codes|tiktoken)"
+)
+_PINNED_FILES = {"folder": f"{_WEIGHTS}|{_TOKENISER}", "files": _WEIGHTS}
+"""A folder has no revision, so one of these words and a hash of its files stand in for one.
+Released runs hold the second."""
+_LOCAL = re.compile(r"(folder|files)-[0-9a-f]{8}")
 _LOADERS = {
     "causal": "AutoModelForCausalLM",
     "encoder-decoder": "AutoModelForSeq2SeqLM",
@@ -42,11 +56,15 @@ class Base:
     tokeniser: Any
     new_weights: frozenset[str]
     """Of a classifier's head, which pretraining did not make."""
+    languages: Languages = ("", "")
+    forced: tuple[list[int], list[int]] = ([], [])
+    """The target's language code, before the target or after it. It is given, and not scored."""
 
     @classmethod
-    def load(cls, name: str, device: torch.device, revision: str = "", labels: int = 0) -> Self:
-        """With `labels`, an encoder such as BERT gets a head with that many outputs."""
-        transformers, revision = library("transformers"), find_revision(name, revision)
+    def load(cls, name: str, device: torch.device, revision: str, labels: int = 0) -> Self:
+        """At what `find_revision` gave. With `labels`, an encoder such as BERT gets a head with
+        that many outputs."""
+        transformers = library("transformers")
         transformers.logging.disable_progress_bar()
         where = {"revision": None if Path(name).is_dir() else revision, "trust_remote_code": False}
         with _loading(name):
@@ -60,12 +78,22 @@ class Base:
                     f"be trained with {option('labels', True)}. Choose a causal language model."
                 )
             kind, config.num_labels = "classifier", labels
+        loader = _LOADERS[kind]
+        if kind == "causal" and type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+            loader = "AutoModelForImageTextToText"  # such as Mistral 3, which reads text alone too
+            if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+                raise TextmiError(
+                    f"hf:{name} is a {config.model_type}, which is no language model."
+                )
+        # The faster kinds of attention leave out Gemma 2's cap, in some versions silently.
+        has_cap = getattr(config.get_text_config(), "attn_logit_softcapping", None)
         with _loading(name):
             tokeniser = transformers.AutoTokenizer.from_pretrained(name, **where)
-            network, report = getattr(transformers, _LOADERS[kind]).from_pretrained(
+            network, report = getattr(transformers, loader).from_pretrained(
                 name,
                 config=config,
                 dtype=torch.float32,
+                attn_implementation="eager" if has_cap else None,
                 output_loading_info=True,
                 ignore_mismatched_sizes=kind == "classifier",
                 **where,
@@ -87,20 +115,63 @@ class Base:
         for layer in network.modules():
             if type(layer) is torch.nn.Linear:
                 layer.__class__ = FasterLinear
-        base = cls(name, revision, kind, network.to(device).eval(), tokeniser, head)
+        base = cls(name, revision, kind, network.eval(), tokeniser, head)
+        base.move_to(device)
         if kind == "causal":
             base._check_is_causal()
         return base
 
+    def move_to(self, device: torch.device) -> None:
+        remedy = f"Choose a smaller model than hf:{self.name}, or another {option('device')}."
+        with out_of_memory_means(remedy):
+            self.network.to(device)
+
+    def speaking(self, languages: Languages, where: str) -> Self:
+        """Sets its tokeniser's languages. `where` names those two settings to the user."""
+        tokeniser = self.tokeniser
+        if self.kind != "encoder-decoder" or not hasattr(tokeniser, "set_tgt_lang_special_tokens"):
+            if any(languages):
+                raise TextmiError(f"hf:{self.name} has no language codes. Drop {where}.")
+            return self
+        unnamed = special_tokens(tokeniser).keys() - {
+            *map(str, tokeniser.special_tokens_map.values())
+        }
+        codes = getattr(tokeniser, "lang_code_to_id", None) or unnamed
+        if wrong := [code for code in languages if code not in codes]:
+            problem = f"has no language {wrong[0]!r}" if wrong[0] else "must be told both languages"
+            raise TextmiError(
+                f"hf:{self.name} {problem}. Give {where}, from: {', '.join(sorted(codes))}."
+            )
+        tokeniser.src_lang, tokeniser.tgt_lang = languages
+        before, after = (
+            [number for number in added if number != tokeniser.eos_token_id]
+            for added in added_around(tokeniser, text_target="a")
+        )
+        return replace(self, languages=languages, forced=(before, after))
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return Tokens(self.tokeniser)
+
     @property
     def signature(self) -> str:
-        if self.revision.startswith(LOCAL):
-            return f"hf:{Path(self.name).resolve().name}@{self.revision[: len(LOCAL) + 8]}"
-        return f"hf:{self.name}@{self.revision[:8]}"
+        languages = f"|languages:{'>'.join(self.languages)}" * any(self.languages)
+        if local := _LOCAL.match(self.revision):
+            return f"hf:{Path(self.name).resolve().name}@{local[0]}{languages}"
+        return f"hf:{self.name}@{self.revision[:8]}{languages}"
+
+    @cached_property
+    def short_tokens(self) -> float:
+        """Above this many, LongRoPE gives every position of a whole batch other frequencies."""
+        rope = getattr(self.network.config.get_text_config(), "rope_parameters", None) or {}
+        for own in (rope, *rope.values()):  # some models have a table for each kind of layer
+            if isinstance(own, dict) and own.get("rope_type") == "longrope":
+                return own["original_max_position_embeddings"]
+        return math.inf
 
     @property
     def max_tokens(self) -> int:
-        positions = getattr(self.network.config, "max_position_embeddings", None)
+        positions = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
         limits = [positions or MAX_PAIR_TOKENS, MAX_PAIR_TOKENS]
         # RoBERTa's table has two positions that it cannot use, and T5 has no table.
         return min(limits + [self.tokeniser.model_max_length] * (self.kind != "causal"))
@@ -117,37 +188,57 @@ class Base:
 
 def find_revision(name: str, wanted: str = "") -> str:
     """The commit that `wanted`, or else the main branch, stands for."""
+    local = _LOCAL.match(wanted)
     if Path(name).is_dir():
-        found = _hash_of_files(Path(name))
+        _check_is_whole(name, lambda file: Path(name, file).exists())
+        found = _hash_of_files(Path(name), local[1] if local else "folder")
         if wanted not in ("", found):
             raise TextmiError(
                 f"The files in {name} are not those that the run was tuned from. Restore them."
             )
         return found
-    if wanted.startswith(LOCAL):
+    if local:
         raise TextmiError(
             f"The run was tuned from the model in {name}, which is not there. Put it back, or "
             "name its new place as `base` in the run's config.toml."
         )
-    library("transformers")
+    transformers = library("transformers")
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
-    with _loading(f"{name} at revision {wanted}" if wanted else name):
-        # The hub's cache keeps each commit in a folder of that name.
-        return Path(hf_hub_download(name, "config.json", revision=wanted or None)).parent.name
+    place = f"{name} at revision {wanted}" if wanted else name
+    try:
+        with _loading(place, "Check its name and your connection."):
+            # The hub's cache keeps each commit in a folder of that name.
+            return Path(hf_hub_download(name, "config.json", revision=wanted or None)).parent.name
+    except TextmiError as error:
+        if isinstance(error.__context__, RemoteEntryNotFoundError):
+            with suppress(OSError):
+                _check_is_whole(name, partial(transformers.utils.has_file, name))
+        raise
 
 
-def _hash_of_files(folder: Path) -> str:
+def _check_is_whole(name: str, has_file: Callable[[str], bool]) -> None:
+    if has_file("adapter_config.json") and not has_file("config.json"):
+        raise TextmiError(
+            f"hf:{name} is a PEFT adapter, not a whole model. Merge it into its base with peft's "
+            "merge_and_unload(), save that with its tokeniser, and name that folder."
+        )
+
+
+def _hash_of_files(folder: Path, which: str) -> str:
     total = sha256()
     for path in sorted(folder.iterdir()):
-        if path.suffix == ".safetensors" or path.name.startswith(("pytorch_model", "config.")):
+        if path.is_file() and re.fullmatch(_PINNED_FILES[which], path.name):
             with path.open("rb") as file:
                 total.update(file_digest(file, "sha256").digest())
-    return LOCAL + total.hexdigest()[:32]
+    return f"{which}-{total.hexdigest()[:32]}"
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading(
+    name: str, remedy: str = "Check its files, or choose another model."
+) -> Iterator[None]:
     """transformers' own report of new weights is held back: they are checked here."""
     logging = library("transformers").logging
     level = logging.get_verbosity()
@@ -156,8 +247,6 @@ def _loading(name: str) -> Iterator[None]:
         yield
     except Exception as error:  # the hub's clients raise many kinds, with no common base
         cause = str(error).strip().partition("\n")[0]
-        raise TextmiError(
-            f"Cannot load hf:{name}: {cause} Check its name and your connection."
-        ) from None
+        raise TextmiError(f"Cannot load hf:{name}: {cause} {remedy}") from None
     finally:
         logging.set_verbosity(level)

@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,32 @@ from numpy.typing import NDArray
 
 from textmi.errors import option
 from textmi.models.pretrained.base import Base
-from textmi.models.pretrained.reading import BATCH_TOKENS, Item, TargetCosts
+from textmi.models.pretrained.reading import BATCH_TOKENS, Item, TargetCosts, is_long
 from textmi.training.devices import full_precision, out_of_memory_means
 
 BATCH_PREFIX_TOKENS = 16_384  # each row of a batch holds a copy of the prefix's keys and values
 _TRIAL: list[Item] = [((5,), (6, 7)), ((8,), (9, 10))]
 
 
-class AfterPrefix:
-    def __init__(self, base: Base, prefix: Sequence[int]) -> None:
-        self._base, self._prefix = base, tuple(prefix)
+class AfterExamples:
+    """The examples' last tokens may depend on what follows them, so the prefix is found anew for
+    each call: it is what the texts share with a `usual` one."""
+
+    def __init__(self, base: Base, usual: Sequence[int]) -> None:
+        self._base, self._usual = base, tuple(usual)
+        self._reader = _AfterPrefix(base, ())
+
+    def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
+        places = zip(self._usual, *(read for read, _ in items), strict=False)
+        prefix = tuple(ids[0] for ids in takewhile(lambda ids: len({*ids}) == 1, places))
+        if items and prefix != self._reader.prefix:
+            self._reader = _AfterPrefix(self._base, prefix)
+        return self._reader.bits(items)
+
+
+class _AfterPrefix:
+    def __init__(self, base: Base, prefix: tuple[int, ...]) -> None:
+        self._base, self.prefix = base, prefix
         # transformers renamed it during version 5.
         renamed = "cache" in inspect.signature(base.network.forward).parameters
         self._keyword = "cache" if renamed else "past_key_values"
@@ -33,39 +50,42 @@ class AfterPrefix:
         """All but its last token. None where the keys and values cannot be reused."""
         network = self._base.network
         try:
-            ids = torch.tensor([self._prefix[:-1]], device=network.device)
+            ids = torch.tensor([self.prefix[:-1]], device=network.device)
             cache = getattr(network(ids, use_cache=True), self._keyword)
             found = self._batch_bits(cache, _TRIAL)
         except Exception:  # recurrent and hybrid models fail at this in many ways
             return None
         # Some do not fail, and are wrong.
-        return cache if np.allclose(found[0], self._afresh(_TRIAL[:1])[0], atol=0.01) else None
+        read, target = _TRIAL[0]
+        (afresh,) = TargetCosts(self._base).bits([(self.prefix + read, target)])
+        return cache if np.allclose(found[0], afresh, atol=0.01) else None
 
     def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
-        if self._cache is None:
-            return self._afresh(items)
-        results: dict[int, NDArray[np.float64]] = {}
+        long_prefix = is_long(self._base, (self.prefix[:-1], ()))
+        rests = {
+            item: (item[0][len(self.prefix) :], item[1])
+            for item in items
+            if self._cache is not None and is_long(self._base, item) == long_prefix
+        }
+        reusing, others = [*rests], [item for item in items if item not in rests]
+        results = dict(zip(others, TargetCosts(self._base).bits(others), strict=True))
         with out_of_memory_means(f"Use fewer {option('examples')} or a smaller model."):
-            for rows in _batches([len(a) + len(b) for a, b in items], len(self._prefix)):
-                found = self._batch_bits(self._cache, [items[row] for row in rows])
-                results |= zip(rows, found, strict=True)
-        return [results[row] for row in range(len(items))]
-
-    def _afresh(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
-        return TargetCosts(self._base).bits(
-            [(self._prefix + read, target) for read, target in items]
-        )
+            for rows in _batches([len(a) + len(b) for a, b in rests.values()], len(self.prefix)):
+                batch = [reusing[row] for row in rows]
+                found = self._batch_bits(self._cache, [rests[item] for item in batch])
+                results |= zip(batch, found, strict=True)
+        return [results[item] for item in items]
 
     @torch.no_grad()
     @full_precision()
     def _batch_bits(self, cache: Any, items: Sequence[Item]) -> list[NDArray[np.float64]]:
-        texts = [self._prefix[-1:] + read + target for read, target in items]
+        texts = [self.prefix[-1:] + read + target for read, target in items]
         width, network = max(map(len, texts)), self._base.network
         padded = [text + text[-1:] * (width - len(text)) for text in texts]
         ids = torch.tensor(padded, device=network.device)
         cache = copy.deepcopy(cache)
         cache.batch_repeat_interleave(len(ids))
-        mask = ids.new_ones(len(ids), len(self._prefix) - 1 + width)
+        mask = ids.new_ones(len(ids), len(self.prefix) - 1 + width)
         logits = network(ids, attention_mask=mask, **{self._keyword: cache}).logits[:, :-1]
         chosen = logits.gather(2, ids[:, 1:, None])[..., 0]
         bits = (logits.logsumexp(2) - chosen).cpu().double().numpy() / math.log(2)

@@ -4,7 +4,7 @@ With an empty context for q(X), any source at all would reveal the corpus's styl
 information about the target.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -21,15 +21,16 @@ from textmi.data.splitting import shuffle_keys
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.rows import example_hash, text_hash
 from textmi.models.family import MAX_EXAMPLES, ExampleSource, Model
-from textmi.models.pretrained.base import Base, find_revision
-from textmi.models.pretrained.framing import CausalFraming, EncoderDecoderFraming, Framed
-from textmi.models.pretrained.prefix import AfterPrefix
+from textmi.models.pretrained.base import Base, Languages, find_revision
+from textmi.models.pretrained.framing import CausalFraming, EncoderDecoderFraming
+from textmi.models.pretrained.prefix import AfterExamples
 from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
 from textmi.training.ranks import DistributedScorer
 
 FAIR_FROM_EXAMPLES = 4
+FRAMED_AT_ONCE = 512  # each frame holds the examples' tokens too
 _FEW_EXAMPLES = Notice(
     "few_examples",
     "With so few examples, any source tells the model the corpus's style, which inflates the "
@@ -43,53 +44,37 @@ _WEAK_MARGINAL = Notice(
 
 
 class PromptedScorer:
-    _frame: Callable[[Example], Framed]
-    _roles: Sequence[Costs]
-
     def __init__(
         self, base: Base, examples: Sequence[Example], template: str | None = None
     ) -> None:
-        self._base, self._free_tokens = base, base.max_tokens
-        if base.kind == "causal":
-            self._prompt(CausalFraming(base, template or LABELLED), examples)
-            notices = (_FEW_EXAMPLES,) * (len(examples) < FAIR_FROM_EXAMPLES)
-        else:
-            framing = EncoderDecoderFraming(
-                base, template or (LABELLED if examples else BARE), examples
-            )
-            self._check_fits(len(framing.frame(Example("", "")).informed), len(examples))
-            self._frame, self._roles = framing.frame, [TargetCosts(base).bits] * 2
-            notices = (_WEAK_MARGINAL,)
-        mark = (
-            text_hash(*(text for pair in examples for text in pair[:3] if text is not None)) % 2**32
-        )
+        is_causal = base.kind == "causal"
+        kind = CausalFraming if is_causal else EncoderDecoderFraming
+        usual = LABELLED if is_causal or examples else BARE
+        self._base, self._framing = base, kind(base, template or usual, examples)
+        self._roles: list[Costs] = [TargetCosts(base).bits] * 2
+        if examples:
+            empty = self._framing.frame(Example("", "a"))
+            if len(empty.informed) >= base.max_tokens:
+                raise TextmiError(
+                    f"{len(examples)} examples take {len(empty.informed):,} tokens, and "
+                    f"hf:{base.name} reads {base.max_tokens:,}. Give fewer {option('examples')}."
+                )
+            if is_causal:
+                self._roles = [
+                    AfterExamples(base, ids).bits for ids in (empty.alone, empty.informed)
+                ]
+        mark = text_hash(*(text for pair in examples for text in pair if text is not None)) % 2**32
         parts = [base.signature, f"examples:{len(examples)}-{mark:08x}"]
         parts += [f"template:{text_hash(template) % 2**32:08x}"] if template else []
-        self.info = ScorerInfo("|".join(parts), notices=notices)
-
-    def _prompt(self, framing: CausalFraming, examples: Sequence[Example]) -> None:
-        opening = framing.opening if examples else []
-        marginal, conditional = [*opening], [*opening]
-        for example in examples:
-            shown = framing.after_others(example)
-            marginal += shown.alone + shown.target + framing.between(example)
-            conditional += shown.informed + shown.target + framing.between(example)
-        self._check_fits(len(conditional), len(examples))
-        self._free_tokens -= len(conditional)
-        self._frame = framing.after_others if examples else framing.frame
-        self._roles = [AfterPrefix(self._base, ids).bits for ids in (marginal, conditional)]
-
-    def _check_fits(self, tokens: int, examples: int) -> None:
-        if tokens >= self._free_tokens:
-            raise TextmiError(
-                f"{examples} examples take {tokens:,} tokens, and hf:{self._base.name} reads "
-                f"{self._free_tokens:,}. Give fewer {option('examples')}."
-            )
+        few = (_FEW_EXAMPLES,) * (len(examples) < FAIR_FROM_EXAMPLES)
+        self.info = ScorerInfo("|".join(parts), notices=few if is_causal else (_WEAK_MARGINAL,))
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
-        return both_roles(
-            self._base, [*map(self._frame, examples)], self._free_tokens, *self._roles
-        )
+        found: list[TokenBits | None] = []
+        for start in range(0, len(examples), FRAMED_AT_ONCE):
+            frames = [*map(self._framing.frame, examples[start : start + FRAMED_AT_ONCE])]
+            found += both_roles(self._base, frames, self._base.max_tokens, *self._roles)
+        return found
 
 
 _OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()
@@ -123,7 +108,8 @@ class PromptedModel:
         shown = np.isin(corpus.profile.pair_hashes, hashes)
         if self.shared:
             shown |= _shares_a_text(corpus, examples)
-        reopen = partial(_reopened, self.base.name, self.base.revision, examples, self.template)
+        named = self.base.name, self.base.revision, self.base.languages
+        reopen = partial(_reopened, *named, examples, self.template)
         divided = DistributedScorer(scorer, reopen, self.base.network.device)
         return divided, corpus.with_skips(shown, "example")
 
@@ -165,21 +151,23 @@ class PromptedModel:
         return fixed
 
 
-def shared_base(name: str, device: torch.device, revision: str = "") -> Base:
+def shared_base(name: str, device: torch.device, languages: Languages, revision: str = "") -> Base:
     """One that is already open is not loaded again."""
-    key = name, find_revision(name, revision), device
-    base = _OPEN[key] = _OPEN.get(key) or Base.load(name, device, key[1])
+    key = name, find_revision(name, revision), languages, device
+    where = f"{option('source_language')} and {option('target_language')}"
+    base = _OPEN[key] = _OPEN.get(key) or Base.load(name, device, key[1]).speaking(languages, where)
     return base
 
 
 def _reopened(
     name: str,
     revision: str,
+    languages: Languages,
     examples: Sequence[Example],
     template: str | None,
     device: torch.device,
 ) -> Scorer:
-    return PromptedScorer(shared_base(name, device, revision), examples, template)
+    return PromptedScorer(shared_base(name, device, languages, revision), examples, template)
 
 
 def _draw(corpus: Corpus, count: int, readers: Sequence[Base]) -> list[Example]:

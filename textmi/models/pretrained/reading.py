@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.func import functional_call
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, pad
 
 from textmi.models.pretrained.base import Base
-from textmi.models.pretrained.framing import Framed
+from textmi.models.pretrained.framing import SEGMENT, Framed
 from textmi.scorer import TokenBits
 from textmi.training.batch import batches_by_length
 from textmi.training.devices import full_precision, out_of_memory_means
@@ -38,10 +40,11 @@ class TargetCosts:
         if self.base.kind == "classifier":
             logits = self.label_logits(reads)
         elif self.base.kind == "causal":
-            logits = self._continuations(items)
+            runs = groupby(items, partial(is_long, self.base))
+            parts = [self._continuations([*run], long) for long, run in runs]
+            logits = torch.cat(parts) if parts[1:] else parts[0]
         else:
-            labels, real = self._padded(targets)
-            logits = self._logits(reads, labels=labels.masked_fill(~real, _IGNORED))[real]
+            logits = self._decoded(reads, targets)
         return cross_entropy(logits.float(), wanted, reduction="none")
 
     def label_logits(self, reads: Sequence[tuple[int, ...]]) -> Tensor:
@@ -65,12 +68,21 @@ class TargetCosts:
         lengths = np.array([len(read) + len(target) for read, target in items], int)
         return batches_by_length(lengths, lengths, max_tokens=BATCH_TOKENS, max_pairs=BATCH_TOKENS)
 
-    def _continuations(self, items: Sequence[Item]) -> Tensor:
+    def _decoded(self, reads: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> Tensor:
+        before, after = self.base.forced
+        labels, real = self._padded([[*before, *target, *after] for target in targets])
+        logits = self._logits(reads, labels=labels.masked_fill(~real, _IGNORED))
+        scored = self._padded(targets)[1]
+        return logits[:, len(before) : len(before) + scored.shape[1]][scored]
+
+    def _continuations(self, items: Sequence[Item], long: bool) -> Tensor:
         """The output layer is a large part of a small model, so it gets only the targets' steps."""
         texts = [read + target[:-1] for read, target in items]
         real = self._padded(texts)[1]
         firsts = torch.tensor([len(read) - 1 for read, _ in items], device=real.device)
         scored = real & (torch.arange(real.shape[1], device=real.device) >= firsts[:, None])
+        if long:  # the last token predicts nothing, but may be what makes its text long
+            texts, scored = [read + target for read, target in items], pad(scored, (0, 1))
         layer = self.base.network.get_output_embeddings()
         with layer.register_forward_pre_hook(lambda _, inputs: inputs[0][scored][None]):
             logits = self._logits(texts)
@@ -81,6 +93,8 @@ class TargetCosts:
         more |= {"input_ids": ids, "attention_mask": real.long()}
         if self.base.kind != "classifier":
             more["use_cache"] = False
+        elif max(map(max, texts)) >= SEGMENT:
+            more |= {"input_ids": ids % SEGMENT, "token_type_ids": ids // SEGMENT}
         return functional_call(self.base.network, dict(self.weights), (), more).logits
 
     def _padded(self, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
@@ -89,6 +103,11 @@ class TargetCosts:
         ids = torch.tensor([[*text, *[text[-1]] * (width - len(text))] for text in texts])
         real = torch.arange(width) < torch.tensor([len(text) for text in texts])[:, None]
         return ids.to(device), real.to(device)
+
+
+def is_long(base: Base, item: Item) -> bool:
+    """Long and short texts must not share a pass."""
+    return sum(map(len, item)) > base.short_tokens
 
 
 def both_roles(

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from textmi.errors import TextmiError, option
+from textmi.models.pretrained.tokens import Tokens
 from textmi.scorer import Example
 
 SOURCE, GIVEN, TARGET = "{source}", "{given}", "{target}"
@@ -63,6 +64,10 @@ class Turn(NamedTuple):
     def filled(self, piece: str, example: Example) -> str:
         return _FIELD.sub(lambda field: self.shown(getattr(example, field[1])), piece)
 
+    def before_target(self, example: Example, informed: bool) -> str:
+        pieces = [*self.context(example, informed), self.lead]
+        return "".join(self.filled(piece, example) for piece in pieces)
+
 
 def split_pieces(text: str, specials: Sequence[str]) -> list[str]:
     marks = "|".join(map(re.escape, sorted(specials, key=len, reverse=True)))
@@ -70,18 +75,24 @@ def split_pieces(text: str, specials: Sequence[str]) -> list[str]:
     return [piece for piece in re.split(pattern, text) if piece]
 
 
-def chat_template(tokeniser: Any, has_given: bool) -> tuple[str, str]:
-    """What opens a conversation, and then each exchange in it, in the model's own form."""
-    if not tokeniser.chat_template:
-        raise TextmiError(f"This model has no chat template. Drop {option('template', CHAT)}.")
-    asked = f"{SOURCE}\n{GIVEN}" if has_given else SOURCE
-    exchange = [{"role": "user", "content": asked}, {"role": "assistant", "content": TARGET}]
-    # Some templates print today's date, which would change the figure overnight.
-    one, two = (
-        tokeniser.apply_chat_template(
-            exchange * count, tokenize=False, strftime_now=lambda _: "", date_string=""
-        )
-        for count in (1, 2)
-    )
-    repeated = two.removeprefix(one)
-    return (one.removesuffix(repeated), repeated) if one.endswith(repeated) else ("", one)
+class TextPrompts:
+    """The examples and then a pair, each in the template."""
+
+    def __init__(
+        self, template: str, tokens: Tokens, examples: Sequence[Example], end: str | None
+    ) -> None:
+        """`end` closes a target if the template does not. It is None for an encoder's text."""
+        self._turn = turn = Turn.parse(tokens.swapped(template), [*tokens.aliases])
+        after = turn.after if "\n" in turn.tail else turn.after or [end or ""]
+        self.shown, self.closing = turn.shown, turn.tail + "".join(after[: "\n" not in turn.tail])
+        # Without a blank line, a small model cannot tell which source a target belongs to.
+        rest = "".join([turn.tail, *after, "\n"])
+        self._examples = {
+            role: "".join(
+                turn.before_target(e, role) + turn.shown(e.target) + rest for e in examples
+            )
+            for role in (False, True)
+        }
+
+    def before(self, example: Example, informed: bool) -> str:
+        return self._examples[informed] + self._turn.before_target(example, informed)

@@ -39,6 +39,7 @@ from textmi.models.pretrained.framing import (
     Framing,
     LabelFraming,
 )
+from textmi.models.pretrained.piecewise import PiecewiseFraming, UntypedLabelFraming
 from textmi.models.pretrained.reading import Costs, Item, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, Example, ScorerInfo, TokenBits
@@ -98,7 +99,8 @@ class Tuning:
 
     def load(self, folder: Path, config: TuningConfig, device: torch.device) -> TunedScorer:
         labels = read_label_counts(folder)
-        key = (config.base, config.revision, config.tuning, config.lora_rank, len(labels), device)
+        shape = config.tuning, config.lora_rank, config.languages, config.whole_text, len(labels)
+        key = config.base, config.revision, shape, device
         base = _OPEN[key] = _OPEN.get(key) or open_base(config, device, len(labels))[0]
         roles = [_costs(base, load_file(weights_path(folder, role))) for role in ROLES]
         limit = min(config.max_tokens, base.max_tokens)
@@ -148,11 +150,13 @@ class _TrainerBuilder:
 
 def _framing(base: Base, config: TuningConfig, labels: Mapping[str, int]) -> Framing:
     if base.kind == "classifier":
-        return LabelFraming(base, [*labels])
-    if base.kind == "causal":
-        # The model's own end token closes a target, so that line breaks stay what they are.
-        return CausalFraming(base, config.template or LABELLED.rstrip())
-    return EncoderDecoderFraming(base, config.template or BARE)
+        return (LabelFraming if config.whole_text else UntypedLabelFraming)(base, [*labels])
+    is_causal = base.kind == "causal"
+    # The model's own end token closes a target, so that line breaks stay what they are.
+    template = config.template or (LABELLED.rstrip() if is_causal else BARE)
+    if not config.whole_text:
+        return PiecewiseFraming(base, template)
+    return (CausalFraming if is_causal else EncoderDecoderFraming)(base, template)
 
 
 def _costs(base: Base, stored: Weights) -> Costs:
