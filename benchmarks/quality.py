@@ -17,7 +17,7 @@ from peer import Peer, flags_like
 
 from textmi.models.lstm.family import LSTM
 from textmi.scorer import CONDITIONAL
-from textmi.training.feed import Feed
+from textmi.training.feed import TrainingBatches
 from textmi.training.learner import learning_rate
 
 TRAIN_PAIRS, VALID_PAIRS, TARGET_BITS = 20_000, 1000, 125.0
@@ -81,7 +81,7 @@ class Race:
         config, train = self._config, self._splits["train"]
         cpu = torch.device("cpu")
         trainer = LSTM.trainer(self._scratch, config, cpu, [CONDITIONAL])
-        (learner,), feed = trainer.state.learners, Feed(train, config, cpu)
+        (learner,), feed = trainer.state.learners, TrainingBatches(train, config, cpu)
         step, steps = 0, config.epochs * len(feed.batches(0))
         for epoch in range(config.epochs):
             for batches in _stretches(feed.batches(epoch)):
@@ -96,7 +96,7 @@ class Race:
         flags, batching = self._recipes[recipe]
         train, valid = self._splits["train"], self._splits["valid"]
         self._peer.ask("build", flags, self._tokeniser.total_size, self._tokeniser.target_size)
-        feed = Feed(train, batching, torch.device("cpu"))
+        feed = TrainingBatches(train, batching, torch.device("cpu"))
         held_out = valid.ids(np.arange(len(valid)))
         for epoch in count():
             for batches in _stretches(feed.batches(epoch)):

@@ -37,12 +37,17 @@ from textmi.models.family import read_tokens
 from textmi.models.seq2seq.family import tokenise
 from textmi.runs.fitting import store_plan
 from textmi.runs.plan import plan_training
-from textmi.training.feed import Feed
+from textmi.training.feed import TrainingBatches
 plan = plan_training({"train": as_corpus(sys.argv[1])}, Recipe("default"), torch.device("cpu"))
 folder = Path(sys.argv[2])
 store_plan(folder, plan)
 tokenise(plan, folder)
-Feed(read_tokens(folder, "train"), plan.config, plan.device).batches(0)
+TrainingBatches(read_tokens(folder, "train"), plan.config, plan.device).batches(0)
+"""
+GROUP = """
+import sys
+from common import as_corpus
+as_corpus(sys.argv[1]).profile.groups
 """
 ARTICLE_STEP = """
 import numpy, torch
@@ -86,6 +91,13 @@ def prepare(folder: Path) -> Rows:
         yield measured(f"prepare {pairs:,} pairs", sys.executable, "-c", PREPARE, corpus, out)
 
 
+def group(folder: Path) -> Rows:
+    for pairs in SIZES:
+        yield measured(
+            f"group {pairs:,} pairs", sys.executable, "-c", GROUP, generated(folder, pairs)
+        )
+
+
 def article_step(_: Path) -> Rows:
     yield measured("two steps of paper-articles", sys.executable, "-c", ARTICLE_STEP)
 
@@ -122,6 +134,7 @@ def help_text(_: Path) -> Rows:
 
 CASES: dict[str, Callable[[Path], Rows]] = {
     "score": score,
+    "group": group,
     "prepare": prepare,
     "article-step": article_step,
     "gigaword": gigaword,

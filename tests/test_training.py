@@ -8,7 +8,7 @@ import pytest
 from support import SMALL, codes, generated_pairs, stored_splits, write, write_tsv
 
 import textmi
-from textmi.training.loop import Descent, about_training
+from textmi.training.loop import TrainedWeights, about_training
 
 QUICK = {"config": "tiny", "epochs": 1}
 
@@ -94,7 +94,7 @@ def test_still_improving_means_that_the_estimate_moved_or_a_loss_fell_steeply(la
         {"valid_marginal_bits": alone, "valid_conditional_bits": given}
         for alone, given in [(50, 8.5), last_bits]
     ]
-    notices = about_training(Descent({}, history, 0))
+    notices = about_training(TrainedWeights({}, history, 0))
     assert [notice.code for notice in notices] == ["still_improving"] * warned
 
 

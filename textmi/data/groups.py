@@ -18,7 +18,7 @@ from textmi.io.rows import text_hash
 Keys = NDArray[np.uint64]
 Rows = NDArray[np.bool_]
 FREQUENT_SHARE = 0.005
-FEW_PARTNERS, MANY_ROWS = 10, 250
+FEW_ROWS, MANY_ROWS = 10, 250
 """Ten copies are never frequent but in a tiny corpus. More than a twentieth of the largest test
 split always are."""
 LONGEST_CHAIN = 4
@@ -80,7 +80,7 @@ def least_of_each(groups: NDArray[np.integer], keys: Keys) -> Keys:
 
 def most_rows_joined(rows: int) -> float:
     """What is in more rows of a corpus than this is frequent."""
-    return min(MANY_ROWS, max(FREQUENT_SHARE * rows, min(FEW_PARTNERS, rows / 10), 1))
+    return min(MANY_ROWS, max(FREQUENT_SHARE * rows, min(FEW_ROWS, rows / 10), 1))
 
 
 class Groups(NamedTuple):

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus, spooled, with_columns
-from textmi.data.groups import FEW_PARTNERS, Keys, most_rows_joined
+from textmi.data.groups import FEW_ROWS, Keys, most_rows_joined
 
 REPAIR_ROUNDS = 200
 
@@ -49,7 +49,7 @@ def _by_given(rows: NDArray[np.intp], keys: Keys | None) -> list[NDArray[np.intp
     if keys is None:
         return [rows]
     _, kind, counts = np.unique(keys[rows], return_inverse=True, return_counts=True)
-    kind[counts[kind] <= FEW_PARTNERS] = len(counts)
+    kind[counts[kind] <= FEW_ROWS] = len(counts)
     order = kind.argsort(kind="stable")
     return np.split(rows[order], np.flatnonzero(np.diff(kind[order])) + 1)
 

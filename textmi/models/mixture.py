@@ -20,8 +20,8 @@ from textmi.training.config import Config
 
 WEIGHING_PAIRS, WEIGHING_ROUNDS = 5000, 200
 _SHARES = "shares.json"
-_TOKEN_KEYS = ("tokens", "target_vocabulary", "base", "template", "whole_text")
-_TOKEN_KEYS += ("source_language", "target_language")
+_TOKEN_KEYS = ["tokens", "target_vocabulary", "base", "template", "whole_text"]
+_TOKEN_KEYS += ["source_language", "target_language"]
 
 
 class MixtureConfig(Config):

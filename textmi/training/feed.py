@@ -15,7 +15,7 @@ from textmi.training.ranks import process_count, process_rank
 from textmi.training.token_store import TokenisedSplit
 
 
-class Feed:
+class TrainingBatches:
     def __init__(self, split: TokenisedSplit, config: TrainingConfig, device: torch.device) -> None:
         self._split, self._config, self._device = split, config, device
         self.pairs = len(split)

@@ -22,7 +22,7 @@ from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, History
 from textmi.training.checkpoint import TrainingState, snapshot
 from textmi.training.config import TrainingConfig
 from textmi.training.devices import full_precision, out_of_memory_means
-from textmi.training.feed import Feed
+from textmi.training.feed import TrainingBatches
 from textmi.training.learner import Learner, learning_rate
 from textmi.training.network import StepInputs
 from textmi.training.ranks import joined_by, process_count, process_rank, sum_over_processes
@@ -34,7 +34,7 @@ CHECK_EVERY_STEPS = 20
 """Reading the loss makes the host wait for the device, so it is not done at each step."""
 
 
-class Descent(NamedTuple):
+class TrainedWeights(NamedTuple):
     weights: dict[str, Weights]
     history: History
     resumed_from_step: int
@@ -46,7 +46,7 @@ class Descent(NamedTuple):
         """The role's lowest validation loss, and its epoch."""
         return min((entry[f"valid_{role}_bits"], int(entry["epoch"])) for entry in self.history)
 
-    def followed_by(self, other: "Descent") -> "Descent":
+    def followed_by(self, other: "TrainedWeights") -> "TrainedWeights":
         """Each role from the one in which its own loss was lower, with both histories in turn."""
         weights = {
             role: other.weights[role] if other.best(role)[0] < self.best(role)[0] else own
@@ -54,15 +54,17 @@ class Descent(NamedTuple):
         }
         later = [entry | {"epoch": entry["epoch"] + len(self.history)} for entry in other.history]
         resumed_from_step = self.resumed_from_step + other.resumed_from_step
-        return Descent(weights, self.history + later, resumed_from_step, self.path, self.faults)
+        return TrainedWeights(
+            weights, self.history + later, resumed_from_step, self.path, self.faults
+        )
 
 
-def descend(
+def train_to_best(
     build: Callable[[torch.device], "Trainer"],
     device: torch.device,
     checkpoint: Path,
     label: str,
-) -> Descent:
+) -> TrainedWeights:
     """Trains what `build` makes. Under torchrun it is sent to each other rank, and called there."""
     task = partial(_descend_here, build, checkpoint, label)
     with joined_by(task, device):
@@ -71,7 +73,7 @@ def descend(
 
 def _descend_here(
     build: Callable[[torch.device], "Trainer"], checkpoint: Path, label: str, device: torch.device
-) -> Descent:
+) -> TrainedWeights:
     with torch.inference_mode(False), torch.enable_grad(), full_precision():
         return build(device).fit(checkpoint, label)
 
@@ -80,7 +82,7 @@ class Trainer:
     def __init__(
         self,
         learners: Sequence[Learner],
-        feed: Feed,
+        feed: TrainingBatches,
         valid_bits: Callable[[str], float],
         config: TrainingConfig,
     ) -> None:
@@ -91,7 +93,7 @@ class Trainer:
         device = learners[0].network.device
         self.state = TrainingState(learners, torch.zeros(len(self._roles), device=device))
 
-    def fit(self, checkpoint: Path, label: str = "training") -> Descent:
+    def fit(self, checkpoint: Path, label: str = "training") -> TrainedWeights:
         """Continues from `checkpoint` if it exists, and saves there as it goes."""
         state, config, feed = self.state, self._config, self._feed
         remedy = (
@@ -129,7 +131,7 @@ class Trainer:
             self._save()  # so that a kill while scoring the test split loses nothing
             self._stop_if_asked(stop)
         path = " and ".join(dict.fromkeys(learner.path for learner in state.learners))
-        return Descent(state.best, state.history, resumed_from_step, path, faults)
+        return TrainedWeights(state.best, state.history, resumed_from_step, path, faults)
 
     def _check_paths(self) -> tuple[str, ...]:
         learners, first = self.state.learners, self._feed.batches(0)[:1]
@@ -199,12 +201,12 @@ class Trainer:
         self._saved_at = time.monotonic()
 
 
-def about_training(descent: Descent) -> Iterator[Notice]:
-    if descent.faults:
+def about_training(trained: TrainedWeights) -> Iterator[Notice]:
+    if trained.faults:
         yield Notice(
-            "slower_path", " ".join([*descent.faults, "Training was slower, and is no less right."])
+            "slower_path", " ".join([*trained.faults, "Training was slower, and is no less right."])
         )
-    if _still_improving(descent.history):
+    if _still_improving(trained.history):
         yield Notice(
             "still_improving",
             "The validation loss was still falling in the last epoch, so longer training would "

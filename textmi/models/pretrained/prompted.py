@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus
-from textmi.data.groups import FEW_PARTNERS, text_key
+from textmi.data.groups import FEW_ROWS, text_key
 from textmi.data.splitting import shuffle_keys
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.rows import example_hash, text_hash
@@ -203,5 +203,5 @@ def _shares_a_text(corpus: Corpus, examples: Sequence[Example]) -> NDArray[np.bo
     for side in ("source", "target"):
         for example in examples:
             same = profile.text_keys[side] == np.uint64(text_key(getattr(example, side)))
-            marked |= same & (same.sum() <= FEW_PARTNERS)
+            marked |= same & (same.sum() <= FEW_ROWS)
     return marked

@@ -44,9 +44,9 @@ from textmi.models.pretrained.reading import Costs, Item, TargetCosts, both_role
 from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, Example, ScorerInfo, TokenBits
 from textmi.training.devices import full_precision
-from textmi.training.feed import Feed
+from textmi.training.feed import TrainingBatches
 from textmi.training.learner import Learner
-from textmi.training.loop import Trainer, about_training, descend
+from textmi.training.loop import Trainer, about_training, train_to_best
 from textmi.training.ranks import divided_sum
 from textmi.training.temperature import fit_sharpness, sharpened
 from textmi.training.tensors import Weights, save_tensors
@@ -81,20 +81,20 @@ class Tuning:
         base, first = open_base(config, plan.device, len(labels))
         too_long = _tokenise(plan, folder, base, _framing(base, config, labels))
         build = _TrainerBuilder(folder, config, plan.has_given, (base, first))
-        descent = descend(build, plan.device, folder / CHECKPOINT, plan.label)
+        trained = train_to_best(build, plan.device, folder / CHECKPOINT, plan.label)
         for role in ROLES:
-            save_tensors(weights_path(folder, role), descent.weights[role])
+            save_tensors(weights_path(folder, role), trained.weights[role])
         how = f"by LoRA of rank {config.lora_rank}" if config.tuning == "lora" else "in full"
         count = sum(weight.numel() for weight in first.values())
         return Fitted(
             [weights_path(folder, role) for role in ROLES],
-            descent.history,
-            descent.resumed_from_step,
+            trained.history,
+            trained.resumed_from_step,
             too_long,
-            list(about_training(descent)),
+            list(about_training(trained)),
             f"{base.signature}, which may have seen public text in pretraining, fine-tuned {how} "
             f"({count:,} weights)",
-            descent.path,
+            trained.path,
         )
 
     def load(self, folder: Path, config: TuningConfig, device: torch.device) -> TunedScorer:
@@ -145,7 +145,7 @@ class _TrainerBuilder:
         rate = config.learning_rate * (config.lora_rate if config.tuning == "lora" else 1)
         paced = config.model_copy(update={"learning_rate": rate})
         learners = [Learner(networks[role], (role,), paced) for role in ROLES[::-1]]
-        return Trainer(learners, Feed(train, paced, device), valid_bits, paced)
+        return Trainer(learners, TrainingBatches(train, paced, device), valid_bits, paced)
 
 
 def _framing(base: Base, config: TuningConfig, labels: Mapping[str, int]) -> Framing:

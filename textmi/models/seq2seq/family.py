@@ -30,9 +30,9 @@ from textmi.models.seq2seq.scorer import Seq2SeqScorer
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES
 from textmi.training.batch import Batch
 from textmi.training.devices import full_precision, is_accelerator
-from textmi.training.feed import Feed
+from textmi.training.feed import TrainingBatches
 from textmi.training.learner import Learner
-from textmi.training.loop import Descent, Trainer, about_training, descend
+from textmi.training.loop import TrainedWeights, Trainer, about_training, train_to_best
 from textmi.training.network import Speedups
 from textmi.training.ranks import divided_sum
 from textmi.training.tensors import Weights, prefixed, save_tensors, under
@@ -55,14 +55,14 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         config = plan.config
         tokeniser, too_long = tokenise(plan, folder)
         build = partial(self.trainer, folder, config)
-        descent = descend(build, plan.device, folder / CHECKPOINT, plan.label)
-        notices = list(about_training(descent))
-        if config.second_try and (again := _second_try(plan, descent)):
+        trained = train_to_best(build, plan.device, folder / CHECKPOINT, plan.label)
+        notices = list(about_training(trained))
+        if config.second_try and (again := _second_try(plan, trained)):
             build, label = partial(self.trainer, folder, again), f"{plan.label}, second try"
-            second = descend(build, plan.device, folder / SCRATCH / CHECKPOINT, label)
-            descent = descent.followed_by(second)
+            second = train_to_best(build, plan.device, folder / SCRATCH / CHECKPOINT, label)
+            trained = trained.followed_by(second)
         marks = {_GIVEN: torch.ones(1)} if plan.has_given else {}
-        weights = {role: descent.weights[role] | marks for role in ROLES}
+        weights = {role: trained.weights[role] | marks for role in ROLES}
         if config.copying:
             scorer = self._scorer(weights, tokeniser, config, plan.device)
             train = read_tokens(folder, "train")
@@ -72,12 +72,12 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             save_tensors(weights_path(folder, role), weights[role])
         return Fitted(
             [*(weights_path(folder, r) for r in ROLES), *Tokeniser.paths(folder, config.tokens)],
-            descent.history,
-            descent.resumed_from_step,
+            trained.history,
+            trained.resumed_from_step,
             too_long,
             notices,
-            self._describe(config, descent.weights, tokeniser),
-            descent.path,
+            self._describe(config, trained.weights, tokeniser),
+            trained.path,
         )
 
     def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Seq2SeqScorer:
@@ -154,10 +154,10 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         def valid_bits(role: str) -> float:
             return mean_bits(networks[role], valid, role)
 
-        return Trainer(learners, Feed(train, config, device), valid_bits, config)
+        return Trainer(learners, TrainingBatches(train, config, device), valid_bits, config)
 
 
-def _second_try(plan: Plan[ItsConfig], first: Descent) -> ItsConfig | None:
+def _second_try(plan: Plan[ItsConfig], first: TrainedWeights) -> ItsConfig | None:
     """A role that peaked early was kept before its learning rate fell, far from its best.
 
     Repeated pairs let q(X|Y) overfit even while its validation loss still falls.
