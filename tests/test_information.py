@@ -31,7 +31,6 @@ def test_a_table_against_scipy():
     independent = np.outer(joint.sum(1), joint.sum(0))
     divergence = stats.entropy(joint.ravel(), independent.ravel(), base=2)
     assert information.mutual_information(joint) == pytest.approx(divergence)
-    assert information.kl_divergence(joint, independent) == pytest.approx(divergence)
     assert information.joint_entropy(joint) == pytest.approx(stats.entropy(joint.ravel(), base=2))
     by_row = joint.sum(1) @ stats.entropy(joint, base=2, axis=1)
     assert information.conditional_entropy(joint) == pytest.approx(by_row)

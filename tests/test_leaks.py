@@ -9,6 +9,7 @@ import rensa
 from support import (
     codes,
     generated_pairs,
+    new_pairs,
     read_corpus,
     read_jsonl,
     stored_splits,
@@ -234,3 +235,48 @@ def test_a_shuffled_category_meets_itself_as_often_as_chance_has_it():
     digits = np.random.default_rng(0).integers(10, size=(3000, 2)).astype(str).tolist()
     rows = shuffled(read_corpus(digits), seed=0).examples()
     assert np.mean([row.source == row.target for row in rows]) == pytest.approx(0.1, abs=0.02)
+
+
+FIVE_TARGETS = [(y, f"{word()} {word()}") for y, _ in BASE[:60] for _ in range(5)]
+PROMPTS = [(y, f"{word()} {word()}") for y, _ in BASE[:24] for _ in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "flags"), [(FIVE_TARGETS, {"folds": 2}), (BASE[:80] * 3, {"folds": 2}), (PROMPTS, {})]
+)
+def test_the_control_and_the_other_direction_score_as_many_pairs(pairs, flags):
+    run = textmi.train(pairs, both_directions=True, **flags, **QUICK)
+    assert textmi.sanity(run).shuffled.pairs == run.reverse.pairs == run.estimate.pairs
+
+
+def test_without_groups_folds_do_not_claim_that_their_sources_are_unseen():
+    found = textmi.train(FIVE_TARGETS, folds=2, group="none", **QUICK).estimate
+    assert found.seen_source_share is None
+
+
+def test_leaked_pairs_are_in_no_part_of_a_breakdown_or_a_report(trained):
+    learned, new = generated_pairs(4000)[:60], new_pairs(30, seed=3)
+    rows = [{"source": y, "target": x, "part": n > 60} for n, (y, x) in enumerate(learned + new)]
+    found = trained.score(rows, by="part", words=True)
+    assert {name: own.pairs for name, own in found.by.items()} == {"False": 1, "True": 29}
+    clean = trained.score(new, words=True).top_words
+    assert [gain.uses for gain in found.top_words] == [gain.uses for gain in clean]
+    page = trained.report(rows).path.read_text(encoding="utf-8")
+    assert sum(y in page for y, _ in new) >= 12
+
+
+def test_resuming_adds_seeds_and_never_takes_any_away():
+    splits = {"valid": BASE[:10] + BASE[200:220], "out": "run", **QUICK}
+    first = textmi.train(BASE[:200], **splits)
+    first_bits = textmi.sanity(first).real.mi_bits
+    more = textmi.train(BASE[:200], seeds=3, resume=True, **splits)
+    assert more.seeds.mi_bits[0] == pytest.approx(first_bits)
+    assert ("negative_estimate" in codes(more.estimate)) == (more.estimate.mi_bits < 0)
+    assert not (more.path / "sanity.json").exists()
+    skips = [
+        [row["skip_code"] for row in stored_splits(textmi.load(folder))["valid"]]
+        for folder in ("run", "run/repeats/seed-2")
+    ]
+    assert skips[0] == skips[1] and any(skips[0])
+    expected = more.to_dict()
+    assert textmi.train(BASE[:200], seeds=2, resume=True, **splits).to_dict() == expected

@@ -129,18 +129,17 @@ class Corpus:
             self, batches=lambda: (with_columns(b, leaked=own) for b, own in self.beside(rows))
         )
 
-    def changed(self, batches: Batches) -> Self:
-        """With these batches in place of its own, and profiled again. Rows stay joined."""
-        profile = Profile.of(batches(), self.profile.options)
-        groups = self.profile.groups._replace(frequent=profile.groups.frequent)
-        return replace(self, batches=batches, profile=replace(profile, groups=groups))
+    def changed(self, batches: Batches, groups: Groups) -> Self:
+        """With these batches in place of its own, and profiled again."""
+        profile = Profile.of(batches(), self.profile.options, groups)
+        return replace(self, batches=batches, profile=profile)
 
     def reversed(self) -> Self:
         def swapped(batch: pa.RecordBatch) -> pa.RecordBatch:
             turns = [None] * len(batch)
             return with_columns(batch, source=batch["target"], target=batch["source"], turns=turns)
 
-        return self.changed(lambda: map(swapped, self.batches()))
+        return self.changed(lambda: map(swapped, self.batches()), self.profile.groups.reversed())
 
 
 def spooled(batches: Iterable[pa.RecordBatch]) -> Batches:

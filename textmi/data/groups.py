@@ -96,6 +96,19 @@ class Groups(NamedTuple):
     def is_frequent(self, kind: str) -> Rows:
         return self.frequent & 1 << KINDS.index(kind) > 0
 
+    def reversed(self) -> "Groups":
+        """With sources and targets swapped."""
+        source, target = self.frequent & 1, self.frequent & 2
+        frequent = self.frequent - source - target + (source << 1) + (target >> 1)
+        swapped = {"same_source": "same_target", "same_target": "same_source"}
+        places = np.array([REASONS.index(swapped.get(why or "", why)) for why in REASONS], np.uint8)
+        return Groups(self.units, frequent.astype(np.uint8), places[self.reasons])
+
+    def with_random_sources(self, rows: Rows) -> "Groups":
+        """A source that was dealt at random tells nothing of its row, so it is no leak."""
+        bits = sum(1 << KINDS.index(kind) for kind in ("source", "near_copy"))
+        return self._replace(frequent=self.frequent | rows * np.uint8(bits))
+
     @property
     def counts(self) -> dict[str, int]:
         counts = np.bincount(self.reasons, minlength=len(REASONS)).tolist()

@@ -44,7 +44,8 @@ def find_leaks(heldout: Profile, seen: Seen) -> Rows:
 
 def seen_source_share(scored: Profile, seen: Seen) -> float | None:
     """Of the pairs, those whose source was in training. None where that is not known."""
-    if "frequent_source_keys" not in seen:
+    # Folds record only frequent sources, since groups keep any other in one fold.
+    if ("frequent_source_keys" if scored.options.links_texts else "source_keys") not in seen:
         return None
     keys = scored.text_keys["source"]
     return float(

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.data.corpus import Corpus, spooled, with_columns
+from textmi.data.corpus import Corpus, marking, spooled, with_columns
 from textmi.data.groups import FEW_ROWS, Keys, most_rows_joined
 
 REPAIR_ROUNDS = 200
@@ -81,4 +81,5 @@ def shuffled(base: Corpus, seed: int, intact_share: float = 0.0) -> Corpus:
             return with_columns(batch, source=texts, turns=turns)
 
         batches = spooled(starmap(re_paired, base.beside(partners)))
-    return replace(base.changed(batches), name=f"{base.name}, shuffled")
+    groups = profile.groups.with_random_sources(marking(moved, len(base)))
+    return replace(base.changed(batches, groups), name=f"{base.name}, shuffled")

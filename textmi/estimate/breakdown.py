@@ -67,9 +67,10 @@ def estimates_by(
     info: ScorerInfo,
     mismatched_median_bits: Callable[[], float],
 ) -> dict[str, Estimate]:
-    return {
-        labels.names[code]: summarise(
-            scores.select(labels.codes == code), info, mismatched_median_bits
-        )
-        for code in np.unique(labels.codes[scores.is_counted])
-    }
+    estimates = {}
+    for code in np.unique(labels.codes[scores.is_counted]):
+        own = labels.codes == code
+        if (own & scores.is_counted).sum() == 1:  # or its leaked pairs would come back
+            own &= scores.is_counted
+        estimates[labels.names[code]] = summarise(scores.select(own), info, mismatched_median_bits)
+    return estimates

@@ -38,6 +38,7 @@ def about_splits(splits: Mapping[str, Corpus]) -> Iterator[Notice]:
     valid = splits["valid"].profile
     for name, effect in (("test", "chosen on its own test pairs"), ("train", "left to overfit")):
         shared = np.isin(valid.pair_hashes[valid.usable], splits[name].profile.pair_hashes)
+        shared &= ~valid.groups.is_frequent("near_copy")[valid.usable]
         if shared.mean() > SAME_SPLIT_SHARE:
             yield Notice(
                 "valid_not_held_out",

@@ -23,10 +23,6 @@ def entropy(p: ArrayLike) -> float:
     return cross_entropy(p, p)
 
 
-def kl_divergence(p: ArrayLike, q: ArrayLike) -> float:
-    return cross_entropy(p, q) - entropy(p)
-
-
 def joint_entropy(joint: ArrayLike) -> float:
     return entropy(np.ravel(joint))
 

@@ -14,7 +14,6 @@ from textmi.estimate.result import Estimate, breakdown
 Name = Literal["sound", "no_dependence", "inflated", "inconclusive"]
 TOLERANCE_BITS = 1.0
 TOLERANCE_SHARE = 0.05
-LEAKED_SHARE = 0.1
 _WEAK_MARGINAL = "q(X) is too weak. Train with more epochs or more text, and do not report this."
 
 _HEADLINES = {
@@ -82,7 +81,7 @@ def judge(
             + (", though the sources do matter to the model." if uses_source else "."),
             "Use more pairs, and `textmi filter` if some may be misaligned.",
         )
-    if real.includes_leaks and real.seen_pairs > LEAKED_SHARE * real.pairs:
+    if real.includes_leaks:
         return _inconclusive(
             f"{real.seen_pairs:,} of the {real.pairs:,} pairs were trained on, which no shuffling "
             "exposes.",

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -47,12 +47,13 @@ def word_bits(target: str, bits: TokenBits) -> list[Word]:
     return list(map(Word, [*(target[start:end] for start, end in spans), ""], *sums))
 
 
-def top_gains(scores: Iterable[pa.RecordBatch]) -> list[Gain]:
+def top_gains(scores: Iterable[pa.RecordBatch], counted: Iterable[bool]) -> list[Gain]:
     """The recurring words that the source helps most, whatever their case and punctuation."""
     uses: Counter[str] = Counter()
     totals: defaultdict[str, float] = defaultdict(float)
-    for row in (row for batch in scores for row in batch.select(WORD_COLUMNS[:2]).to_pylist()):
-        for text, bits in zip(row["words"] or (), row["word_bits"] or (), strict=True):
+    rows = (row for batch in scores for row in batch.select(WORD_COLUMNS[:2]).to_pylist())
+    for row in compress(rows, counted):
+        for text, bits in zip(row["words"], row["word_bits"], strict=True):
             word = _OUTER_PUNCTUATION.sub("", text.casefold())
             if word and (word in uses or len(uses) < MAX_TALLIED_WORDS):
                 uses[word] += 1

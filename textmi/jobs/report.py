@@ -67,7 +67,7 @@ def _gather(model: Model, given: Corpus, beside: Sequence[Model], own_test_split
         real = replace(real, warnings=tuple(dict.fromkeys(stored + real.warnings)))
         if checked and checked.shuffled:
             estimates["shuffled"] = checked.shuffled
-    mismatched = mismatched_scores(scorer, corpus, random_rows(scores.is_scored, MISMATCHED_PAIRS))
+    mismatched = mismatched_scores(scorer, corpus, random_rows(scores.is_counted, MISMATCHED_PAIRS))
     highest, lowest = extreme_pairs(scorer, corpus, scores)
     others = [(other.name, measure(other, given).estimate) for other in beside]
     return Contents(
@@ -112,7 +112,7 @@ def extreme_pairs(
     scorer: Scorer, corpus: Corpus, scores: ScoredRows
 ) -> tuple[list[ShownPair], list[ShownPair]]:
     """The highest and the lowest, each from the extreme inwards, with no pair twice."""
-    rows = np.flatnonzero(scores.is_scored)
+    rows = np.flatnonzero(scores.is_counted)
     rows = rows[np.unique(scores.profile.pair_hashes[rows], return_index=True)[1]]
     rows = rows[scores.pmi_bits[rows].argsort()]
     chosen = corpus.subset(marking(np.r_[rows[:SHOWN_PAIRS], rows[-SHOWN_PAIRS:]], len(corpus)))

@@ -69,7 +69,7 @@ def check_by_retraining(run: StoredRun, *, dose: bool = False, curve: bool = Fal
         result = Sanity(
             real,
             by_percent[0],
-            _mismatched(run.scorer, plan.splits["test"]),
+            _mismatched(*run.scorer_for(plan.splits["test"])),
             tuple(judge_dose(p / 100, e, real) for p, e in by_percent.items() if dose),
             points,
         )

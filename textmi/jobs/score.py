@@ -58,7 +58,7 @@ def score(model: Model, options: ScoreOptions) -> "Scores | Shard":
         rows, gains = parts.score_all()
     else:
         rows = score_corpus(scorer, corpus, options.words)
-        gains = top_gains(rows.table.to_batches()) if options.words else None
+        gains = top_gains(rows.table.to_batches(), rows.is_counted) if options.words else None
 
     median = median_when_needed(scorer, corpus, rows)
     return Scores(

@@ -37,6 +37,7 @@ class ScoreParts:
             "model": scorer.info.signature,
             "corpus": corpus.profile.fingerprint,
             "--words": words,
+            "--group": corpus.profile.options.links_texts,
         }
         self._stamp = {b"job": json.dumps(self._job).encode()}
 
@@ -56,12 +57,13 @@ class ScoreParts:
             except KeyboardInterrupt:
                 raise Interrupted(f"To continue, add {option('resume', True)}.") from None
             numbers = range(len(found))
-            gains = top_gains(map(self._load, numbers)) if self._words else None
+            rows = ScoredRows(pa.Table.from_batches(found), self._corpus.profile)
+            gains = top_gains(map(self._load, numbers), rows.is_counted) if self._words else None
             write_scores(self._output, per_pair_batches(map(self._load, numbers)))
             shutil.rmtree(self.folder, ignore_errors=True)
         if os.name == "nt":  # where a lock cannot be deleted while it is held
             shutil.rmtree(self.folder, ignore_errors=True)
-        return ScoredRows(pa.Table.from_batches(found), self._corpus.profile), gains
+        return rows, gains
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number:09}.arrow"

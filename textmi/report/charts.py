@@ -72,12 +72,12 @@ def distribution(real: NDArray[np.float64], mismatched: NDArray[np.float64]) -> 
 
 
 def by_length(scores: ScoredRows) -> str:
-    scored = scores.without_skips
+    scored = scores.counted
     return _bands("Target tokens", scored["tokens"], scored.pmi_bits)
 
 
 def by_position(scores: ScoredRows) -> str:
-    return _bands("Row", np.flatnonzero(scores.is_scored) + 1, scores.without_skips.pmi_bits)
+    return _bands("Row", np.flatnonzero(scores.is_counted) + 1, scores.counted.pmi_bits)
 
 
 def _bands(x_label: str, x: NDArray[np.integer], bits: NDArray[np.float64]) -> str:

@@ -1,5 +1,6 @@
 """One HTML page that shows an estimate and where its bits are. It needs no network."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,7 +83,7 @@ def write_report(path: Path, contents: Contents) -> None:
         word_characters=SHOWN_WORD_CHARACTERS,
         source_characters=SHOWN_SOURCE_CHARACTERS,
         full_shade_bits=FULL_SHADE_BITS,
-        distribution=charts.distribution(scores.without_skips.pmi_bits, contents.mismatched_bits),
+        distribution=charts.distribution(scores.counted.pmi_bits, contents.mismatched_bits),
         by_length=charts.by_length(scores),
         by_position=charts.by_position(scores),
         training_curves=contents.history
@@ -124,6 +125,11 @@ def methods(estimate: Estimate, model_name: str, training: Provenance | None) ->
         f"difference is {estimate.mi_bits:.2f} (95% interval {interval(estimate.ci95_bits)}, by "
         f"the jackknife over {estimate.groups:,} independent pairs or groups)."
     )
+    if seeds := re.search(r"\|seeds:(\d+)", estimate.signature):
+        sentences.append(
+            f"Each pair's bits are the mean of {seeds[1]} seeds, and the interval adds the "
+            "variance of that mean by Welch's rule."
+        )
     if whole := estimate.with_leaked:
         sentences.append(
             f"That leaves out {estimate.seen_pairs:,} pairs that leak from training; with them "

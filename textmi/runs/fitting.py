@@ -34,6 +34,7 @@ from textmi.runs.folder import (
     MANIFEST,
     PAIRS,
     RESULT,
+    SANITY,
     SEEN,
     Manifest,
     Provenance,
@@ -58,6 +59,7 @@ from textmi.training.tensors import save_tensors
 from textmi.version import __version__
 
 SMALL_TRAINING_PAIRS = 1000
+_ABOUT_ONE_SEED = ("negative_estimate", "many_unrelated", "unlike_training")
 
 
 def fit(folder: Path, plan: Plan[Any]) -> Estimate:
@@ -76,7 +78,8 @@ def fit(folder: Path, plan: Plan[Any]) -> Estimate:
     _record(folder, plan, fitted)
     run = StoredRun(folder, plan.device)
     if plan.folds:
-        estimate = estimate_corpus(run.scorer, plan.splits["test"], _test_rows(run, plan))
+        whole = replace(plan.splits["test"], notices=plan.notices)
+        estimate = estimate_corpus(run.scorer, whole, _test_rows(run, plan))
     else:
         estimate = _test_estimate(run, plan, fitted)
     members = _members(run, plan)
@@ -233,21 +236,27 @@ def _test_rows(run: StoredRun, plan: Plan[Any]) -> ScoredRows:
 
 def fit_other_seeds(folder: Path, plan: Plan[Any], count: int) -> None:
     """The finished run in `folder` then stands for the mean of all, wherever it scores."""
+    result = read_result(folder)
+    if result.seeds and len(result.seeds.seeds) >= count:
+        return
     seeds = [(plan.config.seed + step) % 2**32 for step in range(count)]
     if plan.folds:
         plan = replace(plan, fold_of=_fold_of_each_row(plan, folder))
     for seed in seeds[1:]:
         config = plan.config.model_copy(update={"seed": seed})
         fit(seed_folder(folder, seed), replace(plan, config=config, label=f"seed {seed}"))
-    read_manifest(folder).model_copy(update={"other_seeds": seeds[1:]}).write(folder)
-    run, result = StoredRun(folder, plan.device), read_result(folder)
-    rows = _test_rows(run, plan)
-    found = summarise(
-        rows, run.scorer.info, median_when_needed(run.scorer, plan.splits["test"], rows)
-    )
-    estimate = replace(found, skipped=result.estimate.skipped, warnings=result.estimate.warnings)
+    run = StoredRun(folder, plan.device)
+    run.manifest.other_seeds = seeds[1:]
+    if run.manifest.provenance:
+        run.manifest.provenance.command = plan.command
+    rows, test = _test_rows(run, plan), plan.splits["test"]
+    notices = [notice for notice in result.warnings if notice.code not in _ABOUT_ONE_SEED]
+    found = summarise(rows, run.scorer.info, median_when_needed(run.scorer, test, rows), notices)
     bits = np.subtract(*rows.counted.mean_bits_by_seed.T).tolist()
     spread = Seeds(seeds, bits, statistics.fmean(bits), statistics.stdev(bits))
+    (folder / SANITY).unlink(missing_ok=True)  # it judged another figure; its controls are kept
+    run.manifest.write(folder)
+    estimate = replace(found, skipped=result.estimate.skipped)
     replace(result, estimate=estimate, seeds=spread).write(folder)
 
 

@@ -90,7 +90,9 @@ def make_splits(
             stored = {name: read_split(begun, name, manifest.question) for name in made}
             if _content_key(*stored.values()) == _content_key(corpora["train"]):
                 paths = corpora["train"].paths
-                return {**corpora, **{n: replace(own, paths=paths) for n, own in stored.items()}}
+                corpora = {**corpora, **{n: replace(own, paths=paths) for n, own in stored.items()}}
+                if "valid" in stored:
+                    return corpora
     splits = complete_splits(
         corpora, config.split_seed, config.heldout_share, config.heldout_max_pairs
     )
