@@ -21,6 +21,8 @@ from textmi.jobs.options import parse_setting
 from textmi.scorer import Pair
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+LANGUAGES = ("de", "es", "el", "et", "fi", "pl")
+"""The settings were chosen on the first two."""
 CUT_PAIRS = 10_000
 NOISE_SHARE = 0.2
 MAX_LENGTH_RATIO = 1.6
@@ -36,15 +38,17 @@ def chance_of_outscoring(good: NDArray[np.float64], bad: NDArray[np.float64]) ->
     return float(mannwhitneyu(good, bad).statistic / len(good) / len(bad))
 
 
-def judged(data: Path, run_filter: Filter, encoder: str | None = None) -> Rows:
-    """All 4,000 pairs are filtered as one corpus. The settings were chosen on release 3."""
-    with gzip.open(existing(data / "paracrawl-judged" / "en-de.jsonl.gz")) as lines:
+def judged(
+    data: Path, run_filter: Filter, language: str = "de", encoder: str | None = None
+) -> Rows:
+    """A language's pairs are filtered as one corpus."""
+    with gzip.open(existing(data / "paracrawl-judged" / f"en-{language}.jsonl.gz")) as lines:
         records = [json.loads(line) for line in lines]
     said = run_filter([(row["source"], row["target"]) for row in records], encoder=encoder)
     frame = said.to_pandas()
     for name in ("judgement", "release", "bicleaner"):
         frame[name] = [row[name] for row in records]
-    for release, rows in [*frame.groupby("release"), ("all", frame)]:
+    for release, rows in frame.groupby("release"):
         good, bad = (rows[rows.judgement.isin(kinds)] for kinds in (["V", "F"], ["A", "L"]))
         yield {
             "release": release,
@@ -52,7 +56,7 @@ def judged(data: Path, run_filter: Filter, encoder: str | None = None) -> Rows:
                 name: chance_of_outscoring(good[name].to_numpy(), bad[name].to_numpy())
                 for name in ("score", "pmi_bits", "bicleaner")
             },
-            "misaligned_removed": 1 - rows.kept[rows.judgement == "A"].mean(),
+            "bad_removed": 1 - bad.kept.mean(),
             "valid_removed": 1 - rows.kept[rows.judgement == "V"].mean(),
             "warnings": " ".join(warning.code for warning in said.warnings),
         }
@@ -61,24 +65,31 @@ def judged(data: Path, run_filter: Filter, encoder: str | None = None) -> Rows:
 def known_noise(noisy: Callable[[Path], Noisy], data: Path, run_filter: Filter) -> Rows:
     pairs, labels = noisy(data)
     said, kinds = run_filter(pairs), np.array(labels)
-    frame, bad = said.to_pandas(), kinds != ""
-    by_pmi = frame.pmi_bits.to_numpy() < said.threshold_bits
-    for name, removed in (("score", ~said.keep), ("pmi_bits", by_pmi)):
-        values, caught = frame[name].to_numpy(), np.sum(removed & bad)
-        expected = said.expected_good_removed, said.expected_unrelated_kept
-        yield {
-            "by": name,
-            "languages": said.languages,
-            "removed_share": removed.mean(),
-            "f1": 2 * caught / (removed.sum() + bad.sum()) if bad.any() else None,
-            "good_removed, bad_kept": (int(removed.sum() - caught), int(bad.sum() - caught)),
-            "expected": [n and round(n) for n in expected] if name == "score" else None,
-            **{
-                kind: chance_of_outscoring(values[~bad], values[kinds == kind])
-                for kind in KINDS
-                if kind in labels
-            },
-        }
+    removed, bad, scores = ~said.keep, kinds != "", said.to_pandas().score.to_numpy()
+    caught = np.sum(removed & bad)
+    yield {
+        "rows": len(pairs),
+        "f1": 2 * caught / (removed.sum() + bad.sum()) if bad.any() else None,
+        "good_removed": int(removed.sum() - caught),
+        "bad_kept": int(bad.sum() - caught),
+        **{
+            kind: chance_of_outscoring(scores[~bad], scores[kinds == kind])
+            for kind in KINDS
+            if kind in labels
+        },
+    }
+
+
+def times_of_day(data: Path, run_filter: Filter) -> Rows:
+    """Right translations whose numbers differ must not cost the other pairs anything."""
+    captions = read_split(data / "multi30k", "train")
+    odd = [
+        (f"{y.rstrip('.')} um {13 + n % 11} Uhr.", f"{x.rstrip('.')} at {1 + n % 11} pm.")
+        for n, (y, x) in enumerate(captions[2000:2020])
+    ]
+    for added in ([], odd):
+        keep = run_filter(captions[:2000] + added).keep
+        yield {"added": len(added), "good_removed": int((~keep[:2000]).sum())}
 
 
 def multi30k(data: Path, share: float, kinds: Sequence[str], count: int | None) -> Noisy:
@@ -142,7 +153,8 @@ NOISY: dict[str, Callable[[Path], Noisy]] = {
     "code-alpaca": instructions,
 }
 CASES: dict[str, Callable[[Path, Filter], Rows]] = {
-    "judged": judged,
+    **{f"judged-{code}": partial(judged, language=code) for code in LANGUAGES},
+    "times-of-day": times_of_day,
     "judged-encoder": partial(judged, encoder=f"hf:{ENCODER}"),
     **{name: partial(known_noise, noisy) for name, noisy in NOISY.items()},
     "pays": pays,

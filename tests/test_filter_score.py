@@ -189,3 +189,10 @@ def test_a_share_is_of_the_ranked_rows_and_keeps_their_columns(cli, trained, ran
     expected = [records[row] | {"score": pytest.approx(s, abs=1e-3)} for row, s in best.items()]
     assert read_jsonl("k.jsonl") == expected
     assert (result.json["unscored"], "unscored_rows" in result.codes) == (8, True)
+
+
+def test_a_few_right_pairs_whose_numbers_differ_cost_the_others_nothing(trained):
+    pairs = generated_pairs(620, seed=6)
+    odd = [(f"{y} {13 + n % 11}", f"{x} {1 + n % 11}") for n, (y, x) in enumerate(pairs[600:])]
+    alone, beside = (textmi.filter_pairs(pairs[:600] + own, model=trained) for own in ([], odd))
+    assert alone.languages and min(alone.kept, beside.keep[:600].sum()) > 585

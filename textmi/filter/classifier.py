@@ -27,6 +27,9 @@ FITTED_PAIRS = 8000
 """Of the sample, those that the weights are fitted to. The word table learns from all of it."""
 NEGATIVES_PER_FAULT, MIN_NEGATIVES = 1000, 20
 MAX_SAMPLE_CHARACTERS = 20_000_000
+LEAST_FAULT_SHARE = 0.02
+"""Of a translation corpus. A crawl's noise is milder than any corrupted copy, so the fit counts
+little of it. Chosen on ParaCrawl's German and Spanish, and on clean corpora."""
 
 
 class Part(NamedTuple):
@@ -44,11 +47,8 @@ class Classifier:
     mixture: NoiseMixture
     reasons: Sequence[str]
     """One for each of the mixture's faults."""
-
-    @property
-    def unrelated_share(self) -> float:
-        """Of the corpus, the pairs whose texts do not belong together."""
-        return float(self.mixture.shares[np.isin(self.reasons, ("low_pmi", "near_miss"))].sum())
+    unrelated_share: float
+    """Of the corpus, the pairs whose texts do not belong together, as fitted."""
 
     def log_odds(
         self, pairs: Sequence[Pair], all_bits: Sequence[TokenBits]
@@ -84,7 +84,11 @@ def fit_classifier(
     negatives = dict(_make_negatives(extractor, sample, parts, scored, [*real]))
     if not negatives or not (mixture := NoiseMixture.fit(real, [*negatives.values()])):
         return None
-    return Classifier(extractor, mixture, [fault.reason for fault in negatives])
+    reasons = [fault.reason for fault in negatives]
+    unrelated = float(mixture.shares[np.isin(reasons, ("low_pmi", "near_miss"))].sum())
+    if extractor.languages:
+        mixture = mixture.with_shares_of_at_least(LEAST_FAULT_SHARE)
+    return Classifier(extractor, mixture, reasons, unrelated)
 
 
 def _make_negatives(

@@ -109,6 +109,9 @@ class NoiseMixture:
     def chance_good(self, features: Features) -> Values:
         return scipy.special.expit(self.log_odds(features)[0] * np.log(2))
 
+    def with_shares_of_at_least(self, least: float) -> Self:
+        return type(self)(self.detectors, _leaving_good_pairs(np.maximum(self.shares, least)))
+
     def log_odds(self, features: Features) -> tuple[Values, NDArray[np.intp]]:
         """For each pair, log2 of the odds that it is good, and its likeliest fault."""
         odds = np.log(self.shares / (1 - self.shares.sum()))
@@ -145,4 +148,8 @@ def _shares(
         shares[place] = np.clip(
             left[tightest] / tails[tightest], MIN_SHARE, faults[place].max_share
         )
+    return _leaving_good_pairs(shares)
+
+
+def _leaving_good_pairs(shares: Values) -> Values:
     return shares * min(1, MAX_NOISE_SHARE / shares.sum())

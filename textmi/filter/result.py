@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # These advise on reporting an estimate, or tell of the very noise that is being removed.
 _BESIDE_THE_POINT = {"many_unrelated", "negative_estimate", "still_improving"}
 MAX_DOUBT = 0.04
-"""The share of rows that the fit itself expects to get wrong, above which it gives no counts."""
+"""The share of rows that the fit itself expects to get wrong, above which it calls itself weak."""
 _CANNOT_TELL = Notice(
     "no_threshold",
     "The given pairs score hardly above mismatched ones, so no threshold can be chosen. Check the "
@@ -52,7 +52,7 @@ class Filtered(Shown):
     unrelated_share: float
     expected_good_removed: float | None
     expected_unrelated_kept: float | None
-    """None, as the last is, where the filter is too weak to back a count."""
+    """None, as the last is, unless PMI decides and tells the pairs well apart."""
     copies: int
     warnings: tuple[Notice, ...]
     estimate: Estimate
@@ -91,13 +91,14 @@ class Filtered(Shown):
             translations = f"translations from {' to '.join(self.languages or ())}"
             other = "no translations, so length, numbers and language do not count"
             lines.append(("Taken for", translations if self.languages else other))
+        if not self.estimate.unrelated_share_is_ceiling and self.ranked_by in (SCORE, PMI):
+            lines.append(
+                ("Unrelated pairs", f"{self.unrelated_share:.1%} of the corpus, by the fit")
+            )
         if self.expected_good_removed is not None:
             errors = (
                 f"up to about {self.expected_good_removed:,.0f} good pairs removed, and "
                 f"{self.expected_unrelated_kept:,.0f} bad ones kept"
-            )
-            lines.append(
-                ("Unrelated pairs", f"{self.unrelated_share:.1%} of the corpus, by the fit")
             )
             lines.append(("Expected errors", errors))
         lines.append(("Copies of the source", f"{self.copies:,}"))
@@ -127,11 +128,12 @@ def summarise_filter(
     )
     kept, ranked, unscored = reasons == 0, ~np.isnan(scores), np.isin(codes, UNSCORED)
     good, warnings = _chance_good(by, scores[ranked], estimate), list(notices)
+    if good is None and by.ranking in (SCORE, PMI):  # the others ask which are best, not noise
+        warnings.append(_CANNOT_TELL if by.threshold is None else _weak(by))
     if by.classifier:
         share = by.classifier.unrelated_share
         estimate = replace(estimate, unrelated_share=share, unrelated_share_is_ceiling=good is None)
-    if good is None and by.ranking in (SCORE, PMI):  # the others ask which are best, not noise
-        warnings.append(_CANNOT_TELL if by.threshold is None else _weak(by))
+        good = None  # its odds rank well, but summed, they miss the real counts many times over
     warnings += [warning for warning in estimate.warnings if warning.code not in _BESIDE_THE_POINT]
     warnings += _about_rows(kept, copies, unscored)
     counts = np.bincount(reasons, minlength=len(REASONS)).tolist()
