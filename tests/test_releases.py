@@ -20,7 +20,7 @@ def stored(run, name):
     return json.loads((run / name).read_text())
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION))
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def run(request):
     return Path(shutil.copytree(FIXTURES / f"format-{request.param}", "old"), "run")
 
