@@ -1,5 +1,6 @@
 """No command destroys a user's data, mixes two jobs, or hides a failure behind a closed pipe."""
 
+import io
 import json
 import os
 import shutil
@@ -176,6 +177,13 @@ def test_a_file_that_exists_is_replaced_only_when_asked(cli, trained, command):
 def test_earlier_scores_and_reports_are_replaced_unasked(cli, trained, command):
     shutil.copytree(trained.path, "run"), write_tsv("p.tsv", [("", "skipped"), *PAIRS])
     assert [cli(*command.split()).status for _ in range(2)] == [0, 0]
+
+
+def test_a_pipe_cannot_replace_the_file_that_feeds_it(cli, trained, monkeypatch):
+    before = write_tsv("x.tsv", PAIRS).read_bytes()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(before)))
+    assert cli("filter", "-", "--model", trained.path, "--out", "x.tsv").refused("x.tsv exists")
+    assert Path("x.tsv").read_bytes() == before
 
 
 def test_a_report_is_never_written_over_a_table(cli, trained):
