@@ -9,7 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from samples import workbook, zipped
-from support import COMMAND, corpus_of, generated_pairs, read_pairs, write, write_jsonl, write_tsv
+from support import (
+    COMMAND,
+    corpus_of,
+    new_pairs,
+    read_pairs,
+    write,
+    write_jsonl,
+    write_tsv,
+)
 
 from textmi import TextmiError
 from textmi.data import vocabularies as subwords
@@ -129,7 +137,7 @@ def test_endless_standard_input():
 @needs_linux
 def test_pairs_at_and_past_the_token_limit(trained):
     rows = [("~" * 1000, "~" * 1000), ("a", "b " * (MAX_LINE_BYTES // 2 - 1))]
-    result = capped("score", trained.path, write_tsv("p.tsv", generated_pairs(5) + rows))
+    result = capped("score", trained.path, write_tsv("p.tsv", new_pairs(5, seed=3) + rows))
     assert "1 too_long" in result.stdout
     assert "6 pairs" in result.stdout
     assert "skipped, not cut" in result.stderr

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from support import ROOT, read_pairs
 
@@ -32,7 +33,13 @@ def test_it_scores_as_before(name):
 
 
 def test_its_config_trains_the_model_that_it_trained():
-    assert_scores_as("chat", textmi.train("pairs.tsv", config="chat/config.toml"))
+    splits = {
+        name: pa.ipc.open_stream(Path(f"unfinished.partial/splits/{name}.arrow"))
+        .read_all()
+        .select(["source", "target"])
+        for name in ("train", "valid", "test")
+    }
+    assert_scores_as("chat", textmi.train(splits.pop("train"), config="chat/config.toml", **splits))
 
 
 def test_an_unfinished_one_resumes():

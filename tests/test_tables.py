@@ -122,7 +122,7 @@ def test_a_category_does_not_stand_in_for_a_target_of_numbers():
 def test_an_instruction_as_the_given_text_leaves_the_input_as_the_source():
     record = {"instruction": "Add.", "output": "3"}
     (row,) = corpus_of([record | {"input": "1 2"}], given_column="instruction")
-    assert row.example == ("1 2", "3", "Add.")
+    assert row.example[:3] == ("1 2", "3", "Add.")
     with pytest.raises(TextmiError, match="Cannot tell which two"):
         corpus_of([record], given_column="instruction")
 

@@ -57,7 +57,7 @@ def test_it_finds_what_the_source_adds_and_the_word_that_needed_it(run):
     scores = run.score(records(HALF, 200, 3), given_column="given", words=True)
     assert np.mean(scores.word_bits, 0) == pytest.approx([0, 4, 0], abs=0.3)
     assert np.mean(scores.word_h_x_given_y_bits, 0) == pytest.approx([0, 0, 0], abs=0.3)
-    assert "H(X|Y,Z)" in str(scores) and len(scores.top_words) == 10
+    assert "H(X|Y,Z)" in str(scores) and scores.top_words[0].mean_pmi_bits > 3
     assert "H(X|Y,Z)" in run.report().path.read_text(encoding="utf-8")
     (row,) = records(HALF, 1)
     assert run.translate([row], given_column="given").translations == [row["target"]]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, cycle, islice
 from typing import NamedTuple
 
@@ -47,8 +47,11 @@ class Classifier:
     mixture: NoiseMixture
     reasons: Sequence[str]
     """One for each of the mixture's faults."""
-    unrelated_share: float
-    """Of the corpus, the pairs whose texts do not belong together, as fitted."""
+
+    @property
+    def unrelated_share(self) -> float:
+        """Of the corpus, the pairs whose texts do not belong together."""
+        return float(self.mixture.shares[np.isin(self.reasons, ("low_pmi", "near_miss"))].sum())
 
     def log_odds(
         self, pairs: Sequence[Pair], all_bits: Sequence[TokenBits]
@@ -84,11 +87,8 @@ def fit_classifier(
     negatives = dict(_make_negatives(extractor, sample, parts, scored, [*real]))
     if not negatives or not (mixture := NoiseMixture.fit(real, [*negatives.values()])):
         return None
-    reasons = [fault.reason for fault in negatives]
-    unrelated = float(mixture.shares[np.isin(reasons, ("low_pmi", "near_miss"))].sum())
-    if extractor.languages:
-        mixture = mixture.with_shares_of_at_least(LEAST_FAULT_SHARE)
-    return Classifier(extractor, mixture, reasons, unrelated)
+    mixture = replace(mixture, least_share=LEAST_FAULT_SHARE if extractor.languages else 0.0)
+    return Classifier(extractor, mixture, [fault.reason for fault in negatives])
 
 
 def _make_negatives(

@@ -89,6 +89,8 @@ class Detector:
 class NoiseMixture:
     detectors: Sequence[Detector]
     shares: Values
+    least_share: float = 0.0
+    """What the score takes any fault's share to be, where less was fitted."""
 
     @classmethod
     def fit(cls, real: Features, faults: Sequence[Negatives]) -> Self | None:
@@ -109,14 +111,12 @@ class NoiseMixture:
     def chance_good(self, features: Features) -> Values:
         return scipy.special.expit(self.log_odds(features)[0] * np.log(2))
 
-    def with_shares_of_at_least(self, least: float) -> Self:
-        return type(self)(self.detectors, _leaving_good_pairs(np.maximum(self.shares, least)))
-
     def log_odds(self, features: Features) -> tuple[Values, NDArray[np.intp]]:
         """For each pair, log2 of the odds that it is good, and its likeliest fault."""
-        odds = np.log(self.shares / (1 - self.shares.sum()))
-        nats = np.array([detector.nats(features) for detector in self.detectors]).T + odds
-        return -scipy.special.logsumexp(nats, axis=1) / np.log(2), nats.argmax(axis=1)
+        nats = np.array([detector.nats(features) for detector in self.detectors]).T
+        shares = _leaving_good_pairs(np.maximum(self.shares, self.least_share))
+        against = scipy.special.logsumexp(nats + np.log(shares / (1 - shares.sum())), axis=1)
+        return -against / np.log(2), (nats + np.log(self.shares)).argmax(axis=1)
 
 
 def _ramps(knots: Mapping[str, Values], features: Features) -> Values:
