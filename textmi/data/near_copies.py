@@ -14,6 +14,7 @@ SHINGLE_BYTES = 4
 """About a short word, or a Chinese character and the start of the next."""
 MIN_SIMILARITY = 0.5
 """Jaccard's, of each side's shingles. One other word in eight leaves about 0.7."""
+COMPARED_AT_ONCE = 4096
 _NUMBER = re.compile(r"\d+")
 
 
@@ -50,7 +51,7 @@ def clusters(sketches: Sketches) -> NDArray[np.intp]:
         one, other = order[:-1][agree], order[1:][agree]
         apart = found[one] != found[other]
         one, other = one[apart], other[apart]
-        alike = _are_alike(sketches[one], sketches[other])
+        alike = _are_alike(sketches, one, sketches, other)
         if alike.any():
             found = components(len(found), found[one[alike]], found[other[alike]])[found]
     return found
@@ -65,7 +66,7 @@ def has_near_copy(sketches: Sketches, known: Sketches) -> NDArray[np.bool_]:
         for side in (places - 1, places):
             nearest = order.take(side, mode="clip")
             rows = np.flatnonzero(_same_band(own, theirs[nearest]) & ~found)
-            found[rows] = _are_alike(sketches[rows], known[nearest[rows]])
+            found[rows] = _are_alike(sketches, rows, known, nearest[rows])
     return found
 
 
@@ -100,5 +101,14 @@ def _same_band(one: NDArray[np.uint64], other: NDArray[np.uint64]) -> NDArray[np
     return (one ^ other) >> np.uint64(40) == 0
 
 
-def _are_alike(one: Sketches, other: Sketches) -> NDArray[np.bool_]:
-    return (np.count_nonzero(one == other, axis=1) >= MIN_SIMILARITY * HASHES).all(axis=1)
+def _are_alike(
+    one: Sketches, rows: NDArray[np.intp], other: Sketches, other_rows: NDArray[np.intp]
+) -> NDArray[np.bool_]:
+    alike = np.empty(len(rows), bool)
+    for start in range(0, len(rows), COMPARED_AT_ONCE):
+        part = slice(start, start + COMPARED_AT_ONCE)
+        same = one.take(rows[part], axis=0) == other.take(other_rows[part], axis=0)
+        # One 16-bit sum counts both sides at once, a byte each.
+        counts = same.view(np.uint16)[..., 0].sum(axis=1, dtype=np.uint16).view(np.uint8)
+        alike[part] = np.minimum(counts[::2], counts[1::2]) >= MIN_SIMILARITY * HASHES
+    return alike
