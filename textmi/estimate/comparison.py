@@ -7,13 +7,11 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from textmi.display import Block, Grid, Shown, interval, printable
 from textmi.errors import Notice, TextmiError
 from textmi.estimate.difference import summarise
-from textmi.estimate.interval import Mean, grouped_mean
 from textmi.estimate.pairing import Pairing, Shape
 from textmi.estimate.result import Estimate, breakdown
 from textmi.estimate.scores import ScoredRows
@@ -170,10 +168,10 @@ def _difference(first: Side, second: Side, shared: str | None) -> Difference:
     if shared:
         gaps = one.pmi_bits - other.pmi_bits
         # Each side's groups hold for the gaps, so the wider of the two intervals is taken.
-        mean = max((_mean(gaps, own) for own in (one, other)), key=lambda mean: mean.variance)
+        mean = max((own.mean_of(gaps) for own in (one, other)), key=lambda mean: mean.variance)
         wins = float(np.mean(np.sign(gaps.round(TIE_DECIMALS)) + 1) / 2)
     else:
-        mean = _mean(one.pmi_bits, one).minus(_mean(other.pmi_bits, other))
+        mean = one.mean_of(one.pmi_bits).minus(other.mean_of(other.pmi_bits))
     weights = (0 if shared == "targets" else 1, -1)
     by_seed = [own.mean_bits_by_seed @ weights for own in (one, other)]
     if first.info.signature == second.info.signature:  # a seed's luck is then on both sides
@@ -181,10 +179,6 @@ def _difference(first: Side, second: Side, shared: str | None) -> Difference:
     for values in by_seed:
         mean = mean.across_seeds(values)
     return Difference(first.name, second.name, mean.value, mean.ci95, mean.p_value, wins)
-
-
-def _mean(values: NDArray[np.float64], rows: ScoredRows) -> Mean:
-    return grouped_mean(values, rows.profile.independent_hashes, rows.profile.groups.units)
 
 
 def _unlike_models(first: Side, second: Side, shared: str | None) -> Iterator[Notice]:

@@ -13,7 +13,7 @@ from textmi.display import list_counts
 from textmi.errors import Notice, TextmiError
 from textmi.estimate import familiarity, warnings
 from textmi.estimate.bounds import theorem_1_1_limit_bits
-from textmi.estimate.interval import Mean, group_sizes, grouped_mean
+from textmi.estimate.interval import Mean, group_sizes
 from textmi.estimate.result import Estimate, Figures, LabelFigures
 from textmi.estimate.scores import ScoredRows
 from textmi.estimate.unrelated import find_unrelated, median_when_needed
@@ -23,7 +23,7 @@ from textmi.version import __version__
 
 def mean_pmi(rows: ScoredRows) -> Mean:
     rows = rows.counted
-    mean = grouped_mean(rows.pmi_bits, rows.profile.independent_hashes, rows.profile.groups.units)
+    mean = rows.mean_of(rows.pmi_bits)
     return mean.across_seeds(np.subtract(*rows.mean_bits_by_seed.T))
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from textmi.data.corpus import Corpus, usable_examples
 from textmi.data.profile import Profile, skip_code
 from textmi.errors import TextmiError
+from textmi.estimate.interval import Mean, grouped_mean
 from textmi.estimate.words import word_columns
 from textmi.io.rows import SKIP_REASONS
 from textmi.progress import progress_bar
@@ -139,6 +140,10 @@ class ScoredRows:
     def bits_per_character(self) -> float:
         """Under q(X). Every row must have been scored."""
         return float(self["h_x_bits"].sum() / self.profile.target_characters.sum(dtype=np.int64))
+
+    def mean_of(self, values: NDArray[np.float64]) -> Mean:
+        """Of one value a row, with its variance over these rows' groups."""
+        return grouped_mean(values, self.profile.independent_hashes, self.profile.groups.units)
 
     def select(self, rows: NDArray[Any]) -> "ScoredRows":
         """By marks, or by places."""
