@@ -78,7 +78,8 @@ class Learner:
 
     def _take(self, path: Backend) -> None:
         precision, tuned, network = self._config.precision, path != "plain", self.network
-        bf16 = precision == "bf16" or (precision == "auto" and tuned and has_bf16(network.device))
+        gains = network.gains_by_bf16 or (tuned and has_bf16(network.device))
+        bf16 = precision == "bf16" or (precision == "auto" and gains)
         self.path, network.speedups = path, Speedups(tuned, bf16)
         tf32 = tuned and precision != "fp32"
         plain = Gradients(self._objective, self._config.batch_parts, tf32, path == "graphs")

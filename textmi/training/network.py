@@ -71,6 +71,11 @@ class Trainable(nn.Module, ABC):
         return torch.autocast(kind, torch.bfloat16, self.speedups.bf16, cache_enabled=False)
 
     @property
+    def gains_by_bf16(self) -> bool:
+        """Even on a CPU."""
+        return False
+
+    @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 

@@ -8,7 +8,7 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,11 @@ from torch import Tensor
 # Below this many multiplications, the call costs more than it saves.
 ONEDNN_FROM_MULTIPLICATIONS = 1 << 20
 LARGE_WEIGHTS = 1 << 20
+USUAL_ROWS = 256
 # Only AMD's processors have SSE4a.
-_IS_AMD = hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get("sse4a")
-PREFERS_ONEDNN = _IS_AMD and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_CAPABILITIES = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+PREFERS_ONEDNN = _CAPABILITIES.get("sse4a") and torch.backends.cpu.get_cpu_capability() == "AVX512"
+CPU_HAS_BF16 = bool(_CAPABILITIES.get("avx512_bf16") or _CAPABILITIES.get("amx_bf16"))
 _spare_tables: deque[NDArray[np.float32]] = deque(maxlen=2)  # one for each role
 
 
@@ -58,15 +60,45 @@ def repeated_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
     large = weight.is_cpu and weight.numel() >= LARGE_WEIGHTS
     costly_to_turn = large and weight.is_contiguous()
     if (PREFERS_ONEDNN or costly_to_turn) and _suits_onednn(weight, rows):
-        packed = torch.ops.mkldnn._reorder_linear_weight.default(weight, rows)
-        multiply = torch.ops.mkldnn._linear_pointwise.default
-        return lambda x: multiply(x, packed, None, "none", [], "")
+        return _packed_product(weight, rows)
     turned = weight.t().contiguous() if weight.is_cpu else weight.t()
     if not large:
         return lambda x: x.mm(turned)
     # Memory sets the pace here, and each thread reads fastest from an unbroken block of its own.
     blocks = turned.unflatten(0, (math.gcd(len(turned), torch.get_num_threads()), -1))
     return lambda x: x.unflatten(1, blocks.shape[:2]).transpose(0, 1).bmm(blocks).sum(0)
+
+
+class FrozenMatrix:
+    """A weight that never changes. For inputs in bf16 it is laid out once, for each direction."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self._weight = weight
+
+    def times(self, inputs: Tensor) -> Tensor:
+        """inputs @ weight.T"""
+        if inputs.dtype == self._weight.dtype:
+            return product(inputs, self._weight)
+        return self._in_bf16[0](inputs)
+
+    def turned_times(self, inputs: Tensor) -> Tensor:
+        """inputs @ weight"""
+        if inputs.dtype == self._weight.dtype:
+            return product(inputs, self._weight.t())
+        return self._in_bf16[1](inputs)
+
+    @cached_property
+    def _in_bf16(self) -> list[Callable[[Tensor], Tensor]]:
+        narrow = self._weight.bfloat16()
+        if CPU_HAS_BF16 and has_onednn():
+            return [_packed_product(side.contiguous(), USUAL_ROWS) for side in (narrow, narrow.t())]
+        return [lambda x: x @ narrow.t(), lambda x: x @ narrow]
+
+
+def _packed_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
+    packed = torch.ops.mkldnn._reorder_linear_weight.default(weight, rows)
+    multiply = torch.ops.mkldnn._linear_pointwise.default
+    return lambda x: multiply(x, packed, None, "none", [], "")
 
 
 def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:

@@ -10,13 +10,14 @@ from pydantic import Field, field_validator
 from torch import Tensor, nn
 
 from textmi.errors import TextmiError, option
-from textmi.models.pretrained.base import Base, Languages, find_revision, library
-from textmi.models.pretrained.reading import Item, TargetCosts
+from textmi.models.pretrained.base import Base, Languages, find_revision
+from textmi.models.pretrained.llama import Item
+from textmi.models.pretrained.reading import TargetCosts
 from textmi.models.pretrained.template import check_template
 from textmi.training.batch import Batch
 from textmi.training.config import MAX_PAIR_TOKENS, TrainingConfig
 from textmi.training.network import Noise, StepInputs, Trainable
-from textmi.training.products import FasterLinear
+from textmi.training.products import CPU_HAS_BF16, FasterLinear
 from textmi.training.tensors import Weights
 
 
@@ -49,6 +50,7 @@ class TuningConfig(TrainingConfig):
         )
 
 
+BF16_FROM_WIDTH = 256
 _DOT = "/"
 """For the dots in a weight's name, which a module's own parameters cannot have."""
 
@@ -77,11 +79,13 @@ def open_base(
 
 
 def _add_lora(base: Base, rank: int) -> None:
-    peft, transposed = library("peft"), library("transformers.pytorch_utils").Conv1D
+    import peft
+    from transformers.pytorch_utils import Conv1D
+
     layers = {
         name: layer
         for name, layer in base.network.named_modules()
-        if isinstance(layer, nn.Linear | transposed)
+        if isinstance(layer, nn.Linear | Conv1D)
         and layer is not base.network.get_output_embeddings()
         and f"{name}.weight" not in base.new_weights
         and _takes_lora(name, layer, base.network.config.model_type)
@@ -90,7 +94,7 @@ def _add_lora(base: Base, rank: int) -> None:
         r=rank,
         lora_alpha=rank,
         target_modules=[*layers],
-        fan_in_fan_out=any(isinstance(layer, transposed) for layer in layers.values()),
+        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
     )
     try:
         peft.inject_adapter_in_model(settings, base.network)
@@ -144,6 +148,11 @@ class Adapter(Trainable):
     def reader(self) -> TargetCosts:
         return TargetCosts(self._base, by_base_name(dict(self.named_parameters())))
 
+    @property
+    def gains_by_bf16(self) -> bool:
+        is_wide = self._base.network.get_input_embeddings().weight.shape[1] >= BF16_FROM_WIDTH
+        return CPU_HAS_BF16 and is_wide and self.reader.llama is not None
+
     def draw_noise(self, batch: Batch, generator: torch.Generator) -> Noise:
         """The base draws its own dropout, from this seed."""
         shape = (1, batch.target.shape[1])
@@ -152,13 +161,16 @@ class Adapter(Trainable):
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
         items, seeds = items_of(inputs.batch), inputs.noise[0]
         assert seeds is not None
-        self._base.network.train(self.training)
-        with (
-            torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")),
-            self.in_its_precision(),
-        ):
-            torch.manual_seed(int(seeds[0, 0]))
-            nats = self.reader.nats(items)
+        if (reader := self.reader).llama:
+            nats = reader.nats(items, self.speedups.bf16)
+        else:
+            self._base.network.train(self.training)
+            with (
+                torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")),
+                self.in_its_precision(),
+            ):
+                torch.manual_seed(int(seeds[0, 0]))
+                nats = reader.nats(items)
         if not nats.requires_grad:  # LayerDrop has skipped every layer with an adapter
             nats = nats + 0 * next(self.parameters()).sum()
         return (nats * _token_shares(inputs, items)).sum()

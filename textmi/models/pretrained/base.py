@@ -1,5 +1,6 @@
 """Finding a pretrained model, at one revision, and loading all of its weights."""
 
+import inspect
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -7,13 +8,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from hashlib import file_digest, sha256
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import torch
 
 from textmi.errors import TextmiError, option
+from textmi.models.pretrained.llama import Llama
 from textmi.models.pretrained.tokens import Tokens, added_around, special_tokens
 from textmi.training.config import MAX_PAIR_TOKENS
 from textmi.training.devices import out_of_memory_means
@@ -38,15 +39,6 @@ _LOADERS = {
 }
 
 
-def library(name: str) -> Any:
-    try:
-        return import_module(name)
-    except ImportError:
-        raise TextmiError(
-            f"hf:NAME needs {name}. Install textmi with its `pretrained` extra."
-        ) from None
-
-
 @dataclass(frozen=True)
 class Base:
     name: str
@@ -64,7 +56,8 @@ class Base:
     def load(cls, name: str, device: torch.device, revision: str, labels: int = 0) -> Self:
         """At what `find_revision` gave. With `labels`, an encoder such as BERT gets a head with
         that many outputs."""
-        transformers = library("transformers")
+        import transformers
+
         transformers.logging.disable_progress_bar()
         where = {"revision": None if Path(name).is_dir() else revision, "trust_remote_code": False}
         with _loading(name):
@@ -153,6 +146,11 @@ class Base:
     def tokens(self) -> Tokens:
         return Tokens(self.tokeniser)
 
+    @cached_property
+    def llama(self) -> Llama | None:
+        """The quicker path, where there is one."""
+        return Llama(self.network) if Llama.computes(self.network) else None
+
     @property
     def signature(self) -> str:
         languages = f"|languages:{'>'.join(self.languages)}" * any(self.languages)
@@ -168,6 +166,12 @@ class Base:
             if isinstance(own, dict) and own.get("rope_type") == "longrope":
                 return own["original_max_position_embeddings"]
         return math.inf
+
+    @property
+    def cache_keyword(self) -> str:
+        """transformers renamed it during version 5."""
+        renamed = "cache" in inspect.signature(self.network.forward).parameters
+        return "cache" if renamed else "past_key_values"
 
     @property
     def max_tokens(self) -> int:
@@ -202,7 +206,7 @@ def find_revision(name: str, wanted: str = "") -> str:
             f"The run was tuned from the model in {name}, which is not there. Put it back, or "
             "name its new place as `base` in the run's config.toml."
         )
-    transformers = library("transformers")
+    import transformers
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
@@ -240,7 +244,8 @@ def _loading(
     name: str, remedy: str = "Check its files, or choose another model."
 ) -> Iterator[None]:
     """transformers' own report of new weights is held back: they are checked here."""
-    logging = library("transformers").logging
+    from transformers import logging
+
     level = logging.get_verbosity()
     logging.set_verbosity_error()
     try:

@@ -1,7 +1,6 @@
 """A causal model that scores many continuations of one prefix, which it reads once."""
 
 import copy
-import inspect
 import math
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -13,7 +12,8 @@ from numpy.typing import NDArray
 
 from textmi.errors import option
 from textmi.models.pretrained.base import Base
-from textmi.models.pretrained.reading import BATCH_TOKENS, Item, TargetCosts, is_long
+from textmi.models.pretrained.llama import Item
+from textmi.models.pretrained.reading import BATCH_TOKENS, TargetCosts, is_long
 from textmi.training.devices import full_precision, out_of_memory_means
 
 BATCH_PREFIX_TOKENS = 16_384  # each row of a batch holds a copy of the prefix's keys and values
@@ -39,9 +39,7 @@ class AfterExamples:
 class _AfterPrefix:
     def __init__(self, base: Base, prefix: tuple[int, ...]) -> None:
         self._base, self.prefix = base, prefix
-        # transformers renamed it during version 5.
-        renamed = "cache" in inspect.signature(base.network.forward).parameters
-        self._keyword = "cache" if renamed else "past_key_values"
+        self._keyword = base.cache_keyword
         self._cache = self._read() if len(prefix) > 1 else None
 
     @torch.no_grad()

@@ -16,12 +16,11 @@ from torch.nn.functional import cross_entropy, pad
 
 from textmi.models.pretrained.base import Base
 from textmi.models.pretrained.framing import SEGMENT, Framed
+from textmi.models.pretrained.llama import Item, Llama
 from textmi.scorer import TokenBits
 from textmi.training.batch import batches_by_length
 from textmi.training.devices import full_precision, out_of_memory_means
 
-Item = tuple[tuple[int, ...], tuple[int, ...]]
-"""What is read, and then a target."""
 Costs = Callable[[Sequence[Item]], list[NDArray[np.float64]]]
 BATCH_TOKENS = 512
 _IGNORED = -100
@@ -33,19 +32,28 @@ class TargetCosts:
     weights: Mapping[str, Tensor] = field(default_factory=dict)
     """They stand in for the base's own during a call, so that both roles share one base."""
 
-    def nats(self, items: Sequence[Item]) -> Tensor:
+    @property
+    def llama(self) -> Llama | None:
+        return self.base.llama if all(".lora_" in name for name in self.weights) else None
+
+    def nats(self, items: Sequence[Item], bf16: bool = False) -> Tensor:
         """Of each target token, one item after another."""
+        wanted = torch.tensor([n for _, ids in items for n in ids], device=self.base.network.device)
+        if llama := self.llama:
+            return llama.nats(items, self.weights, wanted, bf16)
+        return cross_entropy(self.logits(items).float(), wanted, reduction="none")
+
+    def logits(self, items: Sequence[Item]) -> Tensor:
+        """Before each target token."""
         reads, targets = zip(*items, strict=True)
-        wanted = torch.tensor([n for ids in targets for n in ids], device=self.base.network.device)
-        if self.base.kind == "classifier":
-            logits = self.label_logits(reads)
-        elif self.base.kind == "causal":
-            runs = groupby(items, partial(is_long, self.base))
-            parts = [self._continuations([*run], long) for long, run in runs]
-            logits = torch.cat(parts) if parts[1:] else parts[0]
-        else:
-            logits = self._decoded(reads, targets)
-        return cross_entropy(logits.float(), wanted, reduction="none")
+        if llama := self.llama:
+            return llama.logits(items, self.weights)
+        if self.base.kind != "causal":
+            is_label = self.base.kind == "classifier"
+            return self.label_logits(reads) if is_label else self._decoded(reads, targets)
+        runs = groupby(items, partial(is_long, self.base))
+        parts = [self._continuations([*run], long) for long, run in runs]
+        return torch.cat(parts) if parts[1:] else parts[0]
 
     def label_logits(self, reads: Sequence[tuple[int, ...]]) -> Tensor:
         places = {read: place for place, read in enumerate(dict.fromkeys(reads))}
@@ -63,8 +71,9 @@ class TargetCosts:
             results |= zip(rows, np.split(nats / math.log(2), stops[:-1]), strict=True)
         return [results[row] for row in range(len(items))]
 
-    @staticmethod
-    def batches(items: Sequence[Item]) -> list[NDArray[np.intp]]:
+    def batches(self, items: Sequence[Item]) -> list[NDArray[np.intp]]:
+        if self.llama:
+            return _packed_batches(items)
         lengths = np.array([len(read) + len(target) for read, target in items], int)
         return batches_by_length(lengths, lengths, max_tokens=BATCH_TOKENS, max_pairs=BATCH_TOKENS)
 
@@ -103,6 +112,24 @@ class TargetCosts:
         ids = torch.tensor([[*text, *[text[-1]] * (width - len(text))] for text in texts])
         real = torch.arange(width) < torch.tensor([len(text) for text in texts])[:, None]
         return ids.to(device), real.to(device)
+
+
+def _packed_batches(items: Sequence[Item]) -> list[NDArray[np.intp]]:
+    """The targets of one text stay together, and it counts once."""
+    order = sorted(
+        range(len(items)), key=lambda n: (len(items[n][0]), items[n][0], len(items[n][1]))
+    )
+    batches: list[list[int]] = []
+    tokens, last_read = 0, None
+    for row in order:
+        read, target = items[row]
+        tokens += len(target) + len(read) * (read != last_read)
+        if not batches or tokens > BATCH_TOKENS + len(read):
+            batches.append([])
+            tokens = len(read) + len(target)
+        batches[-1].append(row)
+        last_read = read
+    return [*map(np.array, batches)]
 
 
 def is_long(base: Base, item: Item) -> bool:

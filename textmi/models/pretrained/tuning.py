@@ -39,8 +39,9 @@ from textmi.models.pretrained.framing import (
     Framing,
     LabelFraming,
 )
+from textmi.models.pretrained.llama import Item
 from textmi.models.pretrained.piecewise import PiecewiseFraming, UntypedLabelFraming
-from textmi.models.pretrained.reading import Costs, Item, TargetCosts, both_roles
+from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, Example, ScorerInfo, TokenBits
 from textmi.training.devices import full_precision

@@ -1,0 +1,30 @@
+"""The quicker path for Llama's layers, against the library's own."""
+
+import pytest
+import torch
+from tiny_models import saved_model
+
+from textmi.models.pretrained.adapters import TuningConfig, open_base
+from textmi.models.pretrained.reading import TargetCosts
+
+# Texts of unlike lengths, and targets that share what they follow.
+ITEMS = [((5, 6), (7,)), ((5, 6), (8, 9, 1)), ((9, 8, 7, 6, 5), (4, 1)), ((5, 6), (3,) * 70)]
+
+
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 0.15)])
+def test_costs_and_gradients_are_the_librarys(bf16, tolerance):
+    config = TuningConfig(family="pretrained", base=saved_model("llama")[3:], lora_rank=3)
+    base, first = open_base(config, torch.device("cpu"), 0)
+    torch.manual_seed(0)
+    weights = {name: (torch.randn_like(w) / 10).requires_grad_() for name, w in first.items()}
+
+    def measured():
+        nats = TargetCosts(base, weights).nats(ITEMS, bf16)
+        slopes = torch.autograd.grad(nats @ torch.linspace(1, 2, len(nats)), [*weights.values()])
+        return nats.detach(), torch.cat([slope.flatten() for slope in slopes])
+
+    assert base.llama
+    quick = measured()
+    vars(base)["llama"] = None
+    for found, expected in zip(quick, measured(), strict=True):
+        assert (found - expected).norm() < tolerance * expected.norm()
