@@ -17,7 +17,7 @@ from steps import Stepper, random_texts, target_tokens
 import textmi
 
 PATHS = {path: {"gpu_path": path} for path in ("plain", "tuned", "graphs")}
-PAIRS_A_BATCH = {"default": 40, "paper": 10}
+PAIRS_A_BATCH = {"lstm": 40, "paper": 10}
 REPEATS = 3
 CASES = ("tests", "steps", "training")
 

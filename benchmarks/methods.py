@@ -31,7 +31,7 @@ if __name__ == "__main__":
                 pairs,
                 valid=valid[: max(100, len(pairs) // 10)],
                 test=test[:TEST_PAIRS],
-                config=arguments.model if case.startswith("tuned") else "default",
+                config=arguments.model if case.startswith("tuned") else "lstm",
                 out=of_this_code(arguments.out) / case,
                 resume=True,
             )

@@ -37,7 +37,7 @@ class Counting(TorchDispatchMode):
 
 def count(tuned: bool) -> dict[str, Any]:
     config, counting = (
-        lstm_config("default", {"gpu_path": "tuned" if tuned else "plain"}, 10**6),
+        lstm_config("lstm", {"gpu_path": "tuned" if tuned else "plain"}, 10**6),
         Counting(),
     )
     texts = random_texts(PAIRS, LENGTH, config, np.random.default_rng(0))

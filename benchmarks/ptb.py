@@ -41,7 +41,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         tokeniser, splits = tokenised(Path(scratch), pairs, config)
         device = choose_device(arguments.device)
-        trainer = LSTM.trainer(Path(scratch), config, device, [MARGINAL])
+        trainer = LSTM.trainer(Path(scratch), config, tokeniser.sizes, device, [MARGINAL])
         best = trainer.fit(Path(scratch, "checkpoint")).weights[MARGINAL]
         network = LSTM.network(config, tokeniser.target_size, tokeniser.total_size, False).to(
             device

@@ -54,7 +54,7 @@ class Race:
             for name, size in (("train", TRAIN_PAIRS), ("valid", VALID_PAIRS))
         }
         characters = sum(len(target) for _, target in pairs["train"])
-        self._config, self._peer = lstm_config("default", {}, characters), peer
+        self._config, self._peer = lstm_config("lstm", {}, characters), peer
         self._scratch = scratch
         self._tokeniser, self._splits = tokenised(scratch, pairs, self._config)
         # Its documented LSTM recipe is its defaults: width 500, SGD, 64 pairs a batch.
@@ -80,7 +80,7 @@ class Race:
     def _ours(self) -> Progress:
         config, train = self._config, self._splits["train"]
         cpu = torch.device("cpu")
-        trainer = LSTM.trainer(self._scratch, config, cpu, [CONDITIONAL])
+        trainer = LSTM.trainer(self._scratch, config, self._tokeniser.sizes, cpu, [CONDITIONAL])
         (learner,), feed = trainer.state.learners, TrainingBatches(train, config, cpu)
         step, steps = 0, config.epochs * len(feed.batches(0))
         for epoch in range(config.epochs):

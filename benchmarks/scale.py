@@ -38,7 +38,7 @@ from textmi.models.seq2seq.family import tokenise
 from textmi.runs.fitting import store_plan
 from textmi.runs.plan import plan_training
 from textmi.training.feed import TrainingBatches
-plan = plan_training({"train": as_corpus(sys.argv[1])}, Recipe("default"), torch.device("cpu"))
+plan = plan_training({"train": as_corpus(sys.argv[1])}, Recipe("lstm"), torch.device("cpu"))
 folder = Path(sys.argv[2])
 store_plan(folder, plan)
 tokenise(plan, folder)

@@ -191,7 +191,7 @@ def test_soap_over_stacked_matrices_is_soap(monkeypatch):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-@pytest.mark.parametrize("recipe", ["default", "transformer", "pretrained"])
+@pytest.mark.parametrize("recipe", ["lstm", "transformer", "pretrained"])
 def test_on_cuda_the_fastest_path_passes_its_check_and_scores_as_the_cpu_does(recipe):
     config, pairs = saved_model("llama") if recipe == "pretrained" else recipe, generated_pairs(300)
     run = textmi.train(pairs, config=config, epochs=2, out="run", device="cuda")

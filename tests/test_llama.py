@@ -4,7 +4,7 @@ import pytest
 import torch
 from tiny_models import saved_model
 
-from textmi.models.pretrained.adapters import TuningConfig, open_base
+from textmi.models.pretrained.adapters import TuningConfig, first_weights, shared_base
 from textmi.models.pretrained.reading import TargetCosts
 
 # Texts of unlike lengths, and targets that share what they follow.
@@ -14,7 +14,8 @@ ITEMS = [((5, 6), (7,)), ((5, 6), (8, 9, 1)), ((9, 8, 7, 6, 5), (4, 1)), ((5, 6)
 @pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 0.15)])
 def test_costs_and_gradients_are_the_librarys(bf16, tolerance):
     config = TuningConfig(family="pretrained", base=saved_model("llama")[3:], lora_rank=3)
-    base, first = open_base(config, torch.device("cpu"), 0)
+    base = shared_base(config, torch.device("cpu"))
+    first = first_weights(base, config)
     torch.manual_seed(0)
     weights = {name: (torch.randn_like(w) / 10).requires_grad_() for name, w in first.items()}
 

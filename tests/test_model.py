@@ -22,7 +22,7 @@ def sequences(tokens, length):
 
 
 @BOTH_ROLES
-@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("recipe", ["lstm", "paper"])
 def test_short_sequences_and_the_remainder_sum_to_one(recipe, conditional):
     settings = Recipe(recipe, {"width": 6}).config_for(0).model_dump()
     network = random_network(target_size=3, **settings)

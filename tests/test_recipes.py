@@ -21,10 +21,10 @@ def test_only_the_shared_recipe_shares(name):
 
 
 def test_default_follows_the_corpus_but_not_against_a_setting():
-    small, large = (Recipe("default").config_for(60 * pairs) for pairs in (2000, 200_000))
+    small, large = (Recipe("lstm").config_for(60 * pairs) for pairs in (2000, 200_000))
     assert small.epochs > large.epochs
-    assert small.width < large.width == Recipe("default").config_for(1000, 10**8).width
-    assert Recipe("default", {"epochs": 3}).config_for(60 * 2000).epochs == 3
+    assert small.width < large.width == Recipe("lstm").config_for(1000, 10**8).width
+    assert Recipe("lstm", {"epochs": 3}).config_for(60 * 2000).epochs == 3
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_users_file_extends_default_however_it_was_saved():
         write("mine.toml", "\ufeffwidth = 77\r\n"), dict(map(parse_setting, ["tokens=words"]))
     )
     changes = {"recipe": "mine", "width": 77, "tokens": "words"}
-    assert mine.config_for(0) == Recipe("default").config_for(0).model_copy(update=changes)
+    assert mine.config_for(0) == Recipe("lstm").config_for(0).model_copy(update=changes)
 
 
 def test_a_begun_run_keeps_its_values_when_a_built_in_recipe_improves(cli, signal_at, monkeypatch):

@@ -18,7 +18,7 @@ from textmi.training.learner import Learner, Objective
 from textmi.training.network import StepInputs
 from textmi.training.soap import Soap, nearer_eigenvectors
 
-RECIPES = pytest.mark.parametrize("recipe", ["paper", "default"])
+RECIPES = pytest.mark.parametrize("recipe", ["paper", "lstm"])
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from textmi.estimate.comparison import Comparison as Comparison
 from textmi.estimate.result import Estimate as Estimate
+from textmi.estimate.result import Member
 from textmi.estimate.sanity import Sanity as Sanity
 from textmi.filter.result import Filtered as Filtered
 from textmi.jobs import options
@@ -31,6 +32,7 @@ from textmi.jobs.translate import Translated as Translated
 from textmi.jobs.translate import translate as translate_job
 from textmi.models import family
 from textmi.report.table import Table as Table
+from textmi.runs.outline import Outline as Outline
 from textmi.runs.result import Trained, read_result
 from textmi.runs.stored import StoredRun
 from textmi.scorer import History
@@ -126,7 +128,11 @@ class Run(Model):
         return self._result.estimate
 
     seeds, reverse, direction_gap_bits = map(_of_result, ("seeds", "reverse", "direction_gap_bits"))
-    folds, members, resumed_from_step = map(_of_result, ("folds", "members", "resumed_from_step"))
+    folds, resumed_from_step = map(_of_result, ("folds", "resumed_from_step"))
+
+    @property
+    def members(self) -> list[Member] | None:
+        return self.estimate.members or None
 
     @property
     def history(self) -> History:
@@ -167,8 +173,9 @@ def load(asked: options.LoadOptions) -> Run | Any:  # for hf:NAME, `Pretrained`
 
 
 @_takes(options.TrainOptions)
-def train(asked: options.TrainOptions) -> Run:
-    return Run(train_job(asked), asked.device)
+def train(asked: options.TrainOptions) -> Run | Any:  # with `dry_run`, an `Outline`
+    made = train_job(asked)
+    return made if isinstance(made, Outline) else Run(made, asked.device)
 
 
 sanity = _takes(options.SanityOptions)(sanity_job)

@@ -46,7 +46,11 @@ class Options:
 
     def non_default(self, *names: str) -> list[str]:
         usual = {each.name: each.default for each in fields(self)}
-        return [name for name in names if getattr(self, name) != usual[name]]
+        given = {name: getattr(self, name) for name in names}
+        # A data frame cannot be compared with None.
+        return [
+            n for n, v in given.items() if (v is not None if usual[n] is None else v != usual[n])
+        ]
 
 
 def _checked(keyword: str, value: Any, declared: Flag) -> Any:

@@ -46,6 +46,8 @@ class TokenBits:
     """Of a closed set of targets, the one that q(X|Y) finds most likely."""
     total_bits_by_seed: Sequence[tuple[float, float]] = ()
     """Where these bits are the mean of several trainings'."""
+    total_bits_by_member: Sequence[tuple[float, float]] = ()
+    """Where they are the joint work of several models: each one's alone."""
 
     def __bool__(self) -> bool:
         return len(self.ends) > 0
@@ -65,6 +67,12 @@ UNSEEN_LABEL = TokenBits(np.empty(0), np.empty(0), np.empty(0, int))
 """For a target outside a closed set. Like None it is false, since the pair has no score."""
 
 
+class MemberInfo(NamedTuple):
+    recipe: str
+    marginal_share: float
+    conditional_share: float
+
+
 @dataclass(frozen=True)
 class ScorerInfo:
     """What a scorer says of itself, for signatures, bounds and warnings."""
@@ -81,6 +89,7 @@ class ScorerInfo:
     """Every target that it can score, if those are a closed set."""
     seeds: int = 1
     """How many trainings its bits are the mean of."""
+    members: tuple[MemberInfo, ...] = ()
 
 
 class Scorer(Protocol):
@@ -116,16 +125,3 @@ def parts_of(
     if isinstance(scorer, Partitioned):
         return scorer.parts(pair_hashes)
     return [(scorer, np.ones(len(pair_hashes), bool))]
-
-
-@runtime_checkable
-class Mixing(Protocol):
-    """A scorer that mixes several others."""
-
-    @property
-    def members(self) -> Sequence[Scorer]: ...
-
-    @property
-    def shares(self) -> Mapping[str, Sequence[float]]:
-        """By role, then by member."""
-        ...

@@ -43,6 +43,11 @@ def _load(arguments: Arguments) -> "textmi.Model":
     return textmi.load(**{name: arguments.pop(name) for name in own})
 
 
+def _train(arguments: Arguments, as_json: bool) -> None:
+    made = textmi.train(**arguments)
+    show(made if arguments.get("dry_run") else made._result, as_json)
+
+
 def _score(arguments: Arguments, as_json: bool) -> None:
     model = _load(arguments)
     gc.freeze()  # or the collector walks all of torch's objects again for every few batches
@@ -91,10 +96,7 @@ COMMANDS: dict[str, tuple[list[type], Callable[[Arguments, bool], int | None]]] 
         [options.DemoOptions],
         lambda arguments, as_json: show(textmi.demo(**arguments), as_json),
     ),
-    "train": (
-        [options.TrainOptions],
-        lambda arguments, as_json: show(textmi.train(**arguments)._result, as_json),
-    ),
+    "train": ([options.TrainOptions], _train),
     "score": ([options.LoadOptions, options.ScoreOptions], _score),
     "sanity": ([options.SanityOptions], _sanity),
     "table": ([options.TableOptions], _table),

@@ -59,12 +59,15 @@ class Corpus:
     paths: Sequence[Path] = ()
     """The files that it came from, which no output may replace."""
     notices: Sequence[Notice] = ()
+    text_names: Sequence[str] = ()
+    """The columns of the source, then that of the target, where it has any."""
 
     @classmethod
     def read(cls, reader: Reader) -> Self:
         """Checks every row. The pairs then wait in a temporary file, and not in memory."""
         batches = spooled(map(as_batch, in_chunks(progress_bar("reading", "rows", reader))))
-        return cls.of(reader.name, batches, reader.options, reader.paths, reader.notices)
+        about = reader.paths, reader.notices, reader.text_names
+        return cls.of(reader.name, batches, reader.options, *about)
 
     @classmethod
     def of(
@@ -87,6 +90,14 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.profile)
+
+    @property
+    def title(self) -> str:
+        """For what is sent on, so without the folders of its files."""
+        name = self.name
+        for path in self.paths:
+            name = name.replace(str(path), path.name)
+        return name
 
     def examples(self) -> Iterator[Example]:
         """Of its usable rows."""
@@ -133,6 +144,17 @@ class Corpus:
         """With these batches in place of its own, and profiled again."""
         profile = Profile.of(batches(), self.profile.options, groups)
         return replace(self, batches=batches, profile=profile)
+
+    def as_labels(self) -> Self:
+        """As it would have been read, had its targets been known for labels."""
+        options = replace(self.profile.options, labels=True)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for batch in self.batches():
+                targets = map(options.target_text, batch["target"].to_pylist())
+                yield with_columns(batch, target=[*targets])
+
+        return self.of(self.name, batches, options, self.paths, self.notices, self.text_names)
 
     def reversed(self) -> Self:
         def swapped(batch: pa.RecordBatch) -> pa.RecordBatch:

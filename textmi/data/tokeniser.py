@@ -14,6 +14,8 @@ from textmi.io.files import write_bytes
 from textmi.scorer import Example
 
 SUBWORD_SAMPLE_CHARACTERS = 6_000_000
+Sizes = tuple[int, int]
+"""Of the target's vocabulary, and of the whole."""
 _KINDS: dict[str, tuple[type[Subwords | Words], str]] = {
     "subwords": (Subwords, "model"),
     "words": (Words, "json"),
@@ -42,6 +44,7 @@ class Tokeniser:
         table = {name: i for i, name in enumerate(target.names)}
         self._source_rows = [table.setdefault(name, len(table)) for name in source.names]
         self.target_size, self.total_size = len(target.names), len(table)
+        self.sizes = self.target_size, self.total_size
 
     @classmethod
     def learn(cls, train: Corpus, kind: str, source_size: int, target_size: int) -> Self:

@@ -173,7 +173,7 @@ def _difference(first: Side, second: Side, shared: str | None) -> Difference:
     else:
         mean = one.mean_of(one.pmi_bits).minus(other.mean_of(other.pmi_bits))
     weights = (0 if shared == "targets" else 1, -1)
-    by_seed = [own.mean_bits_by_seed @ weights for own in (one, other)]
+    by_seed = [own.mean_bits("by_seed") @ weights for own in (one, other)]
     if first.info.signature == second.info.signature:  # a seed's luck is then on both sides
         by_seed = [by_seed[0] - by_seed[1]]
     for values in by_seed:

@@ -14,7 +14,7 @@ from textmi.errors import Notice, TextmiError
 from textmi.estimate import familiarity, warnings
 from textmi.estimate.bounds import theorem_1_1_limit_bits
 from textmi.estimate.interval import Mean, group_sizes
-from textmi.estimate.result import Estimate, Figures, LabelFigures
+from textmi.estimate.result import Estimate, Figures, LabelFigures, Member
 from textmi.estimate.scores import ScoredRows
 from textmi.estimate.unrelated import find_unrelated, median_when_needed
 from textmi.scorer import Scorer, ScorerInfo
@@ -24,7 +24,7 @@ from textmi.version import __version__
 def mean_pmi(rows: ScoredRows) -> Mean:
     rows = rows.counted
     mean = rows.mean_of(rows.pmi_bits)
-    return mean.across_seeds(np.subtract(*rows.mean_bits_by_seed.T))
+    return mean.across_seeds(np.subtract(*rows.mean_bits("by_seed").T))
 
 
 def estimate_corpus(scorer: Scorer, corpus: Corpus, rows: ScoredRows) -> Estimate:
@@ -75,6 +75,7 @@ def summarise(
         context=profile.options.context,
         accuracy=_accuracy(rows) if info.labels else None,
         by_label=_by_label(rows) if info.labels else {},
+        members=_members(rows, info),
         skipped=dict(Counter(skipped) + Counter(leaked=leaks * left_out)),
         seen_pairs=leaks,
         with_leaked=_figures(scored) if left_out else None,
@@ -84,7 +85,7 @@ def summarise(
         unrelated_share_is_ceiling=unrelated.ceiling is not None,
         mixture_mi_bits=unrelated.mixture_mi_bits,
         lower_bound_limit_bits=theorem_1_1_limit_bits(groups),
-        warnings=tuple(dict.fromkeys(found)),
+        warnings=warnings.one_of_each_code(found),
         signature=_signature(info, all_rows.profile),
     )
 
@@ -109,6 +110,11 @@ def _by_label(rows: ScoredRows) -> dict[str, LabelFigures]:
         own = rows.select(places == place)
         figures[label] = LabelFigures(**vars(_figures(own)), accuracy=_accuracy(own))
     return figures
+
+
+def _members(rows: ScoredRows, info: ScorerInfo) -> list[Member]:
+    found = zip(info.members, rows.mean_bits("by_member").tolist(), strict=False)
+    return [Member(own[0], x, x_given_y, x - x_given_y, *own[1:]) for own, (x, x_given_y) in found]
 
 
 def _signature(info: ScorerInfo, profile: Profile) -> str:

@@ -34,6 +34,18 @@ class LabelFigures(Figures):
     accuracy: float
 
 
+@dataclass(frozen=True)
+class Member:
+    """One of the models behind an estimate, alone on the same pairs."""
+
+    recipe: str
+    h_x_bits: float
+    h_x_given_y_bits: float
+    mi_bits: float
+    marginal_share: float
+    conditional_share: float
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Estimate(Shown):
     """Figures are bits per pair."""
@@ -57,6 +69,8 @@ class Estimate(Shown):
     accuracy: float | None = None
     """With labels: the share of the pairs whose own label is the likeliest under q(X|Y)."""
     by_label: dict[str, LabelFigures] = field(default_factory=dict)
+    members: list[Member] = field(default_factory=list)
+    """How far they disagree is evidence of the models' error, and no bound on it."""
     skipped: dict[str, int] = field(default_factory=dict)
     seen_pairs: int = 0
     """The scored pairs that leak from training."""
@@ -81,7 +95,7 @@ class Estimate(Shown):
         return _JSON.dump_python(self, mode="json")
 
     def _blocks(self) -> list[Block]:
-        return [self.lines(), *self.label_grids()]
+        return [self.lines(), *self.grids()]
 
     def lines(self, extra: Lines = ()) -> Lines:
         scored = f"{self.pairs:,} pairs, {self.tokens:,} target tokens"
@@ -108,13 +122,23 @@ class Estimate(Shown):
         shown = [(label, str(value)) for label, value in lines.items() if value]
         return [*shown, *extra, ("Signature", self.signature)]
 
-    def label_grids(self) -> list[Grid]:
-        rows = [
+    def grids(self) -> list[Grid]:
+        names = [*self.entropy_names, "MI"]
+        labels = [
             [printable(label), *three_figures(own), f"{own.accuracy:.1%}", f"{own.pairs:,}"]
             for label, own in self.by_label.items()
         ]
-        headings = ["Label", *self.entropy_names, "MI", "Accuracy", "Pairs"]
-        return [Grid(headings, rows)] if rows else []
+        members = [
+            [
+                f"{place}: {printable(own.recipe)}",
+                *three_figures(own),
+                f"{own.marginal_share:.0%}, {own.conditional_share:.0%}",
+            ]
+            for place, own in enumerate(self.members, 1)
+        ]
+        return [Grid(["Label", *names, "Accuracy", "Pairs"], labels)] * bool(labels) + [
+            Grid(["Each member alone", *names, "Shares"], members)
+        ] * bool(members)
 
     @property
     def figures(self) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -56,10 +56,11 @@ def tabulate_bits(
         "skip_code": pa.array(codes, pa.uint8()),
         "leaked": batch["leaked"],
     }
-    if info.seeds > 1:
-        blank = np.full((info.seeds, 2), np.nan)
-        by_seed = np.ravel([bits.total_bits_by_seed if bits else blank for bits in all_bits])
-        columns["by_seed"] = pa.FixedSizeListArray.from_arrays(by_seed, blank.size)
+    counts = {"by_seed": info.seeds * (info.seeds > 1), "by_member": len(info.members)}
+    for name in filter(counts.get, counts):
+        blank = np.full((counts[name], 2), np.nan)
+        each = [getattr(bits, f"total_bits_{name}") if bits else blank for bits in all_bits]
+        columns[name] = pa.FixedSizeListArray.from_arrays(np.ravel(each), blank.size)
     if info.labels:
         predicted = pa.array([bits.predicted if bits else None for bits in all_bits], pa.string())
         columns |= {"label": batch["target"], "predicted": predicted}
@@ -124,12 +125,11 @@ class ScoredRows:
         held_out = self.is_scored & ~self["leaked"]
         return held_out if held_out.sum() > 1 else self.is_scored
 
-    @property
-    def mean_bits_by_seed(self) -> NDArray[np.float64]:
-        """(seeds, 2): each training's H(X) and H(X|Y). Every row must have been scored."""
-        if "by_seed" not in self.table.column_names:
+    def mean_bits(self, column: Literal["by_seed", "by_member"]) -> NDArray[np.float64]:
+        """(count, 2): each one's H(X) and H(X|Y). Every row must have been scored."""
+        if column not in self.table.column_names:
             return np.array([[self["h_x_bits"].mean(), self["h_x_given_y_bits"].mean()]])
-        values = self.table["by_seed"].combine_chunks().flatten().to_numpy()
+        values = self.table[column].combine_chunks().flatten().to_numpy()
         return values.reshape(len(self), -1, 2).mean(0)
 
     @property

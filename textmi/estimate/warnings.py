@@ -1,6 +1,6 @@
 """When a figure is doubtful, why, and what to do. docs/trust.md lists the codes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 import numpy as np
@@ -16,28 +16,31 @@ from textmi.estimate.unrelated import Unrelated
 from textmi.scorer import ScorerInfo
 
 SMALL_SAMPLE_GROUPS = 100
-MANY_SKIPPED_SHARE = 0.01
+MANY_SKIPPED_SHARE, MANY_EMPTY_SHARE = 0.01, 0.1
 MANY_UNKNOWN_RATE = 0.01
 MANY_UNRELATED_SHARE = 0.1
 UNFAMILIAR_COST_RATIO = 1.3
-_BY_DESIGN = ("example", "no_context", "leaked")
+_HARMLESS = ("empty", "example", "no_context", "leaked")
+
+
+def one_of_each_code(notices: Iterable[Notice]) -> tuple[Notice, ...]:
+    messages: dict[str, str] = {}
+    for notice in notices:
+        if notice.message not in (earlier := messages.get(notice.code, "")):
+            messages[notice.code] = f"{earlier} {notice.message}".lstrip()
+    return (*map(Notice, messages, messages.values()),)
 
 
 def about_skips(skipped: Mapping[str, int], rows: int, where: str) -> Iterator[Notice]:
-    if too_long := skipped.get("too_long"):
-        yield Notice(
-            "too_long",
-            f"{too_long:,} of {where} are over the length limit and were skipped, not cut. "
-            "To keep them, train with a higher max_tokens, or split them.",
-        )
-    if (
-        sum(skipped.values()) - sum(skipped.get(why, 0) for why in _BY_DESIGN)
-        > MANY_SKIPPED_SHARE * rows
-    ):
+    lost = sum(count for why, count in skipped.items() if why not in _HARMLESS)
+    if lost > MANY_SKIPPED_SHARE * rows or skipped.get("empty", 0) > MANY_EMPTY_SHARE * rows:
+        remedy = "Check that the right columns and files were read."
+        if skipped.get("too_long", 0) > lost / 2:
+            remedy = "To keep long pairs, split them, or train with a higher max_tokens."
         yield Notice(
             "many_skipped",
             f"Of {where} ({rows:,}), some were skipped: {list_counts(skipped)}. The figure "
-            "describes only the rest. Check that the right columns and files were read.",
+            f"describes only the rest. {remedy}",
         )
 
 

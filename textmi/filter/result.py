@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas
 
 # These advise on reporting an estimate, or tell of the very noise that is being removed.
-_BESIDE_THE_POINT = {"many_unrelated", "negative_estimate", "small_sample", "still_improving"}
+_BESIDE_THE_POINT = {"many_unrelated", "negative_estimate", "small_sample"}
 MAX_DOUBT = 0.04
 """The share of rows that the fit itself expects to get wrong, above which it calls itself weak."""
 _CANNOT_TELL = Notice(

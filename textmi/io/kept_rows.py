@@ -79,6 +79,12 @@ class RowWriter:
             if self._removed:
                 self._write(self._removed, outs[count:], ~chosen, verdicts, why)
 
+    def write_beside(self, added: pa.Table) -> None:
+        """Every row, with its row of `added`, to the one table for kept rows."""
+        types = {column.name: column.type for column in added.schema}
+        with output_streams(self._kept) as outs:
+            self._write(self._kept, outs, np.ones(len(added), bool), added, types)
+
     def _is_own_format(self, paths: Sequence[Path]) -> bool:
         return self._corpus.can_copy_to([Ending.of(path).format for path in paths])
 

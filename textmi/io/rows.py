@@ -176,7 +176,7 @@ class Reader(ABC):
 class View(Reader):
     def __init__(self, base: Reader, rows: Callable[[], Iterable[Row]], name: str = "") -> None:
         super().__init__(name or base.name, base.options, base.paths)
-        self.notices = base.notices
+        self.notices, self.text_names = base.notices, base.text_names
         self._rows = rows
 
     def __iter__(self) -> Iterator[Row]:

@@ -23,8 +23,8 @@ _CORPUS = (
 )
 _MODEL = "a run folder, or hf:NAME for a pretrained model"
 _RECIPE = (
-    "a recipe (default, best, plain, transformer, shared, large, paper, paper-articles, tiny), a "
-    "TOML file, or a pretrained model to fine-tune"
+    "a recipe (default, best, lstm, plain, transformer, shared, large, paper, paper-articles, "
+    "tiny), a TOML file, or a pretrained model to fine-tune"
 )
 _PLOT = "(.png, .svg, .pdf)"
 
@@ -131,9 +131,14 @@ class TrainOptions(RecipeFlags, ReadFlags):
         "also train with the sides swapped, and report the gap", default=False
     )
     folds: int | None = flag(
-        "cross-validate, so that every pair is scored", "K", parse=int, between=(2, 20)
+        "cross-validate, so that every pair is scored; 1 for a single split (default: planned)",
+        "K",
+        parse=int,
+        between=(1, 20),
     )
     labels: bool = flag("the target is one of a closed set", default=False)
+    no_labels: bool = flag("the target is free text, however few its values", default=False)
+    dry_run: bool = flag("print the plan and its rough cost, and train nothing", default=False)
     extra_targets: Pairs = flag(
         "unpaired text, one a line, that both models also learn from", "FILE"
     )
@@ -151,6 +156,7 @@ class ScoreOptions(OverwriteFlag, SplitFlags):
     out: PathLike | None = flag(
         "write a row for each input row (.jsonl, .tsv, .csv, .parquet)", "FILE", name="--pairs"
     )
+    with_columns: bool = flag("give --pairs the input's own columns too", default=False)
     words: bool = flag(
         "list the words that gain most, and add each word's bits to --pairs", default=False
     )

@@ -24,7 +24,7 @@ from textmi.runs.outputs import check_page_output
 from textmi.runs.stored import StoredRun
 from textmi.scorer import Scorer
 
-MISMATCHED_PAIRS = 5000
+MISMATCHED_PAIRS = 2000
 SHOWN_PAIRS = 6
 SHOWN_DOUBTS = 20
 
@@ -62,7 +62,8 @@ def _gather(model: Model, given: Corpus, beside: Sequence[Model], own_test_split
     estimates, checked = {}, None
     if run and own_test_split:
         # Only the training saw what was skipped in the other splits.
-        checked = run.sanity
+        checked, manifest = run.sanity, run.manifest
+        corpus = replace(corpus, name=manifest.title or corpus.name, text_names=manifest.text_names)
         stored = (*run.estimate.warnings, *(checked.warnings if checked else ()))
         real = replace(real, warnings=tuple(dict.fromkeys(stored + real.warnings)))
         if checked and checked.shuffled:
@@ -72,7 +73,8 @@ def _gather(model: Model, given: Corpus, beside: Sequence[Model], own_test_split
     others = [(other.name, measure(other, given).estimate) for other in beside]
     return Contents(
         model_name=model.name,
-        corpus_name=_without_folders(corpus),
+        corpus_name=corpus.title,
+        text_names=corpus.text_names,
         estimates=estimates | {"real": real, "mismatched": summarise(mismatched, scorer.info)},
         checked=checked,
         beside=sorted([(model.name, real), *others], key=_total_bits) if others else [],
@@ -89,14 +91,6 @@ def _gather(model: Model, given: Corpus, beside: Sequence[Model], own_test_split
 
 def _total_bits(named: tuple[str, Estimate]) -> float:
     return named[1].h_x_bits + named[1].h_x_given_y_bits
-
-
-def _without_folders(corpus: Corpus) -> str:
-    """The page is made to be sent on."""
-    name = corpus.name
-    for path in corpus.paths:
-        name = name.replace(str(path), path.name)
-    return name
 
 
 def likely_mislabelled(corpus: Corpus, scores: ScoredRows) -> list[Doubt]:

@@ -3,11 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from textmi.data.corpus import Corpus
 from textmi.data.shuffling import shuffled
-from textmi.data.splitting import shuffle_keys
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.estimate.difference import summarise
 from textmi.estimate.result import Estimate
@@ -18,11 +15,13 @@ from textmi.io.opening import SPLITS
 from textmi.jobs.inputs import as_run, open_model, read_corpus
 from textmi.jobs.options import SanityOptions
 from textmi.jobs.score import measure
+from textmi.models.combined import fold_folder
 from textmi.models.family import Model, Plan, Prompted
 from textmi.runs import folder as layout
 from textmi.runs import staging
 from textmi.runs.fitting import fit
 from textmi.runs.folder import read_manifest
+from textmi.runs.plan import thinned
 from textmi.runs.stored import StoredRun
 from textmi.scorer import Scorer
 
@@ -52,8 +51,6 @@ def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
 
 def check_by_retraining(run: StoredRun, *, dose: bool = False, curve: bool = False) -> Sanity:
     """Stores the result in the run."""
-    if curve and run.manifest.folds:
-        raise TextmiError(f"{option('curve')} needs a run with one training split, not folds.")
     with staging.locked(run.folder):
         plan, real = _stored_plan(run), run.estimate
         try:
@@ -104,18 +101,16 @@ def _control(run: StoredRun, real: Plan[Any], intact_percent: int) -> Estimate:
 
 
 def _curve(run: StoredRun, real: Plan[Any]) -> tuple[CurvePoint, ...]:
-    """Each sample holds the smaller ones, and learns a vocabulary of its own."""
-    profile = real.splits["train"].profile
-    keys = shuffle_keys(profile.groups.units, real.config.split_seed + 1)
-    points = []
+    """Each sample learns a vocabulary of its own. With folds, the counts are the first fold's."""
+    whole = StoredRun(fold_folder(run.folder, 0), run.device) if real.folds else run
+    train, points = whole.split("train"), []
     for percent in CURVE_PERCENTS:
-        rows = profile.usable & (
-            keys <= np.percentile(keys[profile.usable], percent, method="lower")
-        )
-        splits = {**real.splits, "train": real.splits["train"].subset(rows)}
-        plan = replace(real, splits=splits, label=f"{percent}% of the pairs", control_of=None)
-        points.append(CurvePoint(int(rows.sum()), _retrained(run, f"curve-{percent}", plan)))
-    return (*points, CurvePoint(real.usable_pairs("train"), run.estimate))
+        sample = thinned(train, percent, real.config.split_seed)
+        splits = real.splits if real.folds else {**real.splits, "train": sample}
+        plan = replace(real, splits=splits, train_percent=percent, control_of=None)
+        found = _retrained(run, f"curve-{percent}", replace(plan, label=f"{percent}% of the pairs"))
+        points.append(CurvePoint(sample.profile.usable_pairs, found))
+    return (*points, CurvePoint(train.profile.usable_pairs, run.estimate))
 
 
 def _retrained(run: StoredRun, name: str, plan: Plan[Any]) -> Estimate:

@@ -20,6 +20,7 @@ from textmi.estimate.result import Estimate, breakdown
 from textmi.estimate.scores import ScoredRows, per_pair_batches, score_corpus
 from textmi.estimate.unrelated import median_when_needed
 from textmi.estimate.words import WORD_COLUMNS, Gain, top_gains
+from textmi.io.kept_rows import RowWriter
 from textmi.io.opening import open_reader
 from textmi.jobs.inputs import reading_for
 from textmi.jobs.options import ScoreOptions
@@ -34,14 +35,18 @@ if TYPE_CHECKING:
 
 def score(model: Model, options: ScoreOptions) -> "Scores | Shard":
     out = None if options.out is None else Path(options.out)
-    if out is None and (options.resume or options.shard):
+    for asked in options.non_default("resume", "shard", "with_columns") if out is None else ():
         raise TextmiError(
-            f"{option('resume')} and {option('shard')} need a file for the scores. Name it with "
+            f"{option(asked)} needs a file for the scores. Name it with "
             f"{option('out', flag='--pairs')}."
         )
     reader = open_reader(options.pairs, reading_for(model, options), options.split)
     if out:
         check_scores_output(out, [*reader.paths, *model.files], options.overwrite)
+    with_rows = (
+        RowWriter(reader, out, None, add_score=True) if out and options.with_columns else None
+    )
+    reader.notices += with_rows.notices if with_rows else []
     scorer, corpus = model.scorer_for(Corpus.read(reader))
     if options.contrastive and corpus.profile.given:
         raise TextmiError(
@@ -55,7 +60,7 @@ def score(model: Model, options: ScoreOptions) -> "Scores | Shard":
         return Shard(f"{shard}/{shards}", parts.score_shard(shard, shards), str(parts.folder))
     if out:
         parts = ScoreParts(out, scorer, corpus, words=options.words, resume=options.resume)
-        rows, gains = parts.score_all()
+        rows, gains = parts.score_all(with_rows)
     else:
         rows = score_corpus(scorer, corpus, options.words)
         gains = top_gains(rows.table.to_batches(), rows.is_counted) if options.words else None
@@ -160,7 +165,7 @@ class Scores(Shown):
             ends = self.h_x_bound95_bits, self.h_x_given_y_bound95_bits
             vacuous = "; they overlap, so say nothing of the difference" * bool(self.bounds_vacuous)
             lines.append(("Theorem 5.1", " and ".join(map(interval, ends)) + vacuous))
-        parts = self.estimate.label_grids()
+        parts = self.estimate.grids()
         parts += [breakdown("Bits a pair", self.by)] if self.by else []
         if gains := self.top_words:
             rows = [[printable(word), f"{uses:,}", f"{bits:.2f}"] for word, uses, bits in gains]

@@ -19,6 +19,7 @@ from textmi.errors import Interrupted, TextmiError, option
 from textmi.estimate.scores import ScoredRows, per_pair_batches, score_batch, with_progress
 from textmi.estimate.words import WORD_COLUMNS, Gain, top_gains
 from textmi.io.files import read_json, write_json
+from textmi.io.kept_rows import RowWriter
 from textmi.runs.outputs import write_scores
 from textmi.scorer import Scorer
 
@@ -47,7 +48,7 @@ class ScoreParts:
             own = islice(enumerate(with_progress(self._corpus)), shard - 1, None, shards)
             return sum(len(self._scores(number, batch)) for number, batch in own)
 
-    def score_all(self) -> tuple[ScoredRows, list[Gain] | None]:
+    def score_all(self, with_rows: RowWriter | None = None) -> tuple[ScoredRows, list[Gain] | None]:
         """Writes the output. Words go only into that file, so that memory stays flat."""
         with self._claimed(_WHOLE):
             left_out = WORD_COLUMNS if self._words else ()
@@ -59,7 +60,11 @@ class ScoreParts:
             numbers = range(len(found))
             rows = ScoredRows(pa.Table.from_batches(found), self._corpus.profile)
             gains = top_gains(map(self._load, numbers), rows.is_counted) if self._words else None
-            write_scores(self._output, per_pair_batches(map(self._load, numbers)))
+            per_pair = per_pair_batches(map(self._load, numbers))
+            if with_rows:
+                with_rows.write_beside(pa.Table.from_batches(per_pair))
+            else:
+                write_scores(self._output, per_pair)
             shutil.rmtree(self.folder, ignore_errors=True)
         if os.name == "nt":  # where a lock cannot be deleted while it is held
             shutil.rmtree(self.folder, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,22 @@ from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
 from textmi.jobs.inputs import open_recipe, open_texts
 from textmi.jobs.options import TrainOptions
-from textmi.models.family import Plan
+from textmi.models import find_family
+from textmi.models.family import Plan, Planner
 from textmi.runs import staging
 from textmi.runs.fitting import fit, fit_other_seeds
 from textmi.runs.folder import REPEATS
+from textmi.runs.outline import Outline
 from textmi.runs.plan import plan_training
 from textmi.runs.result import read_result
 from textmi.training.devices import choose_device
 
 _CORPORA = ("pairs", "valid", "test", "extra_targets")
 _LEAVE_THE_MODEL_ALONE = ("out", "device", "resume", "overwrite", "both_directions")
+_FOR_FREE_TEXT = ("both_directions", "extra_targets", "no_labels")
 
 
-def train(options: TrainOptions) -> Path:
+def train(options: TrainOptions) -> Path | Outline:
     _check(options)
     recipe, out = open_recipe(options), None if options.out is None else Path(options.out)
     extra = options.extra_targets
@@ -36,12 +40,17 @@ def train(options: TrainOptions) -> Path:
         recipe,
         choose_device(options.device),
         folds=options.folds,
+        may_be_labels=not options.non_default(*_FOR_FREE_TEXT, "context", "labels"),
         extra=None if extra is None else open_texts(extra, ReadOptions()),
         resumed=out if options.resume else None,
     )
+    if options.dry_run:
+        return Outline.of(plan)
     plan = replace(plan, command=_as_command(options))
     out = out or staging.new_folder_name(plan.config.recipe)
     with staging.building(out, plan, resume=options.resume, overwrite=options.overwrite) as folder:
+        if isinstance(find_family(plan.config.family), Planner):
+            print(Outline.of(plan), file=sys.stderr)
         fit(folder, plan)
         if options.seeds > 1:
             fit_other_seeds(folder, plan, options.seeds)
@@ -52,13 +61,12 @@ def train(options: TrainOptions) -> Path:
 
 
 def _check(options: TrainOptions) -> None:
-    if options.folds and not (options.valid is None and options.test is None):
+    if _has_folds(options) and not (options.valid is None and options.test is None):
         raise TextmiError(
             f"{option('folds')} scores every pair of the corpus, so drop {option('valid')} and "
             f"{option('test')}."
         )
-    if options.labels and (options.both_directions or options.extra_targets is not None):
-        other = "both_directions" if options.both_directions else "extra_targets"
+    for other in options.non_default(*_FOR_FREE_TEXT) if options.labels else ():
         raise TextmiError(f"{option(other)} is for free text. Drop it or {option('labels', True)}.")
     if options.resume and options.out is None:
         raise TextmiError(
@@ -70,6 +78,10 @@ def _check(options: TrainOptions) -> None:
         )
 
 
+def _has_folds(options: TrainOptions) -> bool:
+    return (options.folds or 1) > 1
+
+
 def _read_splits(options: TrainOptions) -> dict[str, Corpus]:
     """Those that were given, or that the corpus has."""
     reading = options.reading(bool(options.labels))
@@ -79,7 +91,7 @@ def _read_splits(options: TrainOptions) -> dict[str, Corpus]:
     for name, heldout in (("valid", options.valid), ("test", options.test)):
         if heldout is not None:
             readers[name] = open_reader(heldout, reading, usual_split=name)
-        elif name in own and not options.folds:
+        elif name in own and not _has_folds(options):
             readers[name] = own[name]
     return {name: Corpus.read(reader) for name, reader in readers.items()}
 

@@ -10,6 +10,7 @@ from textmi.io.files import write_bytes
 from textmi.io.rows import in_chunks
 from textmi.jobs.inputs import open_texts, reading_for
 from textmi.jobs.options import TranslateOptions
+from textmi.models.combined import fold_folder
 from textmi.models.family import Model
 from textmi.progress import progress_bar
 from textmi.runs.outputs import check_output
@@ -59,12 +60,14 @@ class Translated(Shown):
 def translate(model: Model, options: TranslateOptions) -> Translated:
     reader = open_texts(options.sources, reading_for(model, options), options.split)
     out = None if options.out is None else Path(options.out)
+    if isinstance(model, StoredRun) and model.manifest.folds:
+        files, model = model.files, StoredRun(fold_folder(model.folder, 0), model.device)
+    else:
+        files = [*model.files]
     if not (isinstance(model, StoredRun) and isinstance(model.models, Translator)):
-        raise TextmiError(
-            f"{model.name} can score text but not write it. Use a trained run without folds."
-        )
+        raise TextmiError(f"{model.name} can score text but not write it. Use a run of text pairs.")
     if out:
-        check_output(out, [*reader.paths, *model.files], options.overwrite)
+        check_output(out, [*reader.paths, *files], options.overwrite)
     rows = list(reader)
     model.check_given(any(row.given is not None for row in rows))
     found = [

@@ -10,6 +10,7 @@ from textmi.models.family import ExampleSource, Family, Model
 from textmi.models.labels import Labelled
 
 FAMILIES = {
+    "joined": "textmi.models.joined.family:JOINED",
     "lstm": "textmi.models.lstm.family:LSTM",
     "mixture": "textmi.models.mixture:MIXTURE",
     "pretrained": "textmi.models.pretrained.tuning:TUNING",

@@ -14,7 +14,7 @@ from textmi.data.groups import Keys
 from textmi.data.profile import Profile
 from textmi.io.files import write_bytes
 from textmi.io.rows import example_hash, text_hash
-from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
+from textmi.scorer import Example, MemberInfo, Scorer, ScorerInfo, TokenBits
 
 MIN_TRAINING_SHARE = 0.1
 """Groups that would leave a fold's model less than this, as one document does, are ignored."""
@@ -73,9 +73,8 @@ class CrossFitted:
             seen[key] = np.unique(
                 np.concatenate([s.info.seen[key].view("<u8") for s in self.scorers])
             )
-        return ScorerInfo(
-            signature, seen=seen, notices=small, labels=(*sorted(labels),), seeds=first.seeds
-        )
+        labelled, members = (*sorted(labels),), _mean_members(self.scorers)
+        return ScorerInfo(signature, None, seen, None, small, labelled, first.seeds, members)
 
     def parts(self, pair_hashes: NDArray[np.uint64]) -> list[tuple[Scorer, NDArray[np.bool_]]]:
         folds = self.folds.of(pair_hashes)
@@ -98,7 +97,8 @@ class MeanOfSeeds:
     @property
     def info(self) -> ScorerInfo:
         first, count = self.scorers[0].info, len(self.scorers)
-        return replace(first, signature=f"{first.signature}|seeds:{count}", seeds=count)
+        signature, members = f"{first.signature}|seeds:{count}", _mean_members(self.scorers)
+        return replace(first, signature=signature, seeds=count, members=members)
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         by_row = zip(*(scorer.token_bits(examples) for scorer in self.scorers), strict=True)
@@ -112,6 +112,14 @@ def _mean_bits(parts: Sequence[TokenBits]) -> TokenBits:
         conditional=np.mean([bits.conditional for bits in parts], axis=0),
         predicted=statistics.mode(bits.predicted for bits in parts),
         total_bits_by_seed=[bits.total_bits for bits in parts],
+        total_bits_by_member=np.mean([bits.total_bits_by_member for bits in parts], 0).tolist(),
+    )
+
+
+def _mean_members(scorers: Sequence[Scorer]) -> tuple[MemberInfo, ...]:
+    return tuple(
+        MemberInfo(each[0].recipe, *np.mean([own[1:] for own in each], 0).tolist())
+        for each in zip(*(scorer.info.members for scorer in scorers), strict=True)
     )
 
 

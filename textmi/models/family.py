@@ -37,6 +37,11 @@ def read_label_counts(folder: Path) -> dict[str, int]:
     )
 
 
+class Trial(NamedTuple):
+    base_bits_per_character: float
+    compressor_bits_per_character: float
+
+
 @dataclass(frozen=True)
 class Plan(Generic[ItsConfig]):
     """One training, with everything decided."""
@@ -56,6 +61,9 @@ class Plan(Generic[ItsConfig]):
     """Each row's fold, where it must be that of another run."""
     notices: tuple[Notice, ...] = ()
     choices: Choices | None = None
+    trial: Trial | None = None
+    train_percent: int = 100
+    """Of each fold's training pairs, for a learning curve."""
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -85,6 +93,8 @@ class Fitted:
     """The models in a few words, for a report's methods paragraph."""
     path: str = ""
     """How the gradients were computed, where a family has several ways."""
+    valid_bits_per_character: float | None = None
+    """Under q(X), where the family has that figure and scoring again would be costly."""
 
 
 class Family(Protocol[ItsConfig]):
@@ -96,6 +106,21 @@ class Family(Protocol[ItsConfig]):
 
     def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Scorer:
         """Its signature names the tokens; the run adds the recipe, the data and the seed."""
+        ...
+
+
+class Chosen(NamedTuple):
+    settings: dict[str, Any]
+    small_corpus_folds: int
+    trial: Trial | None = None
+
+
+@runtime_checkable
+class Planner(Protocol):
+    """A family that leaves to the corpus whatever the user has not set."""
+
+    def choose(self, plan: Plan[Any]) -> Chosen:
+        """From a plan that has `train` and `valid` alone."""
         ...
 
 

@@ -100,7 +100,7 @@ class Labelled(Generic[ItsConfig]):
             + " (but q(X) was the labels' frequencies)" * (not plan.has_given)
         )
         files = [*fitted.files, folder / LABELS, folder / _SHARPNESS]
-        return replace(fitted, files=files, description=description)
+        return replace(fitted, files=files, description=description, valid_bits_per_character=None)
 
     def load(self, folder: Path, config: ItsConfig, device: torch.device) -> LabelScorer:
         sharpness = TypeAdapter(dict[str, float]).validate_json((folder / _SHARPNESS).read_bytes())

@@ -1,7 +1,7 @@
 """Several models in one run. Each role mixes their chances for every token."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -15,8 +15,8 @@ from textmi.errors import TextmiError
 from textmi.io.files import write_json
 from textmi.models import find_family
 from textmi.models.family import LABELS, MEMBERS, Fitted, Plan
-from textmi.scorer import ROLES, Example, History, Scorer, ScorerInfo, TokenBits, Translator
-from textmi.training.config import Config
+from textmi.scorer import ROLES, Example, MemberInfo, Scorer, ScorerInfo, TokenBits, Translator
+from textmi.training.config import Characters, Config, Step
 
 WEIGHING_PAIRS, WEIGHING_ROUNDS = 5000, 200
 _SHARES = "shares.json"
@@ -47,6 +47,9 @@ class MixtureConfig(Config):
         members = [member.pinned().model_dump(exclude={"seed"}) for member in self.member_configs()]
         return self.model_copy(update={"members": members})
 
+    def steps(self, train: Characters, valid: Characters, test: Characters) -> list[Step]:
+        return [step for own in self.member_configs() for step in own.steps(train, valid, test)]
+
     def modelling_choices(self) -> dict[str, object]:
         choices = super().modelling_choices() | {"members": len(self.members)}
         for place, member in enumerate(self.member_configs(), 1):
@@ -59,10 +62,12 @@ class Mixed:
     members: Sequence[Scorer]
     shares: Mapping[str, Sequence[float]]
     """By role, then by member."""
+    names: Sequence[str]
 
     @property
     def info(self) -> ScorerInfo:
-        return self.members[0].info
+        members = map(MemberInfo, self.names, *(self.shares[role] for role in ROLES))
+        return replace(self.members[0].info, members=(*members,))
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         return [None if parts is None else self._mixed(parts) for parts in self.by_member(examples)]
@@ -77,7 +82,10 @@ class Mixed:
             -np.logaddexp2.reduce(np.log2(self.shares[role])[:, None] - _costs(parts, role))
             for role in ROLES
         )
-        return replace(parts[0], marginal=marginal, conditional=conditional)
+        totals = [bits.total_bits for bits in parts]
+        return replace(
+            parts[0], marginal=marginal, conditional=conditional, total_bits_by_member=totals
+        )
 
     def translate(self, examples: Sequence[Example], beam: int) -> list[str | None]:
         """By the member that q(X|Y) trusts most."""
@@ -106,47 +114,35 @@ class Mixture:
     config_type = MixtureConfig
 
     def fit(self, plan: Plan[MixtureConfig], folder: Path) -> Fitted:
-        configs, parts = plan.config.member_configs(), []
-        for place, config in enumerate(configs):
-            own = _member_folder(folder, place)
-            own.mkdir(parents=True, exist_ok=True)
+        parts = []
+        for its_plan, own in member_plans(plan, folder):
             if plan.has_labels:
                 shutil.copyfile(folder / LABELS, own / LABELS)
-            its_plan: Plan[Any] = replace(
-                plan,
-                config=config,  # type: ignore[arg-type]
-                label=f"{plan.label}, member {place + 1} of {len(configs)}",
-                control_of=plan.control_of and _member_folder(plan.control_of, place),
-            )
-            parts.append(find_family(config.family).fit(its_plan, own))
+            parts.append(find_family(its_plan.config.family).fit(its_plan, own))
         write_json(folder / _SHARES, self._weigh(plan, folder))
-        files = [folder / _SHARES, *(path for part in parts for path in part.files)]
-        files += folder.glob(f"{MEMBERS}/*/{LABELS}")
-        history: History = [epoch for part in parts for epoch in part.history]
-        return Fitted(
-            files,
-            [epoch | {"epoch": number} for number, epoch in enumerate(history, 1)],
-            sum(part.resumed_from_step for part in parts),
-            max(part.too_long_training_pairs for part in parts),
-            [*dict.fromkeys(notice for part in parts for notice in part.notices)],
-            "a mixture, token by token with weights from validation data, of: "
+        whole = together(parts)
+        return replace(
+            whole,
+            files=[folder / _SHARES, *whole.files, *folder.glob(f"{MEMBERS}/*/{LABELS}")],
+            description="a mixture, token by token with weights from validation data, of: "
             + "; ".join(part.description for part in parts),
-            " and ".join(dict.fromkeys(part.path for part in parts)),
         )
 
     def _weigh(self, plan: Plan[MixtureConfig], folder: Path) -> dict[str, list[float]]:
         examples = [*plan.splits["valid"].sample(WEIGHING_PAIRS).examples()]
-        unweighed = Mixed(self._members(folder, plan.config, plan.device), {})
+        unweighed = Mixed(self._members(folder, plan.config, plan.device), {}, ())
         found = [parts for parts in unweighed.by_member(examples) if parts]
         return {role: best_shares(np.hstack([_costs(p, role) for p in found])) for role in ROLES}
 
     def load(self, folder: Path, config: MixtureConfig, device: torch.device) -> Mixed:
         shares = TypeAdapter(dict[str, list[float]]).validate_json((folder / _SHARES).read_bytes())
-        return Mixed(self._members(folder, config, device), shares)
+        return Mixed(
+            self._members(folder, config, device), shares, [own["recipe"] for own in config.members]
+        )
 
     def _members(self, folder: Path, config: MixtureConfig, device: torch.device) -> list[Scorer]:
         return [
-            find_family(member.family).load(_member_folder(folder, place), member, device)
+            find_family(member.family).load(member_folder(folder, place), member, device)
             for place, member in enumerate(config.member_configs())
         ]
 
@@ -154,5 +150,27 @@ class Mixture:
 MIXTURE = Mixture()
 
 
-def _member_folder(folder: Path, place: int) -> Path:
+def member_folder(folder: Path, place: int) -> Path:
     return folder / MEMBERS / str(place + 1)
+
+
+def member_plans(plan: Plan[Any], folder: Path) -> Iterator[tuple[Plan[Any], Path]]:
+    """Each with its folder, which is made."""
+    configs = plan.config.member_configs()
+    for place, config in enumerate(configs):
+        (own := member_folder(folder, place)).mkdir(parents=True, exist_ok=True)
+        label = plan.label + f", member {place + 1} of {len(configs)}" * (len(configs) > 1)
+        control_of = plan.control_of and member_folder(plan.control_of, place)
+        yield replace(plan, config=config, label=label, control_of=control_of), own
+
+
+def together(parts: Sequence[Fitted]) -> Fitted:
+    epochs = (epoch for part in parts for epoch in part.history)
+    return Fitted(
+        [path for part in parts for path in part.files],
+        [epoch | {"epoch": number} for number, epoch in enumerate(epochs, 1)],
+        sum(part.resumed_from_step for part in parts),
+        max(part.too_long_training_pairs for part in parts),
+        [*dict.fromkeys(notice for part in parts for notice in part.notices)],
+        path=" and ".join(dict.fromkeys(part.path for part in parts)),
+    )

@@ -66,7 +66,7 @@ def distribution(real: NDArray[np.float64], mismatched: NDArray[np.float64]) -> 
     ends = [np.quantile(bits, [0.002, 0.998]) for bits in (real, mismatched)]
     edges = np.linspace(np.min(ends) - 0.5, np.max(ends) + 0.5, HISTOGRAM_BINS + 1)
     for bits, name, colour in ((real, "As given", BLUE), (mismatched, "Mismatched", ORANGE)):
-        counts, _ = np.histogram(bits.clip(edges[0], edges[-1]), edges)
+        counts, _ = np.histogram(bits, edges)  # the farthest few are left out
         axes.stairs(100 * counts / len(bits), edges, fill=True, alpha=0.6, color=colour, label=name)
     return _svg(axes)
 
@@ -81,10 +81,12 @@ def by_position(scores: ScoredRows) -> str:
 
 
 def _bands(x_label: str, x: NDArray[np.integer], bits: NDArray[np.float64]) -> str:
-    """Quantiles of the PMI in bands of x that hold about as many pairs each."""
+    """Quantiles of the PMI in bands of x that hold about as many pairs each. No chart of one."""
     axes = _axes(x_label, "PMI, bits")
     count = int(np.clip(len(x) // MIN_BAND_PAIRS, 1, MAX_BANDS))
     bands = np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
+    if bands.min() == bands.max():
+        return ""
     members = (bands == band for band in np.unique(bands))
     rows = [(x[inside].mean(), *np.quantile(bits[inside], [0.1, 0.5, 0.9])) for inside in members]
     centre, low, median, high = np.transpose(rows)

@@ -1,7 +1,7 @@
 """One HTML page that shows an estimate and where its bits are. It needs no network."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +46,7 @@ class Doubt(NamedTuple):
 class Contents:
     model_name: str
     corpus_name: str
+    text_names: Sequence[str]
     estimates: Mapping[str, Estimate]
     """`real` and `mismatched`; and `shuffled` where the run has one."""
     checked: Sanity | None
@@ -71,6 +72,7 @@ def write_report(path: Path, contents: Contents) -> None:
         contents=contents,
         real=estimates["real"],
         sanity=contents.checked,
+        sides=_sides(contents.text_names),
         names=estimates["real"].entropy_names,
         methods=methods(estimates["real"], contents.model_name, contents.training),
         learning_curve=contents.checked
@@ -86,9 +88,17 @@ def write_report(path: Path, contents: Contents) -> None:
         distribution=charts.distribution(scores.counted.pmi_bits, contents.mismatched_bits),
         by_length=charts.by_length(scores),
         by_position=charts.by_position(scores),
-        training_curves=contents.history
+        training_curves=len(contents.history) > 1
         and charts.training_curves(contents.history, estimates["real"].entropy_names),
     )
+
+
+def _sides(columns: Sequence[str]) -> tuple[str, str]:
+    """What to call the source and the target."""
+    *sources, target = columns or ["source", "target"]
+    names = [f"column {name}" if name.isdecimal() else name for name in (*sources, target)]
+    quoted = [f"the {n}" if n in ("source", "target") else f"“{n}”" for n in names]
+    return " with ".join(quoted[:-1]) or "the source", quoted[-1]
 
 
 def _shade(bits: float) -> str:

@@ -4,7 +4,7 @@ import platform
 import shutil
 import statistics
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -48,11 +48,12 @@ from textmi.runs.folder import (
     write_config,
     write_split,
 )
+from textmi.runs.outline import Outline
 from textmi.runs.outputs import write_scores
-from textmi.runs.plan import make_splits
-from textmi.runs.result import Member, Seeds, Trained, read_result
+from textmi.runs.plan import make_splits, thinned
+from textmi.runs.result import Seeds, Trained, read_result
 from textmi.runs.stored import StoredRun
-from textmi.scorer import ROLES, Mixing, parts_of
+from textmi.scorer import parts_of
 from textmi.training.devices import full_precision
 from textmi.training.ranks import process_count
 from textmi.training.tensors import save_tensors
@@ -62,8 +63,11 @@ SMALL_TRAINING_PAIRS = 1000
 _ABOUT_ONE_SEED = ("negative_estimate", "many_unrelated", "unlike_training")
 
 
-def fit(folder: Path, plan: Plan[Any]) -> Estimate:
-    """Store the plan, train the models, and score the test split."""
+def fit(folder: Path, plan: Plan[Any], by_fold: dict[Path, ScoredRows] | None = None) -> Estimate:
+    """Store the plan, train the models, and score the test split.
+
+    A fold's run leaves its scores in `by_fold`, so that no pair is scored twice.
+    """
     if (folder / MANIFEST).exists():
         _check_same_plan(folder, plan)
         if (folder / RESULT).exists():
@@ -74,16 +78,16 @@ def fit(folder: Path, plan: Plan[Any]) -> Estimate:
         left_by_a_kill.unlink()
     with torch.inference_mode(False), torch.enable_grad(), full_precision():
         family = find_family(plan.config.family, plan.has_labels)
-        fitted = _fit_folds(plan, folder) if plan.folds else family.fit(plan, folder)
+        scored: dict[Path, ScoredRows] = {}
+        fitted = _fit_folds(plan, folder, scored) if plan.folds else family.fit(plan, folder)
     _record(folder, plan, fitted)
     run = StoredRun(folder, plan.device)
     if plan.folds:
         whole = replace(plan.splits["test"], notices=plan.notices)
-        estimate = estimate_corpus(run.scorer, whole, _test_rows(run, plan))
+        estimate = estimate_corpus(run.scorer, whole, _test_rows(run, plan, scored))
     else:
-        estimate = _test_estimate(run, plan, fitted)
-    members = _members(run, plan)
-    Trained(estimate, fitted.resumed_from_step, folds=plan.folds, members=members).write(folder)
+        estimate = _test_estimate(run, plan, fitted, by_fold)
+    Trained(estimate, fitted.resumed_from_step, folds=plan.folds).write(folder)
     for used in (folder, *folder.glob(f"{MEMBERS}/*")):
         (used / CHECKPOINT).unlink(missing_ok=True)
         shutil.rmtree(used / SCRATCH, ignore_errors=True)
@@ -129,13 +133,16 @@ def store_plan(folder: Path, plan: Plan[Any]) -> None:
         data=plan.fingerprints,
         settings_hash=settings_hash(plan.config.model_dump()),
         choices=plan.choices,
+        plan=Outline.of(plan),
+        title=plan.splits["test"].title,
+        text_names=[*plan.splits["test"].text_names],
         folds=plan.folds,
         given=profile.given,
         question=Question.model_validate(profile.options, from_attributes=True),
     ).write(folder)
 
 
-def _fit_folds(plan: Plan[Any], folder: Path) -> Fitted:
+def _fit_folds(plan: Plan[Any], folder: Path, scored: dict[Path, ScoredRows]) -> Fitted:
     """A run for each fold, with validation pairs from the others. `test` is the whole corpus."""
     assert plan.folds
     corpus = plan.splits["test"]
@@ -148,9 +155,11 @@ def _fit_folds(plan: Plan[Any], folder: Path) -> Fitted:
     for fold in range(plan.folds):
         own = {"train": corpus.subset(fold_of != fold), "test": corpus.subset(fold_of == fold)}
         splits = make_splits({**plan.splits, **own}, plan.config, fold_folder(folder, fold))
+        if plan.train_percent < 100:
+            splits["train"] = thinned(splits["train"], plan.train_percent, plan.config.split_seed)
         label = f"{plan.label}, fold {fold + 1} of {plan.folds}"
         its_plan = replace(plan, splits=splits, folds=None, control_of=None, label=label)
-        fit(fold_folder(folder, fold), its_plan)
+        fit(fold_folder(folder, fold), its_plan, scored)
     write_folds(folder, Folds.over(corpus.profile.pair_hashes, fold_of, plan.folds))
     first = read_manifest(fold_folder(folder, 0))
     made = first.provenance.model_dump(include={"description", "path"}) if first.provenance else {}
@@ -196,39 +205,52 @@ def _about_size(plan: Plan[Any]) -> Iterator[Notice]:
     if 0 < (pairs := plan.usable_pairs("train")) < SMALL_TRAINING_PAIRS:
         yield Notice(
             "small_sample",
-            f"The training sample is small ({pairs} pairs), so the models miss much of the "
-            "dependence. Use thousands of pairs. With fewer, hf:NAME does best.",
+            f"The training sample is small ({pairs} pairs), so the models may miss much of the "
+            "dependence, or take the cost of an unfamiliar style for some. Report the size.",
         )
 
 
-def _test_estimate(run: StoredRun, plan: Plan[Any], fitted: Fitted) -> Estimate:
+def _test_estimate(
+    run: StoredRun, plan: Plan[Any], fitted: Fitted, by_fold: dict[Path, ScoredRows] | None
+) -> Estimate:
     """The validation split is scored first, to learn what text of the run's own kind costs."""
-    valid = score_corpus(run.scorer, plan.splits["valid"])
-    run.manifest.familiar_bits_per_character = valid.without_skips.bits_per_character
+    valid, familiar = plan.splits["valid"], fitted.valid_bits_per_character
+    skip_codes = valid.profile.skip_codes
+    if familiar is None:
+        scored = score_corpus(run.scorer, valid)
+        familiar, skip_codes = scored.without_skips.bits_per_character, scored["skip_code"]
+        del run.scorer  # it is made again with that figure
+    run.manifest.familiar_bits_per_character = familiar
     run.manifest.write(run.folder)
-    del run.scorer  # it is made again with that figure
     train, test = plan.splits["train"], plan.splits["test"]
     too_long = Counter(too_long=fitted.too_long_training_pairs)
     in_train = Counter(count_skips(train.profile.skip_codes)) + too_long
-    in_valid = Counter(count_skips(valid["skip_code"]))
+    in_valid = Counter(count_skips(skip_codes))
     notices = [*plan.notices, *about_splits(plan.splits)]
     notices += about_skips(in_train, len(train), "the pairs of the train split")
     notices += about_skips(in_valid, len(valid), "the pairs of the valid split")
     rows = _test_rows(run, plan)
-    found = summarise(rows, run.scorer.info, median_when_needed(run.scorer, test, rows), notices)
+    if by_fold is None:
+        median = median_when_needed(run.scorer, test, rows)
+        found = summarise(rows, run.scorer.info, median, notices)
+    else:  # mismatched pairs are scored once, for all folds
+        by_fold[run.folder], found = rows, summarise(rows, run.scorer.info, notices=notices)
     return replace(found, skipped=dict(Counter(found.skipped) + in_train + in_valid))
 
 
-def _test_rows(run: StoredRun, plan: Plan[Any]) -> ScoredRows:
+def _test_rows(
+    run: StoredRun, plan: Plan[Any], scored: Mapping[Path, ScoredRows] | None = None
+) -> ScoredRows:
     """With folds, each row by its own fold's models; and then they are written to the run."""
     scorer, corpus = run.scorer_for(plan.splits["test"])
     if not plan.folds:
         return score_corpus(scorer, corpus)
-    fold_of, parts = (
-        _fold_of_each_row(plan, run.folder),
-        parts_of(scorer, corpus.profile.pair_hashes),
-    )
-    by_fold = [score_corpus(part, corpus.subset(fold_of == n)) for n, (part, _) in enumerate(parts)]
+    fold_of = _fold_of_each_row(plan, run.folder)
+    by_fold = [
+        (scored or {}).get(fold_folder(run.folder, fold))
+        or score_corpus(part, corpus.subset(fold_of == fold))
+        for fold, (part, _) in enumerate(parts_of(scorer, corpus.profile.pair_hashes))
+    ]
     rows = ScoredRows.joined(by_fold).select(fold_of.argsort(kind="stable").argsort())
     write_scores(run.folder / PAIRS, per_pair_batches(rows.table.to_batches(CHUNK_ROWS)))
     return rows
@@ -252,24 +274,12 @@ def fit_other_seeds(folder: Path, plan: Plan[Any], count: int) -> None:
     rows, test = _test_rows(run, plan), plan.splits["test"]
     notices = [notice for notice in result.warnings if notice.code not in _ABOUT_ONE_SEED]
     found = summarise(rows, run.scorer.info, median_when_needed(run.scorer, test, rows), notices)
-    bits = np.subtract(*rows.counted.mean_bits_by_seed.T).tolist()
+    bits = np.subtract(*rows.counted.mean_bits("by_seed").T).tolist()
     spread = Seeds(seeds, bits, statistics.fmean(bits), statistics.stdev(bits))
     (folder / SANITY).unlink(missing_ok=True)  # it judged another figure; its controls are kept
     run.manifest.write(folder)
     estimate = replace(found, skipped=result.estimate.skipped)
     replace(result, estimate=estimate, seeds=spread).write(folder)
-
-
-def _members(run: StoredRun, plan: Plan[Any]) -> list[Member] | None:
-    if not isinstance(mixed := run.models, Mixing):  # folds and labels have figures only as a whole
-        return None
-    members, (_, test) = [], run.scorer_for(plan.splits["test"])
-    for place, (scorer, config) in enumerate(zip(mixed.members, plan.config.members, strict=True)):
-        alone = summarise(score_corpus(scorer, test), scorer.info)
-        bits = alone.h_x_bits, alone.h_x_given_y_bits, alone.mi_bits
-        marginal, conditional = (mixed.shares[role][place] for role in ROLES)
-        members.append(Member(config["recipe"], *bits, marginal, conditional))
-    return members
 
 
 def fit_run(out: Path, plan: Plan[Any], resume: bool = False) -> StoredRun:

@@ -21,6 +21,7 @@ from textmi.io.files import write_bytes, write_json
 from textmi.io.options import ReadOptions
 from textmi.models import FIRST_FAMILY, find_family
 from textmi.runs import migrate
+from textmi.runs.outline import Outline
 from textmi.training.config import Choices, Config
 from textmi.version import __version__
 
@@ -103,6 +104,10 @@ class Manifest(BaseModel):
     """Each split's fingerprint."""
     settings_hash: str
     choices: Choices | None = None
+    plan: Outline | None = None
+    title: str = ""
+    text_names: list[str] = []
+    """Of the corpus that the test split came from, and of its columns."""
     folds: int | None = Field(None, ge=2)
     other_seeds: list[int] = []
     """Of the runs in `repeats/` whose bits are averaged with this one's."""

@@ -50,7 +50,7 @@ _NEW_NAMES = dict.fromkeys(_VARIANT_KEYS, "variant") | dict.fromkeys(_GPU_KEYS, 
 def settings(given: Settings) -> dict[str, Any]:
     """Old keys change the `variant` or the `gpu_path` that stands beside them."""
     own, family = dict(given), given.get("family", FIRST_FAMILY)
-    if family == "mixture":  # any other keys are on their way to its members
+    if family in ("joined", "mixture"):  # any other keys are on their way to its members
         members = own.get("members")
         if isinstance(members, list):
             own["members"] = [settings(m) if _is_whole(m) else m for m in members]

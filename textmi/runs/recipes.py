@@ -22,6 +22,8 @@ _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 MAX_RECIPE_BYTES = 1 << 16
 SIZE_KEY, _ = _SIZE_KEYS = ("under_characters", "under_source_characters")
+_LSTM_KEYS = {"variant", "context_penalty"}
+"""Whoever sets one means the LSTM, which the planner might not choose."""
 
 
 @dataclass(frozen=True)
@@ -103,11 +105,16 @@ class Recipe:
         """The config for a corpus whose training pairs hold this many characters."""
         merged: dict[str, Any] = {"family": FIRST_FAMILY}
         origins: dict[str, str] = {}
+        by_family: dict[str, dict[str, Any]] = {}
         for layer in self._layers:
             settings = layer.settings_at((target_characters, source_characters), labels)
-            if settings.get("family", merged["family"]) != merged["family"]:
-                # One family's values are no use to another.
-                merged = {key: merged[key] for key in merged if key in Config.model_fields}
+            if merged["family"] == "joined" and _LSTM_KEYS & {*map(migrate.key_name, settings)}:
+                settings = {"family": FIRST_FAMILY} | settings
+            if (family := settings.get("family", merged["family"])) != merged["family"]:
+                # One family's values are no use to another, but hold if a recipe returns to it.
+                by_family[str(merged["family"])] = merged
+                common = {key: merged[key] for key in merged if key in Config.model_fields}
+                merged = by_family.get(str(family), {}) | common
             merged = migrate.settings(merged | settings)
             origins |= dict.fromkeys(settings, layer.origin)
         kind = find_family(merged["family"]).config_type
@@ -134,6 +141,7 @@ def _members(tables: object, common: Mapping[str, Any], origin: str) -> Iterator
     for table in tables:
         own = {**table, **common}
         parent = str(own.pop("extends", "" if "family" in own else "default"))
+        parent = "lstm" if parent == "default" else parent  # the default's own scratch model
         if parent and not (parent.startswith(HUB_PREFIX) or parent in _built_in()):
             raise TextmiError(f"In {origin}, a member extends {parent!r}, which is not built in.")
         layers = _layers_of(parent, Path(), ()) if parent else []

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from textmi.display import Block, Grid, Shown, printable
+from textmi.display import Block, Shown
 from textmi.errors import Notice
-from textmi.estimate.result import Estimate, three_figures
+from textmi.estimate.result import Estimate
 from textmi.io.files import write_json
 from textmi.runs.folder import RESULT, read_as
 
@@ -19,18 +19,6 @@ class Seeds:
     sd_bits: float
 
 
-@dataclass(frozen=True)
-class Member:
-    """One model of a mixture, alone on the test split."""
-
-    recipe: str
-    h_x_bits: float
-    h_x_given_y_bits: float
-    mi_bits: float
-    marginal_share: float
-    conditional_share: float
-
-
 @dataclass(frozen=True, repr=False)
 class Trained(Shown):
     estimate: Estimate
@@ -39,7 +27,6 @@ class Trained(Shown):
     seeds: Seeds | None = None
     reverse: Estimate | None = None
     folds: int | None = None
-    members: list[Member] | None = None
     run: str | None = None
     """The folder, as the user named it. It is not stored, so that a run can be moved."""
 
@@ -58,7 +45,6 @@ class Trained(Shown):
             "reverse": self.reverse and self.reverse.to_dict(),
             "direction_gap_bits": self.direction_gap_bits,
             "folds": self.folds,
-            "members": [*map(asdict, self.members)] if self.members else None,
             "run": self.run,
         }
         return self.estimate.to_dict() | {k: v for k, v in optional.items() if v is not None}
@@ -76,18 +62,7 @@ class Trained(Shown):
             gap = f"the gap of {self.direction_gap_bits:.2f} is model error"
             lines.append(("Sides swapped", f"{self.reverse.mi_bits:.2f} bits; {gap}"))
         lines.append(("Run", str(self.run)))
-        parts = self.estimate.label_grids()
-        if self.members:
-            rows = [
-                [
-                    f"{place}: {printable(own.recipe)}",
-                    *three_figures(own),
-                    f"{own.marginal_share:.0%}, {own.conditional_share:.0%}",
-                ]
-                for place, own in enumerate(self.members, 1)
-            ]
-            parts.append(Grid(["Member", *self.estimate.entropy_names, "MI", "Shares"], rows))
-        return [self.estimate.lines(lines), *parts]
+        return [self.estimate.lines(lines), *self.estimate.grids()]
 
     def write(self, folder: Path) -> None:
         write_json(folder / RESULT, replace(self, run=None).to_dict())
@@ -99,7 +74,6 @@ class _BesideTheEstimate:
     seeds: Seeds | None = None
     reverse: Estimate | None = None
     folds: int | None = None
-    members: list[Member] | None = None
 
 
 def read_result(folder: Path) -> Trained:

@@ -14,6 +14,19 @@ class Choices(NamedTuple):
     own_keys: list[str]
 
 
+class Characters(NamedTuple):
+    targets: float
+    read: float
+
+
+class Step(NamedTuple):
+    """One model of a plan."""
+
+    description: str
+    seconds: float
+    """Roughly, on one core."""
+
+
 class Config(BaseModel):
     """docs/recipes.md describes each key. What a user gets unasked is the `default` recipe."""
 
@@ -33,6 +46,9 @@ class Config(BaseModel):
     def pinned(self) -> Self:
         """With whatever it names outside the run fixed as it is now."""
         return self
+
+    def steps(self, train: Characters, valid: Characters, test: Characters) -> list[Step]:
+        return [Step(self.family, 0)]
 
     def modelling_choices(self) -> dict[str, object]:
         """The settings that the weights depend on."""

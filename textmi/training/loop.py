@@ -18,7 +18,7 @@ import torch
 
 from textmi.errors import Interrupted, Notice, TextmiError, option
 from textmi.progress import progress_bar
-from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, History
+from textmi.scorer import CONDITIONAL, MARGINAL, History
 from textmi.training.checkpoint import TrainingState, snapshot
 from textmi.training.config import TrainingConfig
 from textmi.training.devices import full_precision, out_of_memory_means
@@ -28,8 +28,6 @@ from textmi.training.network import StepInputs
 from textmi.training.ranks import joined_by, process_count, process_rank, sum_over_processes
 from textmi.training.tensors import Weights
 
-MOVED_SHARE, STEEP_FALL_SHARE = 0.02, 0.08
-"""Of H(X), in the last epoch. A falling learning rate alone lowers both losses by about 5%."""
 CHECK_EVERY_STEPS = 20
 """Reading the loss makes the host wait for the device, so it is not done at each step."""
 
@@ -206,22 +204,6 @@ def about_training(trained: TrainedWeights) -> Iterator[Notice]:
         yield Notice(
             "slower_path", " ".join([*trained.faults, "Training was slower, and is no less right."])
         )
-    if _still_improving(trained.history):
-        yield Notice(
-            "still_improving",
-            "The validation loss was still falling in the last epoch, so longer training would "
-            "change the figure. To see how much, train again with more --epochs.",
-        )
-
-
-def _still_improving(history: History) -> bool:
-    """A single epoch cannot show that it was enough."""
-    losses = [[entry[f"valid_{role}_bits"] for entry in history] for role in ROLES]
-    falls = [min(bits[:-1], default=math.inf) - min(bits) for bits in losses]
-    # Against H(X) for both roles: a large share of a small H(X|Y) hardly moves the estimate.
-    h_x_bits = min(losses[0])
-    moved_bits = abs(falls[0] - falls[1])
-    return max(falls) > STEEP_FALL_SHARE * h_x_bits or moved_bits > MOVED_SHARE * h_x_bits
 
 
 @contextmanager

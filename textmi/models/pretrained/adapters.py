@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
+from weakref import WeakValueDictionary
 
 import torch
 from pydantic import Field, field_validator
 from torch import Tensor, nn
 
 from textmi.errors import TextmiError, option
-from textmi.models.pretrained.base import Base, Languages, find_revision
+from textmi.models.pretrained.base import Base, Languages, find_revision, rough_weights
 from textmi.models.pretrained.llama import Item
 from textmi.models.pretrained.reading import TargetCosts
 from textmi.models.pretrained.template import check_template
 from textmi.training.batch import Batch
-from textmi.training.config import MAX_PAIR_TOKENS, TrainingConfig
+from textmi.training.config import MAX_PAIR_TOKENS, Characters, Step, TrainingConfig
 from textmi.training.network import Noise, StepInputs, Trainable
 from textmi.training.products import CPU_HAS_BF16, FasterLinear
 from textmi.training.tensors import Weights
@@ -49,16 +50,37 @@ class TuningConfig(TrainingConfig):
             update={"base": base, "revision": find_revision(base, self.revision)}
         )
 
+    def steps(self, train: Characters, valid: Characters, test: Characters) -> list[Step]:
+        read = self.epochs * (TUNING_PASSES * tokens_in(train) + tokens_in(valid))
+        seconds = self.reading_seconds(read + tokens_in(valid) + tokens_in(test))
+        return [Step(f"{self.base}, fine-tuned for {self.epochs} epochs", seconds)]
 
+    def reading_seconds(self, tokens: float) -> float:
+        return tokens * rough_weights(self.base, self.revision) / WEIGHTS_A_SECOND
+
+
+def tokens_in(size: Characters) -> float:
+    """Roughly what both roles read."""
+    return (2 * size.targets + size.read) / CHARACTERS_A_TOKEN
+
+
+CHARACTERS_A_TOKEN, TUNING_PASSES, WEIGHTS_A_SECOND = 3, 2.3, 5e10
 BF16_FROM_WIDTH = 256
 _DOT = "/"
 """For the dots in a weight's name, which a module's own parameters cannot have."""
+_OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()
 
 
-def open_base(
-    config: TuningConfig, device: torch.device, labels: int
-) -> tuple[Base, dict[str, Tensor]]:
-    """The base, and the first values of the weights to learn, which depend on the seed alone."""
+def shared_base(config: TuningConfig, device: torch.device, labels: int = 0) -> Base:
+    """Its own weights never change, so a run's roles and folds all use one."""
+    shape = config.tuning, config.lora_rank, config.languages, config.whole_text, labels
+    # A classifier's new head is drawn as it loads.
+    key = config.base, config.revision, shape, device, config.seed if labels else None
+    base = _OPEN[key] = _OPEN.get(key) or _open_base(config, device, labels)
+    return base
+
+
+def _open_base(config: TuningConfig, device: torch.device, labels: int) -> Base:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
         revision = find_revision(config.base, config.revision)
@@ -69,13 +91,20 @@ def open_base(
         if config.tuning == "lora":
             _add_lora(base, config.lora_rank)
     base.move_to(device)
-    learned = {
-        name: weight
-        for name, weight in base.network.named_parameters()
-        if weight.requires_grad or name in base.new_weights
-    }
     base.network.requires_grad_(False)
-    return base, learned
+    return base
+
+
+def first_weights(base: Base, config: TuningConfig) -> Weights:
+    """Of those that a role learns. They depend on the seed alone."""
+    generator, first = torch.Generator().manual_seed(config.seed), {}
+    for name, weight in base.network.named_parameters():
+        if ".lora_A." in name:  # as peft draws them
+            drawn = torch.rand(weight.shape, generator=generator) * 2 - 1
+            first[name] = drawn.to(weight.device) / weight.shape[1] ** 0.5
+        elif config.tuning == "full" or ".lora_B." in name or name in base.new_weights:
+            first[name] = weight
+    return first
 
 
 def _add_lora(base: Base, rank: int) -> None:

@@ -222,6 +222,19 @@ def find_revision(name: str, wanted: str = "") -> str:
         raise
 
 
+def rough_weights(name: str, revision: str) -> int:
+    """From its config alone, as if it were a usual Transformer."""
+    import transformers
+
+    with _loading(name):
+        where = None if Path(name).is_dir() else revision
+        config = transformers.AutoConfig.from_pretrained(
+            name, revision=where, trust_remote_code=False
+        ).get_text_config()
+    width, layers = (getattr(config, key, 0) for key in ("hidden_size", "num_hidden_layers"))
+    return int(width * (11 * width * layers + getattr(config, "vocab_size", 0)))
+
+
 def _check_is_whole(name: str, has_file: Callable[[str], bool]) -> None:
     if has_file("adapter_config.json") and not has_file("config.json"):
         raise TextmiError(

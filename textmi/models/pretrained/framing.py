@@ -52,17 +52,21 @@ class _Prompting:
 class CausalFraming(_Prompting):
     def frame(self, example: Example) -> Framed:
         text = self._prompts.shown(example.target) + self._prompts.closing
-        # The target is cut as it is after an empty source, so that q(X) learns nothing of the real.
-        before = self._prompts.before(example._replace(source="", turns=None), informed=True)
-        ids, ends = self._tokens.encode(before + text)
-        unscored = len([*takewhile(len(before.rstrip(" ")).__ge__, ends)])
-        target, in_target = ids[unscored:], np.array(ends[unscored:], int) - len(before)
+        target, ends = self.target(example)
         alone, informed = (
             self._context(self._prompts.before(example, role), text, target)
             for role in (False, True)
         )
-        length = max(len(alone), len(informed)) + len(target)
-        return Framed(alone, informed, target, in_target.clip(0, len(example.target)), length)
+        return Framed(alone, informed, target, ends, max(len(alone), len(informed)) + len(target))
+
+    def target(self, example: Example) -> tuple[list[int], NDArray[np.integer]]:
+        """Cut as it is after an empty source, so that q(X) learns nothing of the real one."""
+        before = self._prompts.before(example._replace(source="", turns=None), informed=True)
+        text = self._prompts.shown(example.target) + self._prompts.closing
+        ids, ends = self._tokens.encode(before + text)
+        unscored = len([*takewhile(len(before.rstrip(" ")).__ge__, ends)])
+        in_target = np.array(ends[unscored:], int) - len(before)
+        return ids[unscored:], in_target.clip(0, len(example.target))
 
     def _context(self, before: str, text: str, target: list[int]) -> list[int]:
         whole = self._tokens.encode(before + text)[0]

@@ -4,7 +4,7 @@ Tokens are packed with no padding, targets that follow one text share its pass, 
 that never change are multiplied in bf16 where training may use that.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -96,9 +96,9 @@ class Llama:
     def _output(self) -> FrozenMatrix:
         return FrozenMatrix(self.network.get_output_embeddings().weight.detach())
 
-    def logits(self, items: Sequence[Item], lora: Mapping[str, Tensor]) -> Tensor:
-        """Before each target token, one item after another."""
-        return self._output.times(self._states(Packed.of(items), lora, torch.float32))
+    def logit_chunks(self, items: Sequence[Item], lora: Mapping[str, Tensor]) -> Iterator[Tensor]:
+        states = self._states(Packed.of(items), lora, torch.float32)
+        return map(self._output.times, states.split(CHUNK_STEPS))
 
     def nats(
         self, items: Sequence[Item], lora: Mapping[str, Tensor], wanted: Tensor, bf16: bool

@@ -29,13 +29,7 @@ from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
 from textmi.training.ranks import DistributedScorer
 
-FAIR_FROM_EXAMPLES = 4
 FRAMED_AT_ONCE = 512  # each frame holds the examples' tokens too
-_FEW_EXAMPLES = Notice(
-    "few_examples",
-    "With so few examples, any source tells the model the corpus's style, which inflates the "
-    f"estimate. Use --examples {FAIR_FROM_EXAMPLES} or more, and check with `textmi sanity`.",
-)
 _WEAK_MARGINAL = Notice(
     "weak_marginal",
     "An encoder-decoder model was never taught to write without an input, so H(X) and the "
@@ -66,8 +60,7 @@ class PromptedScorer:
         mark = text_hash(*(text for pair in examples for text in pair if text is not None)) % 2**32
         parts = [base.signature, f"examples:{len(examples)}-{mark:08x}"]
         parts += [f"template:{text_hash(template) % 2**32:08x}"] if template else []
-        few = (_FEW_EXAMPLES,) * (len(examples) < FAIR_FROM_EXAMPLES)
-        self.info = ScorerInfo("|".join(parts), notices=few if is_causal else (_WEAK_MARGINAL,))
+        self.info = ScorerInfo("|".join(parts), notices=(_WEAK_MARGINAL,) * (not is_causal))
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         found: list[TokenBits | None] = []

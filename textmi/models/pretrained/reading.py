@@ -41,13 +41,15 @@ class TargetCosts:
         wanted = torch.tensor([n for _, ids in items for n in ids], device=self.base.network.device)
         if llama := self.llama:
             return llama.nats(items, self.weights, wanted, bf16)
-        return cross_entropy(self.logits(items).float(), wanted, reduction="none")
+        return cross_entropy(self._target_logits(items).float(), wanted, reduction="none")
 
-    def logits(self, items: Sequence[Item]) -> Tensor:
-        """Before each target token."""
+    def logit_chunks(self, items: Sequence[Item]) -> Iterable[Tensor]:
+        """Before each target token, some steps at a time."""
+        llama = self.llama
+        return llama.logit_chunks(items, self.weights) if llama else [self._target_logits(items)]
+
+    def _target_logits(self, items: Sequence[Item]) -> Tensor:
         reads, targets = zip(*items, strict=True)
-        if llama := self.llama:
-            return llama.logits(items, self.weights)
         if self.base.kind != "causal":
             is_label = self.base.kind == "classifier"
             return self.label_logits(reads) if is_label else self._decoded(reads, targets)
@@ -79,15 +81,15 @@ class TargetCosts:
 
     def _decoded(self, reads: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> Tensor:
         before, after = self.base.forced
-        labels, real = self._padded([[*before, *target, *after] for target in targets])
+        labels, real = self.padded([[*before, *target, *after] for target in targets])
         logits = self._logits(reads, labels=labels.masked_fill(~real, _IGNORED))
-        scored = self._padded(targets)[1]
+        scored = self.padded(targets)[1]
         return logits[:, len(before) : len(before) + scored.shape[1]][scored]
 
     def _continuations(self, items: Sequence[Item], long: bool) -> Tensor:
         """The output layer is a large part of a small model, so it gets only the targets' steps."""
         texts = [read + target[:-1] for read, target in items]
-        real = self._padded(texts)[1]
+        real = self.padded(texts)[1]
         firsts = torch.tensor([len(read) - 1 for read, _ in items], device=real.device)
         scored = real & (torch.arange(real.shape[1], device=real.device) >= firsts[:, None])
         if long:  # the last token predicts nothing, but may be what makes its text long
@@ -98,7 +100,7 @@ class TargetCosts:
         return logits[scored] if logits.shape[:2] == scored.shape else logits[0]
 
     def _logits(self, texts: Sequence[Sequence[int]], **more: Any) -> Tensor:
-        ids, real = self._padded(texts)
+        ids, real = self.padded(texts)
         more |= {"input_ids": ids, "attention_mask": real.long()}
         if self.base.kind != "classifier":
             more["use_cache"] = False
@@ -106,7 +108,7 @@ class TargetCosts:
             more |= {"input_ids": ids % SEGMENT, "token_type_ids": ids // SEGMENT}
         return functional_call(self.base.network, dict(self.weights), (), more).logits
 
-    def _padded(self, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    def padded(self, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
         """On the right, where a causal model's earlier positions cannot see it."""
         width, device = max(map(len, texts)), self.base.network.device
         ids = torch.tensor([[*text, *[text[-1]] * (width - len(text))] for text in texts])

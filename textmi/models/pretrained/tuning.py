@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -29,8 +27,9 @@ from textmi.models.pretrained.adapters import (
     Frequencies,
     TuningConfig,
     by_base_name,
+    first_weights,
     items_of,
-    open_base,
+    shared_base,
 )
 from textmi.models.pretrained.base import Base
 from textmi.models.pretrained.framing import (
@@ -54,8 +53,6 @@ from textmi.training.tensors import Weights, save_tensors
 from textmi.training.token_store import TokenisedSplit
 
 VALID_CHUNK_PAIRS = 512
-_OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()
-"""So that a run's folds share one base too."""
 
 
 @dataclass(frozen=True)
@@ -78,15 +75,20 @@ class Tuning:
     config_type = TuningConfig
 
     def fit(self, plan: Plan[TuningConfig], folder: Path) -> Fitted:
-        config, labels = plan.config, read_label_counts(folder)
-        base, first = open_base(config, plan.device, len(labels))
-        too_long = _tokenise(plan, folder, base, _framing(base, config, labels))
-        build = _TrainerBuilder(folder, config, plan.has_given, (base, first))
+        labels = read_label_counts(folder)
+        base = shared_base(plan.config, plan.device, len(labels))
+        return self.tune(plan, folder, _framing(base, plan.config, labels))
+
+    def tune(self, plan: Plan[TuningConfig], folder: Path, framing: Framing) -> Fitted:
+        config = plan.config
+        base = shared_base(config, plan.device, len(read_label_counts(folder)))
+        too_long = _tokenise(plan, folder, base, framing)
+        build = _TrainerBuilder(folder, config, plan.has_given)
         trained = train_to_best(build, plan.device, folder / CHECKPOINT, plan.label)
         for role in ROLES:
             save_tensors(weights_path(folder, role), trained.weights[role])
         how = f"by LoRA of rank {config.lora_rank}" if config.tuning == "lora" else "in full"
-        count = sum(weight.numel() for weight in first.values())
+        count = sum(weight.numel() for weight in trained.weights[CONDITIONAL].values())
         return Fitted(
             [weights_path(folder, role) for role in ROLES],
             trained.history,
@@ -100,9 +102,7 @@ class Tuning:
 
     def load(self, folder: Path, config: TuningConfig, device: torch.device) -> TunedScorer:
         labels = read_label_counts(folder)
-        shape = config.tuning, config.lora_rank, config.languages, config.whole_text, len(labels)
-        key = config.base, config.revision, shape, device
-        base = _OPEN[key] = _OPEN.get(key) or open_base(config, device, len(labels))[0]
+        base = shared_base(config, device, len(labels))
         roles = [_costs(base, load_file(weights_path(folder, role))) for role in ROLES]
         limit = min(config.max_tokens, base.max_tokens)
         return TunedScorer(base, _framing(base, config, labels), roles, limit)
@@ -118,15 +118,11 @@ class _TrainerBuilder:
     folder: Path
     config: TuningConfig
     has_given: bool
-    opened: tuple[Base, Weights] | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process opens the base for itself."""
-        return _TrainerBuilder, (self.folder, self.config, self.has_given)
 
     def __call__(self, device: torch.device) -> Trainer:
         config, labels = self.config, read_label_counts(self.folder)
-        base, first = self.opened or open_base(config, device, len(labels))
+        base = shared_base(config, device, len(labels))
+        first = first_weights(base, config)
         train, valid = read_tokens(self.folder, "train"), read_tokens(self.folder, "valid")
         networks: dict[str, Adapter | Frequencies] = {CONDITIONAL: Adapter(base, first)}
         log_shares = np.log(np.array([*labels.values()]) / sum(labels.values()))
@@ -164,10 +160,14 @@ def _costs(base: Base, stored: Weights) -> Costs:
     if "log_shares" in stored:
         bits = -stored["log_shares"].double().log_softmax(0).numpy() / math.log(2)
         return lambda items: [bits[[*target]] for _, target in items]
+    return tuned_costs(base, stored).bits
+
+
+def tuned_costs(base: Base, stored: Weights) -> TargetCosts:
     weights = {name: w.to(base.network.device) for name, w in by_base_name(stored).items()}
     if strangers := weights.keys() - dict(base.network.named_parameters()).keys():
         raise ValueError(f"this version of transformers or peft has no weight {min(strangers)}")
-    return TargetCosts(base, weights).bits
+    return TargetCosts(base, weights)
 
 
 def _tokenise(plan: Plan[TuningConfig], folder: Path, base: Base, framing: Framing) -> int:

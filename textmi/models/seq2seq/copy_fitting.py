@@ -37,7 +37,7 @@ def fit_heads(
         head.log_frequencies.copy_(train.log_frequencies(size))
         roles.append(replace(role, head=head.to(role.device)))
     scorer = replace(plain, marginal=roles[0], conditional=roles[1])
-    examples, kept_back = _sample(valid)
+    examples, kept_back = sample_for_heads(valid, MAX_CHARACTERS)
     weights = {}
     for name, role, by_row in zip(ROLES, roles, scorer.items(examples), strict=True):
         checks: list[Item] = []
@@ -51,13 +51,13 @@ def fit_heads(
     return weights
 
 
-def _sample(valid: Corpus) -> tuple[list[Example], NDArray[np.bool_]]:
+def sample_for_heads(valid: Corpus, characters: float) -> tuple[list[Example], NDArray[np.bool_]]:
     """Some of the pairs, and which are kept back. Linked pairs stay on one side."""
     profile = valid.profile
     rows = np.flatnonzero(profile.usable)
     rows = rows[shuffle_keys(profile.groups.units[rows], 1).argsort(kind="stable")]
     sizes = profile.target_characters[rows]
-    rows = rows[sizes.cumsum() - sizes < MAX_CHARACTERS]
+    rows = rows[sizes.cumsum() - sizes < characters]
     chosen = marking(rows, len(valid))
     kept_back = np.isin(
         profile.groups.units, profile.groups.units[rows[: 1 + int(CHECK_SHARE * len(rows))]]

@@ -1,14 +1,17 @@
 """The small network that turns evidence into chances, and its fitting."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from textmi.models.seq2seq.copy_evidence import OWN_FEATURES, SOURCE_FEATURES, Evidence
+from textmi.models.seq2seq.copy_evidence import OWN_FEATURES, SOURCE_FEATURES, Evidence, Texts
 
 HIDDEN_UNITS = 16
+EVIDENCE_CELLS = 1 << 17
+"""Steps times positions that are weighed at once, so that the work stays in a processor's cache."""
 LOG_Q_SCALE = 0.2
 """Brings log-probabilities to the size of the other features."""
 FIRST_ADDED_NATS, MAX_NATS, MIN_SCALE_NATS = -12.0, 30.0, -6.0
@@ -55,6 +58,32 @@ class CopyHead(nn.Module):
         total = (raised.exp() * present).sum(-1, keepdim=True) + others
         return raised.where(present, log_q), total.log()
 
+    def nats(self, texts: Texts, log_q: Tensor) -> Tensor:
+        """Of the targets (B, T), given the network's `log_q` of the candidates (B, T, C)."""
+        parts = []
+        for _, (*inputs, answers) in self._steps(texts, log_q):
+            weights, total = self(*inputs)
+            parts.append((total - weights.gather(2, answers))[..., 0])
+        return torch.cat(parts, 1)
+
+    def lessons(self, texts: Texts, log_q: Tensor) -> Iterator["Lessons"]:
+        """What it has to learn from those targets, on the CPU."""
+        for real, part in self._steps(texts, log_q):
+            features, *rest = (values[real].cpu() for values in part)
+            yield Lessons(features.half(), *rest)
+
+    def _steps(self, texts: Texts, all_log_q: Tensor) -> Iterator[tuple[Tensor, "Lessons"]]:
+        """A few steps at a time: which are not padding (B, T), and the inputs for all."""
+        positions = texts.target.real.numel() + (texts.source.real.numel() if texts.source else 0)
+        stride = max(1, EVIDENCE_CELLS // positions)
+        for start in range(0, all_log_q.shape[1], stride):
+            steps = slice(start, start + stride)
+            evidence, log_q = texts.evidence(steps), all_log_q[:, steps]
+            features = self.features(evidence, log_q, texts.candidates)
+            answers = texts.target.slots[:, steps, None]
+            part = Lessons(features, evidence.by_step, evidence.present, log_q, answers)
+            yield texts.target.real[:, steps], part
+
 
 class Lessons(NamedTuple):
     """N steps of held-out targets, with C candidates each."""
@@ -71,8 +100,11 @@ class Lessons(NamedTuple):
         return (total - weights.gather(1, answers)).sum()
 
 
-def fit_head(head: CopyHead, batches: list[Lessons], checks: list[Lessons], seed: int) -> None:
-    """Ends at the weights that are best on `checks`, so that little data teaches it little."""
+def fit_head(head: CopyHead, batches: list[Lessons], checks: list[Lessons], seed: int) -> float:
+    """Ends at the weights that are best on `checks`, so that little data teaches it little.
+
+    Returns the nats of all those targets.
+    """
     generator = torch.Generator().manual_seed(seed)
     decayed = [weight for weight in head.parameters() if weight.dim() > 1]
     plain = [weight for weight in head.parameters() if weight.dim() == 1]
@@ -102,6 +134,7 @@ def fit_head(head: CopyHead, batches: list[Lessons], checks: list[Lessons], seed
         ) < best[0]:
             best = (nats, copy.deepcopy(head.state_dict()))
     head.load_state_dict(best[1])
+    return best[0] + _checked_nats(head, batches)
 
 
 @torch.no_grad()

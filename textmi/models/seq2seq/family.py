@@ -1,9 +1,9 @@
 """Fitting, saving and loading for any pair of sequence-to-sequence networks."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -11,9 +11,9 @@ from typing import Generic, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file
 
-from textmi.data.tokeniser import Tokeniser
+from textmi.data.tokeniser import Sizes, Tokeniser
 from textmi.models.family import (
     CHECKPOINT,
     SCRATCH,
@@ -35,7 +35,7 @@ from textmi.training.learner import Learner
 from textmi.training.loop import TrainedWeights, Trainer, about_training, train_to_best
 from textmi.training.network import Speedups
 from textmi.training.ranks import divided_sum
-from textmi.training.tensors import Weights, prefixed, save_tensors, under
+from textmi.training.tensors import prefixed, save_tensors, under
 from textmi.training.token_store import TokenisedSplit
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
@@ -54,70 +54,67 @@ class Seq2SeqFamily(Generic[ItsConfig]):
     def fit(self, plan: Plan[ItsConfig], folder: Path) -> Fitted:
         config = plan.config
         tokeniser, too_long = tokenise(plan, folder)
-        build = partial(self.trainer, folder, config)
+        fitted = self.fit_networks(plan, folder, tokeniser.sizes)
+        if config.copying:
+            scorer, train = self.load(folder, config, plan.device), read_tokens(folder, "train")
+            for role, head in fit_heads(scorer, plan.splits["valid"], train, config.seed).items():
+                path = weights_path(folder, role)
+                save_tensors(path, load(path.read_bytes()) | prefixed(_HEAD, head))
+        return replace(
+            fitted,
+            files=[*fitted.files, *Tokeniser.paths(folder, config.tokens)],
+            too_long_training_pairs=too_long,
+            description=fitted.description + ", with copying" * config.copying,
+        )
+
+    def fit_networks(self, plan: Plan[ItsConfig], folder: Path, sizes: Sizes) -> Fitted:
+        """On the tokens that the folder holds, with no copying."""
+        config = plan.config
+        build = partial(self.trainer, folder, config, sizes)
         trained = train_to_best(build, plan.device, folder / CHECKPOINT, plan.label)
-        notices = list(about_training(trained))
         if config.second_try and (again := _second_try(plan, trained)):
-            build, label = partial(self.trainer, folder, again), f"{plan.label}, second try"
+            build, label = partial(self.trainer, folder, again, sizes), f"{plan.label}, second try"
             second = train_to_best(build, plan.device, folder / SCRATCH / CHECKPOINT, label)
             trained = trained.followed_by(second)
         marks = {_GIVEN: torch.ones(1)} if plan.has_given else {}
-        weights = {role: trained.weights[role] | marks for role in ROLES}
-        if config.copying:
-            scorer = self._scorer(weights, tokeniser, config, plan.device)
-            train = read_tokens(folder, "train")
-            heads = fit_heads(scorer, plan.splits["valid"], train, config.seed)
-            weights = {role: weights[role] | prefixed(_HEAD, heads[role]) for role in ROLES}
         for role in ROLES:
-            save_tensors(weights_path(folder, role), weights[role])
+            save_tensors(weights_path(folder, role), trained.weights[role] | marks)
+        counts = [sum(own.numel() for own in trained.weights[role].values()) for role in ROLES]
         return Fitted(
-            [*(weights_path(folder, r) for r in ROLES), *Tokeniser.paths(folder, config.tokens)],
+            [weights_path(folder, role) for role in ROLES],
             trained.history,
             trained.resumed_from_step,
-            too_long,
-            notices,
-            self._describe(config, trained.weights, tokeniser),
-            trained.path,
+            notices=[*about_training(trained)],
+            description=f"{self.description}, of width {config.width}, over {sizes[0]:,} target "
+            f"{config.tokens} ({counts[0]:,} and {counts[1]:,} "
+            f"weights{', shared in training' * config.shared})",
+            path=trained.path,
         )
 
     def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Seq2SeqScorer:
-        weights = {role: load_file(weights_path(folder, role)) for role in ROLES}
-        return self._scorer(weights, Tokeniser.load(folder, config.tokens), config, device)
+        tokeniser = Tokeniser.load(folder, config.tokens)
+        roles = self.load_roles(folder, config, tokeniser.sizes, device)
+        return Seq2SeqScorer(tokeniser, roles[MARGINAL], roles[CONDITIONAL], config.max_tokens)
 
-    def _scorer(
-        self,
-        weights: Mapping[str, Weights],
-        tokeniser: Tokeniser,
-        config: ItsConfig,
-        device: torch.device,
-    ) -> Seq2SeqScorer:
-        has_given = _GIVEN in weights[MARGINAL]
-
+    def load_roles(
+        self, folder: Path, config: ItsConfig, sizes: Sizes, device: torch.device
+    ) -> dict[str, Role]:
         def role(name: str) -> Role:
-            stored, reads_source = weights[name], has_given or name == CONDITIONAL
-            sizes = tokeniser.target_size, tokeniser.total_size
+            stored = load_file(weights_path(folder, name))
+            has_given = _GIVEN in stored
+            reads_source = has_given or name == CONDITIONAL
             network = self.network(config, *sizes, reads_source or config.shared, has_given)
             network.load_state_dict({key: stored[key] for key in network.state_dict()})
             head = None
             if copying := under(_HEAD, stored):
-                head = new_head(reads_source, tokeniser.target_size, config.seed).to(device)
+                head = new_head(reads_source, sizes[0], config.seed).to(device)
                 head.load_state_dict(copying)
             network.to(device).requires_grad_(False)
             if config.gpu_path != "plain" or not is_accelerator(device):
                 _speed_up_scoring(network, reads_source)
             return Role(network, reads_source, head)
 
-        return Seq2SeqScorer(tokeniser, role(MARGINAL), role(CONDITIONAL), config.max_tokens)
-
-    def _describe(
-        self, config: ItsConfig, weights: Mapping[str, Weights], tokeniser: Tokeniser
-    ) -> str:
-        counts = [sum(tensor.numel() for tensor in weights[role].values()) for role in ROLES]
-        return (
-            f"{self.description}, of width {config.width}, over {tokeniser.target_size:,} target "
-            f"{config.tokens}{', with copying' * config.copying} ({counts[0]:,} and {counts[1]:,} "
-            f"weights{', shared in training' * config.shared})"
-        )
+        return {name: role(name) for name in ROLES}
 
     def network(
         self,
@@ -133,21 +130,23 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             return self.network_type(config, target_size, total_size, reads_source, has_given)
 
     def trainer(
-        self, folder: Path, config: ItsConfig, device: torch.device, roles: Sequence[str] = ROLES
+        self,
+        folder: Path,
+        config: ItsConfig,
+        sizes: Sizes,
+        device: torch.device,
+        roles: Sequence[str] = ROLES,
     ) -> Trainer:
         """For the tokens that the folder holds."""
-        tokeniser = Tokeniser.load(folder, config.tokens)
         train, valid = read_tokens(folder, "train"), read_tokens(folder, "valid")
         has_given = train.given_lengths is not None
         learners: list[Learner] = []
         networks: dict[str, Seq2Seq] = {}
         for its_roles in [tuple(roles)] if config.shared else [(role,) for role in roles]:
             reads_source = CONDITIONAL in its_roles or has_given
-            network = self.network(
-                config, tokeniser.target_size, tokeniser.total_size, reads_source, has_given
-            )
+            network = self.network(config, *sizes, reads_source, has_given)
             if config.unigram_start:
-                network.output_bias.data.copy_(train.log_frequencies(tokeniser.target_size))
+                network.output_bias.data.copy_(train.log_frequencies(sizes[0]))
             learners.append(Learner(network.to(device), its_roles, config))
             networks |= dict.fromkeys(its_roles, network)
 

@@ -7,10 +7,11 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from textmi.training.batch import Batch
-from textmi.training.config import MAX_PAIR_TOKENS, TrainingConfig
+from textmi.training.config import MAX_PAIR_TOKENS, Characters, Step, TrainingConfig
 from textmi.training.network import Trainable
 
 MIN_SUBWORDS = 300  # 256 bytes, the special tokens and a few characters
+LEAST_SECONDS, SECONDS_A_CELL = 10, 2.5e-7  # measured on Multi30k and IWSLT14
 
 
 class Seq2SeqConfig(TrainingConfig):
@@ -34,6 +35,11 @@ class Seq2SeqConfig(TrainingConfig):
                 "subwords, which need a token for each byte"
             )
         return self
+
+    def steps(self, train: Characters, valid: Characters, test: Characters) -> list[Step]:
+        cells = self.epochs * (train.targets + train.read / 2) * self.width
+        seconds = LEAST_SECONDS + cells * SECONDS_A_CELL * max(1, self.width / 256)
+        return [Step(f"{self.family} of width {self.width}, {self.epochs} epochs", seconds)]
 
     def against_overfitting(self, epochs: int, copies: float) -> Self:
         """For a second try, after a first that peaked in that epoch, on so many copies a pair."""

@@ -21,8 +21,6 @@ SCORING_BATCH_TOKENS, CPU_SCORING_BATCH_TOKENS = 3000, 1500
 SCORING_BATCH_PAIRS, SCORING_MIN_PAIRS = 256, 8
 NARROW_WIDTH = 96
 """A narrower network takes larger batches, or Python would spend longer than the products."""
-EVIDENCE_CELLS = 1 << 17
-"""Steps times positions that are weighed at once, so that the work stays in a processor's cache."""
 
 
 class Item(NamedTuple):
@@ -76,15 +74,20 @@ class Role:
     @torch.no_grad()
     def lessons(self, items: Sequence[Item]) -> Iterator[Lessons]:
         """What the head has to learn from these targets, on the CPU."""
+        assert self.head
         for rows in self._batches(items):
-            for real, part in self._steps([items[row] for row in rows]):
-                features, *rest = (values[real].cpu() for values in part)
-                yield Lessons(features.half(), *rest)
+            yield from self.head.lessons(*self._of_candidates([items[row] for row in rows]))
+
+    def all_log_q(self, items: Sequence[Item], tokens: int) -> Tensor:
+        """The network's own (B, T, tokens), for one batch."""
+        batch = self._batch(items)
+        wanted = torch.arange(tokens, device=self.device).expand(*batch.target.shape, -1)
+        return self.network.log_q(batch, self.reads_source, wanted).transpose(0, 1).float()
 
     def start_decoding(self, items: Sequence[Item]) -> Decoding:
         decoding = self.network.start_decoding(self._batch(items))
         copyable = [item.copyable for item in items]
-        return _CopyingDecoding(decoding, self.head, copyable) if self.head else decoding
+        return CopyingDecoding(decoding, self.head, copyable) if self.head else decoding
 
     def _batches(self, items: Sequence[Item]) -> list[NDArray[np.intp]]:
         lengths = np.array([(len(item.source), len(item.target)) for item in items], int)
@@ -98,37 +101,20 @@ class Role:
 
     def _nats(self, items: Sequence[Item]) -> Tensor:
         """(B, T)"""
-        if self.head is None:
-            batch = self._batch(items)
-            return -self.network.log_q(batch, self.reads_source, batch.target[..., None])[
-                ..., 0
-            ].t()
-        parts = []
-        for _, (*inputs, answers) in self._steps(items):
-            weights, total = self.head(*inputs)
-            parts.append((total - weights.gather(2, answers))[..., 0])
-        return torch.cat(parts, 1)
+        if self.head:
+            return self.head.nats(*self._of_candidates(items))
+        batch = self._batch(items)
+        return -self.network.log_q(batch, self.reads_source, batch.target[..., None])[..., 0].t()
 
-    def _steps(self, items: Sequence[Item]) -> Iterator[tuple[Tensor, Lessons]]:
-        """A few steps at a time: which are not padding (B, T), and the head's inputs for all."""
-        assert self.head
+    def _of_candidates(self, items: Sequence[Item]) -> tuple[Texts, Tensor]:
         batch, targets = self._batch(items), [item.target for item in items]
         sources = [item.copyable for item in items] if self.reads_source else None
         texts = Texts.of(sources, targets, self.device)
         wanted = texts.candidates.expand(len(batch.target), -1, -1)
-        all_log_q = self.network.log_q(batch, self.reads_source, wanted).transpose(0, 1).float()
-        positions = texts.target.real.numel() + (texts.source.real.numel() if texts.source else 0)
-        stride = max(1, EVIDENCE_CELLS // positions)
-        for start in range(0, len(batch.target), stride):
-            steps = slice(start, start + stride)
-            evidence, log_q = texts.evidence(steps), all_log_q[:, steps]
-            features = self.head.features(evidence, log_q, texts.candidates)
-            answers = texts.target.slots[:, steps, None]
-            part = Lessons(features, evidence.by_step, evidence.present, log_q, answers)
-            yield texts.target.real[:, steps], part
+        return texts, self.network.log_q(batch, self.reads_source, wanted).transpose(0, 1).float()
 
 
-class _CopyingDecoding:
+class CopyingDecoding:
     def __init__(self, plain: Decoding, head: CopyHead, sources: list[Sequence[int]]) -> None:
         self._plain, self._head, self._sources = plain, head, sources
 

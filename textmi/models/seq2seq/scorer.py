@@ -1,7 +1,7 @@
 """The two roles over one tokeniser as a scorer, and beam search from q(X|Y)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,18 +69,35 @@ class Seq2SeqScorer:
     @torch.no_grad()
     def translate(self, examples: Sequence[Example], beam: int) -> list[str | None]:
         _, items = self.items([example._replace(target="") for example in examples])
-        usable = np.array([row for row in items if examples[row].source], int)
-        lengths = np.array([len(items[row].source) for row in usable], int)
-        results: list[str | None] = [None] * len(examples)
-        for batch in batches_by_length(
-            lengths, lengths, max_tokens=4000, max_pairs=max(1, BATCH_HYPOTHESES // beam)
-        ):
-            decoding = self.conditional.start_decoding([items[row] for row in usable[batch]])
-            longest = np.minimum(self.max_tokens, 2 * lengths[batch] + 10).tolist()
-            found = beam_search(decoding, beam, longest, self.conditional.device)
-            for row, target in zip(usable[batch], found, strict=True):
-                results[row] = " ".join(self.tokeniser.target.decode(target).split())
-        return results
+        found = translations(
+            lambda rows: self.conditional.start_decoding([items[row] for row in rows]),
+            {row: len(item.source) for row, item in items.items() if examples[row].source},
+            beam,
+            BATCH_HYPOTHESES,
+            self.max_tokens,
+            self.conditional.device,
+        )
+        texts = {row: " ".join(self.tokeniser.target.decode(found[row]).split()) for row in found}
+        return [texts.get(row) for row in range(len(examples))]
+
+
+def translations(
+    start: Callable[[list[int]], Decoding],
+    source_lengths: Mapping[int, int],
+    beam: int,
+    batch_hypotheses: int,
+    max_tokens: int,
+    device: torch.device,
+) -> dict[int, list[int]]:
+    """By row, in batches of like length."""
+    rows, lengths = (np.array([*part], int) for part in (source_lengths, source_lengths.values()))
+    found: dict[int, list[int]] = {}
+    for batch in batches_by_length(
+        lengths, lengths, max_tokens=4000, max_pairs=max(1, batch_hypotheses // beam)
+    ):
+        own, longest = rows[batch].tolist(), np.minimum(max_tokens, 2 * lengths[batch] + 10)
+        found |= zip(own, beam_search(start(own), beam, longest.tolist(), device), strict=True)
+    return found
 
 
 @torch.no_grad()

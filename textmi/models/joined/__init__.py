@@ -1,0 +1,1 @@
+"""A pretrained model and models trained from scratch, joined at every token."""

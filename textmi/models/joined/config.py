@@ -1,0 +1,80 @@
+"""The settings of joined roles."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from pydantic import Field
+
+from textmi.errors import TextmiError, option
+from textmi.models.mixture import MixtureConfig
+from textmi.models.pretrained.adapters import TUNING_PASSES, TuningConfig, tokens_in
+from textmi.models.seq2seq.network import Seq2SeqConfig
+from textmi.training.config import Characters, Step
+
+PINNED = {
+    "HuggingFaceTB/SmolLM2-135M": "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+    "HuggingFaceTB/SmolLM2-360M": "f8027fd0eaeea54caa13c31d31b9fdc459c38b49",
+}
+"""The revisions of the recipes' bases. A recipe cannot hold them, or `base` would not suffice."""
+_TUNING: dict[str, Any] = {"batch_tokens": 150, "batch_min_pairs": 8, "gpu_path": "tuned"}
+_AS_THE_MEMBERS = {"max_tokens", "batch_parts", "precision", "checkpoint_seconds", "seed"}
+
+
+class JoinedConfig(MixtureConfig):
+    members: list[dict[str, Any]] = Field(min_length=1, max_length=32)
+    base: str = ""
+    """Without one, the members work alone."""
+    revision: str = ""
+    tuning_tokens: int = Field(100_000, ge=1)
+    tuning_rate: float = Field(0.002, gt=0)
+    joined_vocabulary: int = Field(4000, ge=2, le=100_000)
+    small_corpus_folds: int = Field(1, ge=1, le=100)
+
+    @property
+    def can_join(self) -> bool:
+        return all(member.get("tokens") == "subwords" for member in self.members)
+
+    def scratch_configs(self) -> list[Seq2SeqConfig]:
+        return [each for each in self.member_configs() if isinstance(each, Seq2SeqConfig)]
+
+    def tuning_config(self) -> TuningConfig:
+        """One pass. A second overfits even a few hundred pairs."""
+        return TuningConfig(
+            family="pretrained",
+            base=self.base,
+            revision=self.revision or PINNED.get(self.base, ""),
+            learning_rate=self.tuning_rate,
+            lora_rate=1.0,
+            **_TUNING,
+            **self.member_configs()[0].model_dump(include=_AS_THE_MEMBERS),
+        )
+
+    def steps(self, train: Characters, valid: Characters, test: Characters) -> list[Step]:
+        if not self.base:
+            return super().steps(train, valid, test)
+        tuned, fitted = (min(self.tuning_tokens, tokens_in(part)) for part in (train, valid))
+        seconds = self.tuning_config().reading_seconds(
+            TUNING_PASSES * tuned + fitted + tokens_in(test)
+        )
+        share = "all" if tuned == tokens_in(train) else f"about {tuned / tokens_in(train):.1%}"
+        own = Step(f"{self.base}, tuned on {share} of the training text", seconds)
+        return [own, *super().steps(train, valid, test)]
+
+    def pinned(self) -> Self:
+        own = super().pinned()
+        if not self.base:
+            return own
+        if not self.can_join:
+            raise TextmiError("A base joins only members that train from scratch, on subwords.")
+        with naming_lstm():
+            found = self.tuning_config().pinned()
+        return own.model_copy(update={"base": found.base, "revision": found.revision})
+
+
+@contextmanager
+def naming_lstm() -> Iterator[None]:
+    try:
+        yield
+    except TextmiError as error:
+        raise TextmiError(f"{error} {option('config', 'lstm')} needs no download.") from None

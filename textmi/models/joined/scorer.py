@@ -1,0 +1,54 @@
+"""The two joined roles as a scorer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from textmi.models.joined.role import JoinedRole
+from textmi.models.seq2seq.scorer import translations
+from textmi.scorer import Example, MemberInfo, ScorerInfo, TokenBits
+
+BATCH_HYPOTHESES = 64
+
+
+@dataclass(frozen=True)
+class JoinedScorer:
+    marginal: JoinedRole
+    conditional: JoinedRole
+    member_names: Sequence[str]
+
+    @property
+    def info(self) -> ScorerInfo:
+        shares = self.marginal.join.shares, self.conditional.join.shares
+        members = (*map(MemberInfo, self.member_names, *shares),)
+        return ScorerInfo(self.marginal.tokens.base.signature, members=members)
+
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        fitting = [*self.marginal.tokens.items(examples)]
+        # q(X) scores each distinct target once, with each distinct given text.
+        distinct = {alone.pretrained: alone for _, _, alone, _ in fitting}
+        marginal = dict(zip(distinct, self.marginal.bits([*distinct.values()]), strict=True))
+        conditional = self.conditional.bits([informed for *_, informed in fitting])
+        results: list[TokenBits | None] = [None] * len(examples)
+        for (row, frame, alone, _), (bits, totals) in zip(fitting, conditional, strict=True):
+            bits_alone, totals_alone = marginal[alone.pretrained]
+            by_member = [*zip(totals_alone, totals, strict=True)]
+            results[row] = TokenBits(bits_alone, bits, frame.ends, total_bits_by_member=by_member)
+        return results
+
+    @torch.no_grad()
+    def translate(self, examples: Sequence[Example], beam: int) -> list[str | None]:
+        role, tokens = self.conditional, self.conditional.tokens
+        found = tokens.items([example._replace(target="") for example in examples])
+        items = {row: informed for row, _, _, informed in found if examples[row].source}
+        ranks = translations(
+            lambda rows: role.start_decoding([items[row] for row in rows]),
+            {row: len(item.pretrained[0]) for row, item in items.items()},
+            beam,
+            BATCH_HYPOTHESES,
+            tokens.max_tokens,
+            role.device,
+        )
+        texts = {row: " ".join(tokens.decode(own).split()) for row, own in ranks.items()}
+        return [texts.get(row) for row in range(len(examples))]

@@ -1,0 +1,75 @@
+"""A plan in a few lines, with its rough cost: what `--dry-run` prints, and a run stores."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from textmi.data.corpus import Corpus
+from textmi.display import Block, Shown, list_counts, printable
+from textmi.models.family import Plan
+from textmi.training.config import Characters
+
+
+@dataclass(frozen=True, repr=False)
+class Outline(Shown):
+    recipe: str
+    labels: bool
+    folds: int | None
+    pairs: dict[str, int]
+    """By split. With folds, `test` is the whole corpus."""
+    models: list[str]
+    max_tokens: int | None
+    trial: dict[str, float] | None
+    """What validation texts cost the untuned base, and a compressor, in bits a character."""
+    core_minutes: float
+    """On one core of a laptop, whatever this machine is. It may be out by a factor of two."""
+
+    @classmethod
+    def of(cls, plan: Plan[Any]) -> Self:
+        sizes = {name: _characters(corpus) for name, corpus in plan.splits.items()}
+        if folds := plan.folds:
+            whole, share = sizes["test"], plan.config.heldout_share
+            sizes = {
+                "train": whole * (1 - 1 / folds),
+                "valid": whole * share,
+                "test": whole / folds,
+            }
+        train, valid, test = (Characters(*sizes[name]) for name in ("train", "valid", "test"))
+        steps = plan.config.steps(train, valid, test)
+        settings = plan.config.model_dump()
+        return cls(
+            plan.config.recipe,
+            plan.has_labels,
+            folds,
+            {name: plan.usable_pairs(name) for name in plan.splits},
+            [step.description for step in steps],
+            settings.get("members", [settings])[0].get("max_tokens"),
+            plan.trial and plan.trial._asdict(),
+            round(sum(step.seconds for step in steps) * (folds or 1) / 60, 1),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"plan": asdict(self)}
+
+    def _blocks(self) -> list[Block]:
+        in_folds = f"{self.pairs['test']:,}, each scored in one of {self.folds} folds"
+        lines = {
+            "Plan": f"{printable(self.recipe)}, for {'labels' if self.labels else 'text'}",
+            "Pairs": in_folds if self.folds else list_counts(self.pairs),
+            "Trial": self.trial
+            and "the untuned base costs {:.2f} bits a character, and a compressor {:.2f}".format(
+                *self.trial.values()
+            ),
+            "Models": printable("; ".join(self.models)),
+            "Length limit": self.max_tokens and f"{self.max_tokens:,} tokens",
+            "Rough cost": f"{max(1, self.core_minutes):,.0f} min on one core, for each training",
+        }
+        return [[(label, str(value)) for label, value in lines.items() if value]]
+
+
+def _characters(corpus: Corpus) -> Any:
+    own = corpus.profile
+    return np.array(
+        [n[own.usable].sum(dtype=float) for n in (own.target_characters, own.read_characters)]
+    )
