@@ -78,7 +78,7 @@ def test_folds_are_for_a_small_corpus_unless_a_flag_says_otherwise(count, option
 
 
 def test_labels_are_recognised(cli):
-    rows = [(source, "ab"[len(source) % 2]) for source, _ in generated_pairs(100)]
+    rows = [(source, "ab"[n % 2]) for n, (source, _) in enumerate(generated_pairs(100))]
     assert planned(rows).labels
     assert not planned(rows, no_labels=True).labels
     assert not planned([*rows, ("one more", "c")]).labels
