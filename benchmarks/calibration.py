@@ -121,7 +121,7 @@ def draw(rows: Sequence[dict[str, Any]], path: Path) -> None:
 
 def main() -> None:
     parser = parser_for(__doc__, CASES)
-    parser.add_argument("--recipes", nargs="+", default=["default", "plain", "shared"])
+    parser.add_argument("--recipes", nargs="+", default=["default", "lstm", "plain", "shared"])
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("checkpoints/calibration"))
     parser.add_argument("--plot", type=Path, metavar="FILE")

@@ -10,7 +10,7 @@ import textmi
 TEST_PAIRS, EXAMPLES = 200, 8
 CASES = {"prompted": EXAMPLES}
 CASES |= {f"tuned-{pairs}": pairs for pairs in (100, 500, 1000)}
-CASES |= {f"default-{pairs}": pairs for pairs in (100, 1000, 10_000, 29_000)}
+CASES |= {f"lstm-{pairs}": pairs for pairs in (100, 1000, 10_000, 29_000)}
 
 if __name__ == "__main__":
     parser = parser_for(__doc__, CASES)
