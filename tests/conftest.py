@@ -3,6 +3,7 @@ import os
 import signal
 from typing import NamedTuple
 
+import huggingface_hub.constants
 import pytest
 import torch
 from hypothesis import settings
@@ -15,6 +16,8 @@ from textmi.training import loop
 # Two test processes share two cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads a model
+huggingface_hub.constants.HF_HUB_OFFLINE = True
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.register_profile("fuzz", deadline=None, max_examples=5000, database=None)
 settings.load_profile("seeded")

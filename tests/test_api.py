@@ -99,7 +99,12 @@ def test_a_notebook_shows_the_figures_and_warnings_and_users_text_stays_text(tra
         ("--seeds 0", {"seeds": 0}, "--seeds must", "`seeds` must"),
         ("--device nowhere", {"device": "nowhere"}, "--device cpu", "device='cpu'"),
         ("--resume", {"resume": True}, "with --out", "with `out`"),
-        ("--set max_tokens=1", {"settings": {"max_tokens": 1}}, "--set", "`settings`"),
+        (
+            "--config tiny --set max_tokens=1",
+            {"config": "tiny", "settings": {"max_tokens": 1}},
+            "--set",
+            "`settings`",
+        ),
         ("--target-column x", {"target_column": "x"}, "--target-column", "`target_column`"),
     ],
 )

@@ -113,6 +113,20 @@ def test_one_row_for_each_input_row(cli, trained, ending):
     assert {path.name for path in Path().iterdir()} == {"p.tsv", out.name}
 
 
+@pytest.mark.parametrize("ending", ["jsonl", "csv", "parquet"])
+def test_scores_can_stand_beside_the_inputs_own_columns(cli, trained, ending):
+    pairs = [PAIRS[0], ("", "alone"), *PAIRS[1:4]]
+    rows = [("id", "source", "target"), *((f"r{n}", *pair) for n, pair in enumerate(pairs))]
+    score = "score", trained.path, write_tsv("p.tsv", rows), "--with-columns"
+    assert cli(*score).refused("--pairs")
+    assert cli(*score, "--pairs", out := Path(f"scores.{ending}")).status == 0
+    written = read_scores(out)
+    assert list(written[0]) == [*rows[0], *PAIR_KEYS]
+    assert [(row["id"], row["target"]) for row in written] == [row[::2] for row in rows[1:]]
+    bits = [float(row["pmi_bits"] or "nan") for row in written]
+    assert bits == pytest.approx(trained.score(pairs).pmi_bits, abs=1e-3, nan_ok=True)
+
+
 def test_word_bits_sum_to_the_pairs(cli, trained):
     rows = [*PAIRS[:3], ("bo", "unseen  wörds ☃")]
     cli("score", trained.path, write_tsv("p.tsv", rows), "--pairs", "s.jsonl", "--words")

@@ -6,7 +6,7 @@ import torch
 from support import random_network, sequence_bits, unrelated_pairs
 
 import textmi
-from textmi.models.seq2seq import role
+from textmi.models.seq2seq import copy_head, role
 from textmi.models.seq2seq.copy_evidence import DEPTHS, Texts
 from textmi.models.seq2seq.copy_head import CopyHead
 from textmi.synthetic.planted import SharedName
@@ -39,7 +39,7 @@ def test_a_step_sums_to_one_and_owes_nothing_to_later_tokens(reads_source, step)
 def test_batching_and_chunking_change_no_score(reads_source, monkeypatch):
     network, head = random_role(reads_source)
     (alone,) = sequence_bits(network, [SOURCE], [TARGET], reads_source, head)
-    monkeypatch.setattr(role, "EVIDENCE_CELLS", 500)
+    monkeypatch.setattr(copy_head, "EVIDENCE_CELLS", 500)
     together = sequence_bits(network, [SOURCE, [6] * 30], [TARGET, [6, 2] * 20], reads_source, head)
     assert together[0] == pytest.approx(alone, abs=1e-4)
 

@@ -84,4 +84,3 @@ def test_folds_score_every_pair_by_models_that_never_saw_it(cli):
     assert cli(*train, "--folds=4", "--out=run", "--resume").refused("--folds was 3")
     assert cli(*train, "--folds=2", "--out=run", "--overwrite").json["folds"] == 2
     assert not Path("run/folds/3").exists()
-    assert "try_folds" in cli(*train).codes

@@ -8,7 +8,7 @@ import datasets
 import numpy as np
 import pandas
 import pytest
-from support import codes, generated_pairs, read_jsonl, write, write_tsv
+from support import generated_pairs, read_jsonl, write, write_tsv
 from tiny_models import saved_model
 
 import textmi
@@ -140,9 +140,9 @@ def test_the_temperature_undoes_overconfidence():
     assert fit_sharpness(overconfident, log_shares, answers) == pytest.approx(0.25, abs=0.01)
 
 
-def test_hints_and_refusals(cli):
+def test_refusals(cli):
     corpus = write_tsv("p.tsv", noisy_rows(100))
-    assert "try_labels" in codes(textmi.train(corpus, config="tiny", epochs=1, out="run").estimate)
+    textmi.train(corpus, config="tiny", epochs=1, out="run")
     train = ("train", "--labels", "--config=tiny", "--epochs=1")
     assert cli(*train, corpus, "--out=run", "--resume").refused("--labels was off")
     assert cli(*train, corpus, "--both-directions").refused("--labels")

@@ -19,7 +19,7 @@ SMALL = {
     "source_vocabulary": 320,
 }
 SMALL |= {"dropout": 0.0, "second_try": "false"}
-TWO = 'extends = "best"\n[[members]]\nextends = "plain"\n[[members]]\nextends = "transformer"\n'
+TWO = 'family = "mixture"\n[[members]]\nextends = "plain"\n[[members]]\nextends = "transformer"\n'
 
 
 def test_the_shares_are_those_that_made_the_data():
@@ -71,10 +71,7 @@ def test_bad_members(text, cause):
         Recipe(write("mine.toml", text))
 
 
-@pytest.mark.parametrize(("characters", "of_each"), [(10**5, 2), (2 * 10**6, 2), (10**7, 1)])
-def test_best_has_fewer_members_on_a_large_corpus_and_a_file_keeps_its_own(characters, of_each):
-    def names(recipe):
-        return [member["recipe"] for member in Recipe(recipe).config_for(characters).members]
-
-    assert names("best") == ["default", "transformer"] * of_each
-    assert names(write("two.toml", TWO)) == ["plain", "transformer"]
+def test_a_file_that_extends_best_keeps_its_own_members():
+    mine = write("two.toml", TWO.replace('family = "mixture"', 'extends = "best"'))
+    for recipe, names in (("best", ["lstm", "transformer"]), (mine, ["plain", "transformer"])):
+        assert [member["recipe"] for member in Recipe(recipe).config_for(10**5).members] == names

@@ -144,7 +144,6 @@ def test_examples_are_fixed_named_and_not_scored(cli):
         assert row["skipped"] or sum(row["word_bits"]) == pytest.approx(row["pmi_bits"], abs=1e-3)
     model = textmi.load(name, examples=4)
     assert model.score(rows[::-1]).estimate.mi_bits == pytest.approx(result["mi_bits"], abs=1e-3)
-    assert "few_examples" in cli(*score, 0).codes
     assert cli(*score, 15).refused("--examples")
     assert textmi.sanity(model, PAIRS).shuffled.pairs == 10
 

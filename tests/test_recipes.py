@@ -52,8 +52,9 @@ def test_a_users_file_extends_default_however_it_was_saved():
     mine = Recipe(
         write("mine.toml", "\ufeffwidth = 77\r\n"), dict(map(parse_setting, ["tokens=words"]))
     )
-    changes = {"recipe": "mine", "width": 77, "tokens": "words"}
-    assert mine.config_for(0) == Recipe("lstm").config_for(0).model_copy(update=changes)
+    found, usual = mine.config_for(0), Recipe("default").config_for(0)
+    assert (found.recipe, found.base) == ("mine", usual.base)
+    assert found.members == [usual.members[0] | {"width": 77, "tokens": "words"}]
 
 
 def test_a_begun_run_keeps_its_values_when_a_built_in_recipe_improves(cli, signal_at, monkeypatch):

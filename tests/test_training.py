@@ -8,7 +8,6 @@ import pytest
 from support import SMALL, codes, generated_pairs, stored_splits, write, write_tsv
 
 import textmi
-from textmi.training.loop import TrainedWeights, about_training
 
 QUICK = {"config": "tiny", "epochs": 1}
 
@@ -79,23 +78,7 @@ def test_a_long_training_pair_is_skipped_counted_and_warned_of():
     heldout = generated_pairs(9, seed=1)
     run = textmi.train(pairs, valid=heldout, test=heldout, settings={"max_tokens": 50}, **QUICK)
     assert run.estimate.skipped == {"too_long": 1}
-    assert {"too_long", "still_improving"} <= codes(run.estimate)
-
-
-@pytest.mark.parametrize(
-    ("last_bits", "warned"),
-    [
-        *[(bits, False) for bits in [(50, 8), (55, 12), (47.5, 5.5)]],
-        *[(bits, True) for bits in [(50, 7), (48, 8.5), (45, 3.5)]],
-    ],
-)
-def test_still_improving_means_that_the_estimate_moved_or_a_loss_fell_steeply(last_bits, warned):
-    history = [
-        {"valid_marginal_bits": alone, "valid_conditional_bits": given}
-        for alone, given in [(50, 8.5), last_bits]
-    ]
-    notices = about_training(TrainedWeights({}, history, 0))
-    assert [notice.code for notice in notices] == ["still_improving"] * warned
+    assert "many_skipped" in codes(run.estimate)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(cli):
