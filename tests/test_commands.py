@@ -119,7 +119,8 @@ def test_scores_can_stand_beside_the_inputs_own_columns(cli, trained, ending):
     rows = [("id", "source", "target"), *((f"r{n}", *pair) for n, pair in enumerate(pairs))]
     score = "score", trained.path, write_tsv("p.tsv", rows), "--with-columns"
     assert cli(*score).refused("--pairs")
-    assert cli(*score, "--pairs", out := Path(f"scores.{ending}")).status == 0
+    out = Path(f"scores.{ending}")
+    assert cli(*score, "--pairs", out).status == 0
     written = read_scores(out)
     assert list(written[0]) == [*rows[0], *PAIR_KEYS]
     assert [(row["id"], row["target"]) for row in written] == [row[::2] for row in rows[1:]]

@@ -137,7 +137,9 @@ def test_the_estimate_is_near_the_truth_and_says_which_sources_it_is_about(
     truth, flags, seen_share
 ):
     pairs = truth.sample(2500, np.random.default_rng(0))
-    found = textmi.train(pairs, settings={"epochs": 4, "batch_tokens": 200}, **flags).estimate
+    found = textmi.train(
+        pairs, config="lstm", settings={"epochs": 4, "batch_tokens": 200}, **flags
+    ).estimate
     assert found.mi_bits == pytest.approx(truth.mi_bits, abs=0.5)
     assert found.groups > 0.98 * found.pairs and found.seen_pairs == 0
     assert found.seen_source_share == pytest.approx(seen_share, abs=0.06)

@@ -140,7 +140,7 @@ def test_pairs_at_and_past_the_token_limit(trained):
     result = capped("score", trained.path, write_tsv("p.tsv", new_pairs(5, seed=3) + rows))
     assert "1 too_long" in result.stdout
     assert "6 pairs" in result.stdout
-    assert "skipped, not cut" in result.stderr
+    assert "higher max_tokens" in result.stderr
 
 
 def test_input_at_the_limits_is_read(cli):

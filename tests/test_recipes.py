@@ -13,7 +13,8 @@ from textmi.training.learner import learning_rate
 
 
 @pytest.mark.parametrize(
-    "name", sorted({path.stem for path in ROOT.glob("configs/*.toml")} - {"best", "pretrained"})
+    "name",
+    sorted({path.stem for path in ROOT.glob("configs/*.toml")} - {"best", "default", "pretrained"}),
 )
 def test_only_the_shared_recipe_shares(name):
     config = Recipe(name).config_for(10**6)
@@ -35,7 +36,7 @@ def test_default_follows_the_corpus_but_not_against_a_setting():
         ('width = "wide"', "width = 'wide'"),
         ("learning_rate = nan", "finite"),
         ("[model]\nwidth = 3", "top level"),
-        ('family = "lstn"', "The families are lstm"),
+        ('family = "lstn"', "The families are joined, lstm"),
         ("width = ", "not valid TOML"),
         ('extends = "mine.toml"', "circle"),
         ('extends = "papr"', "Did you mean 'paper'"),
@@ -55,6 +56,7 @@ def test_a_users_file_extends_default_however_it_was_saved():
     found, usual = mine.config_for(0), Recipe("default").config_for(0)
     assert (found.recipe, found.base) == ("mine", usual.base)
     assert found.members == [usual.members[0] | {"width": 77, "tokens": "words"}]
+    assert mine.config_for(10**8).members[0]["family"] == "lstm"
 
 
 def test_a_begun_run_keeps_its_values_when_a_built_in_recipe_improves(cli, signal_at, monkeypatch):

@@ -35,7 +35,7 @@ def test_in_a_browser(cli, trained, page):
     assert MARKUP in page.locator(".source").all_inner_texts()
     assert f"{MARKUP} ∎" in page.locator(".target").all_inner_texts()
     assert page.locator("img, script").count() == 0
-    assert page.locator("figure svg").count() == 4
+    assert page.locator("figure svg").count() == 2  # none of a single band
     assert page.locator(".warning").count() == len(result["warnings"]) > 0
     for width in (360, 1280):
         page.set_viewport_size({"width": width, "height": 800})

@@ -37,7 +37,7 @@ def test_a_one_token_target_is_charged_for_its_end(trained):
 
 
 def test_fifty_pairs_train_with_the_default_vocabulary():
-    estimate = textmi.train(generated_pairs(50)).estimate
+    estimate = textmi.train(generated_pairs(50), config="lstm").estimate
     assert estimate.pairs == 5
     assert any(w.code == "small_sample" and "training" in w.message for w in estimate.warnings)
 

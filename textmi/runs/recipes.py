@@ -20,6 +20,7 @@ from textmi.training.config import Choices, Config
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the recipes inside the package; a checkout has them beside it.
 BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_DEFAULT = str(BUILT_IN / "default.toml")
 MAX_RECIPE_BYTES = 1 << 16
 SIZE_KEY, _ = _SIZE_KEYS = ("under_characters", "under_source_characters")
 _LSTM_KEYS = {"variant", "context_penalty"}
@@ -110,6 +111,9 @@ class Recipe:
             settings = layer.settings_at((target_characters, source_characters), labels)
             if merged["family"] == "joined" and _LSTM_KEYS & {*map(migrate.key_name, settings)}:
                 settings = {"family": FIRST_FAMILY} | settings
+            elif "width" in settings and "members" in merged and origins["members"] == _DEFAULT:
+                # A Transformer, which the planner might choose, does not take every width.
+                settings = {"members": [{"extends": "lstm"}]} | settings
             if (family := settings.get("family", merged["family"])) != merged["family"]:
                 # One family's values are no use to another, but hold if a recipe returns to it.
                 by_family[str(merged["family"])] = merged

@@ -71,12 +71,15 @@ _DOT = "/"
 _OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()
 
 
-def shared_base(config: TuningConfig, device: torch.device, labels: int = 0) -> Base:
-    """Its own weights never change, so a run's roles and folds all use one."""
+def shared_base(
+    config: TuningConfig, device: torch.device, labels: int = 0, *, to_tune: bool = False
+) -> Base:
+    """Its own weights never change, so a run's roles and folds all use one. The first values of
+    those to learn are drawn as it loads, so tuning needs one that was loaded with its seed."""
     shape = config.tuning, config.lora_rank, config.languages, config.whole_text, labels
-    # A classifier's new head is drawn as it loads.
-    key = config.base, config.revision, shape, device, config.seed if labels else None
-    base = _OPEN[key] = _OPEN.get(key) or _open_base(config, device, labels)
+    key = config.base, config.revision, shape, device
+    if not (base := _OPEN.get((key, config.seed) if to_tune else key)):
+        base = _OPEN[key] = _OPEN[key, config.seed] = _open_base(config, device, labels)
     return base
 
 
@@ -96,15 +99,12 @@ def _open_base(config: TuningConfig, device: torch.device, labels: int) -> Base:
 
 
 def first_weights(base: Base, config: TuningConfig) -> Weights:
-    """Of those that a role learns. They depend on the seed alone."""
-    generator, first = torch.Generator().manual_seed(config.seed), {}
-    for name, weight in base.network.named_parameters():
-        if ".lora_A." in name:  # as peft draws them
-            drawn = torch.rand(weight.shape, generator=generator) * 2 - 1
-            first[name] = drawn.to(weight.device) / weight.shape[1] ** 0.5
-        elif config.tuning == "full" or ".lora_B." in name or name in base.new_weights:
-            first[name] = weight
-    return first
+    """Of those that a role learns."""
+    return {
+        name: weight
+        for name, weight in base.network.named_parameters()
+        if config.tuning == "full" or ".lora_" in name or name in base.new_weights
+    }
 
 
 def _add_lora(base: Base, rank: int) -> None:

@@ -76,12 +76,12 @@ class Tuning:
 
     def fit(self, plan: Plan[TuningConfig], folder: Path) -> Fitted:
         labels = read_label_counts(folder)
-        base = shared_base(plan.config, plan.device, len(labels))
+        base = shared_base(plan.config, plan.device, len(labels), to_tune=True)
         return self.tune(plan, folder, _framing(base, plan.config, labels))
 
     def tune(self, plan: Plan[TuningConfig], folder: Path, framing: Framing) -> Fitted:
         config = plan.config
-        base = shared_base(config, plan.device, len(read_label_counts(folder)))
+        base = shared_base(config, plan.device, len(read_label_counts(folder)), to_tune=True)
         too_long = _tokenise(plan, folder, base, framing)
         build = _TrainerBuilder(folder, config, plan.has_given)
         trained = train_to_best(build, plan.device, folder / CHECKPOINT, plan.label)
@@ -121,7 +121,7 @@ class _TrainerBuilder:
 
     def __call__(self, device: torch.device) -> Trainer:
         config, labels = self.config, read_label_counts(self.folder)
-        base = shared_base(config, device, len(labels))
+        base = shared_base(config, device, len(labels), to_tune=True)
         first = first_weights(base, config)
         train, valid = read_tokens(self.folder, "train"), read_tokens(self.folder, "valid")
         networks: dict[str, Adapter | Frequencies] = {CONDITIONAL: Adapter(base, first)}
