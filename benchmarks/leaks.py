@@ -1,4 +1,4 @@
-"""The default recipe and its own splits, on corpora whose pairs or texts recur."""
+"""A recipe and its own splits, on corpora whose pairs or texts recur."""
 
 import tempfile
 from collections.abc import Callable, Iterable
@@ -69,6 +69,7 @@ CASES: dict[str, Case] = {
 
 def main() -> None:
     parser = parser_for(__doc__, CASES)
+    parser.add_argument("--config", default="default")
     parser.add_argument("--split-seeds", type=int, default=1, metavar="N")
     arguments = parser.parse_args()
     captions = read_split(arguments.data / "multi30k", "train")
@@ -78,7 +79,8 @@ def main() -> None:
         pairs, true_bits = CASES[name](base, np.random.default_rng(0))
         for seed in range(arguments.split_seeds):
             with tempfile.TemporaryDirectory() as scratch:
-                run = textmi.train(pairs, settings={"split_seed": seed}, out=Path(scratch, "run"))
+                out, settings = Path(scratch, "run"), {"split_seed": seed}
+                run = textmi.train(pairs, config=arguments.config, settings=settings, out=out)
                 found = run.estimate
             low, high = found.ci95_bits or (np.nan, np.nan)
             figures = {"truth": true_bits, "mi_bits": found.mi_bits, "low": low, "high": high}

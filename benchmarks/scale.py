@@ -76,13 +76,38 @@ def generated(folder: Path, pairs: int) -> Path:
     return path
 
 
+def tiny_run(folder: Path) -> Path:
+    train = [*TEXTMI, "train", str(generated(folder, 2000)), "--config=tiny", "--resume"]
+    subprocess.run([*train, f"--out={folder}/run"], check=True, capture_output=True)
+    return folder / "run"
+
+
 def score(folder: Path) -> Rows:
-    run = folder / "run"
-    train = [*TEXTMI, "train", str(generated(folder, 2000)), "--config=tiny", f"--out={run}"]
-    subprocess.run(train, check=True, capture_output=True)
+    run = tiny_run(folder)
     for pairs in SIZES:
         corpus, out = generated(folder, pairs), f"--pairs={folder}/scores-{pairs}.jsonl"
         yield measured(f"score {pairs:,} pairs", *TEXTMI, "score", run, corpus, out)
+
+
+def saved_filter(folder: Path) -> Rows:
+    """In one thread, and on two Ray workers of one thread each."""
+    run, saved = tiny_run(folder), folder / "filter"
+    fit = [*TEXTMI, "filter", str(generated(folder, 5000)), f"--model={run}", f"--save={saved}"]
+    subprocess.run(fit, check=True, capture_output=True)
+    for how, flags in {"one thread": [], "two Ray workers": ["--ray"]}.items():
+        for pairs in SIZES:
+            files, out = generated_shards(folder, pairs), folder / f"kept-{pairs}-{len(flags)}"
+            command = [*TEXTMI, "filter", files, f"--model={saved}", f"--out={out}/", *flags]
+            one_thread = isolated("env", "OMP_NUM_THREADS=1", "taskset", "-c", "0,1", *command)
+            yield measured(f"filter {pairs:,} rows, {how}", *one_thread)
+
+
+def generated_shards(folder: Path, pairs: int, count: int = 10) -> Path:
+    (shards := folder / f"shards-{pairs}").mkdir(exist_ok=True)
+    lines = generated(folder, pairs).read_text().splitlines(keepends=True)
+    for number in range(count):
+        (shards / f"{number}.tsv").write_text("".join(lines[number::count]))
+    return shards
 
 
 def prepare(folder: Path) -> Rows:

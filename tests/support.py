@@ -29,6 +29,12 @@ def generated_pairs(count, seed=0):
     return FAMILY.sample(count, np.random.default_rng(seed))
 
 
+def noisy_pairs(count):
+    """Every fifth pair has another's source."""
+    pairs, others = generated_pairs(count, seed=6), generated_pairs(count, seed=7)
+    return [(others[n][0], pair[1]) if n % 5 == 0 else pair for n, pair in enumerate(pairs)]
+
+
 def write(name, content):
     path = Path(name)
     path.write_bytes(content.encode() if isinstance(content, str) else content)

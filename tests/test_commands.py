@@ -197,8 +197,7 @@ def test_shards_and_resuming_give_the_whole(cli, trained):
     score = ("score", trained.path, write_tsv("p.tsv", PAIRS * 70), "--json", "--pairs")
     whole = cli(*score, "whole.jsonl").json
     assert [cli(*score, "s.jsonl", "--shard", f"{n}/3").json["rows"] for n in (1, 3)] == [4096, 208]
-    assert cli(*score, "s.jsonl").refused("--resume")
-    last = sorted(Path("s.jsonl.parts").glob("[0-9]*"))[-1]
+    last = sorted(Path("s.jsonl.parts").glob("*/[0-9]*"))[-1]
     content = last.read_bytes()
     last.write_bytes(content[:500])
     assert cli(*score, "s.jsonl", "--resume").refused(

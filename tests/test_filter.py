@@ -3,15 +3,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import codes, generated_pairs, read_jsonl, unrelated_pairs, write, write_tsv
+from support import (
+    codes,
+    generated_pairs,
+    noisy_pairs,
+    read_jsonl,
+    unrelated_pairs,
+    write,
+    write_tsv,
+)
 
 import textmi
-
-
-def noisy_pairs(count):
-    """Every fifth pair has another's source."""
-    pairs, others = generated_pairs(count, seed=6), generated_pairs(count, seed=7)
-    return [(others[n][0], pair[1]) if n % 5 == 0 else pair for n, pair in enumerate(pairs)]
 
 
 def test_with_no_model_it_finds_the_misaligned_pairs(cli):

@@ -123,7 +123,7 @@ def test_the_score_is_the_log_odds_of_two_gaussians(share):
 def test_the_word_table_learns_from_few_pairs_and_no_pair_vouches_for_itself():
     pairs = [*generated_pairs(240), *unrelated_pairs(60), ("xxxx yyyy", "zzzz wwww")]
     folds = np.arange(len(pairs)) % FOLDS
-    gains = WordTable(pairs, folds).features(pairs, folds)["target_words.total"]
+    gains = WordTable.fit(pairs, folds).features(pairs, folds)["target_words.total"]
     assert mannwhitneyu(gains[:240], gains[240:300]).statistic / (240 * 60) > 0.97
     assert gains[-1] <= 0
 
@@ -134,7 +134,7 @@ def test_noise_inside_the_corpus_scores_as_new_noise_does():
     words = rng.zipf(1.3, (1200, 2, 12)) % 5000
     pairs = [(" ".join(map(str, y)), " ".join(map(str, x + 5000))) for y, x in words]
     folds = np.arange(1200) % FOLDS
-    gains = WordTable(pairs[:600], folds).features(pairs, folds)["target_words.mean"]
+    gains = WordTable.fit(pairs[:600], folds).features(pairs, folds)["target_words.mean"]
     assert mannwhitneyu(gains[:600], gains[600:]).statistic / 600**2 == pytest.approx(0.5, abs=0.05)
 
 
@@ -155,7 +155,7 @@ def test_length_numbers_and_language_count_only_for_translations():
     replies = [f"Why was the {thing} there so long?" for thing in things]
     for targets in (summaries, replies, russian):
         pairs = list(zip(sources, targets, strict=True))
-        assert FeatureExtractor(pairs, np.arange(6), None).of_form(pairs) == {}
+        assert FeatureExtractor.fit(pairs, np.arange(6), None).of_form(pairs) == {}
 
 
 def test_the_encoders_cosine_is_that_of_each_text_alone():

@@ -12,7 +12,7 @@ from support import generated_pairs, read_jsonl, write, write_jsonl, write_tsv
 
 import textmi
 from textmi.cli import main
-from textmi.jobs import score_parts
+from textmi.jobs import score
 
 PAIRS = generated_pairs(40, seed=3)
 
@@ -67,14 +67,14 @@ def test_overwriting_a_run_keeps_what_its_user_added(cli, trained, damaged):
 
 def while_scoring(monkeypatch, action):
     """`action` runs once, in the middle of the next job's first batch."""
-    plain = score_parts.score_batch
+    plain = score.score_batch
 
     def interrupted(*arguments):
-        monkeypatch.setattr(score_parts, "score_batch", plain)
+        monkeypatch.setattr(score, "score_batch", plain)
         action()
         return plain(*arguments)
 
-    monkeypatch.setattr(score_parts, "score_batch", interrupted)
+    monkeypatch.setattr(score, "score_batch", interrupted)
 
 
 @pytest.mark.parametrize(
@@ -101,11 +101,14 @@ def test_other_shards_may_run_at_once(cli, trained, monkeypatch):
 
 
 def test_a_chunk_of_another_job_is_never_used(cli, trained):
-    for name, pairs in (("a", PAIRS), ("b", PAIRS[::-1])):
-        cli("score", trained.path, write_tsv("p.tsv", pairs), f"--pairs={name}.tsv", "--shard=1/1")
-    (chunk,) = Path("a.tsv.parts").glob("[0-9]*")
-    shutil.copy(chunk, "b.tsv.parts")
-    assert cli("score", trained.path, "p.tsv", "--pairs=b.tsv", "--resume").refused("Another job")
+    command = "score", trained.path, "p.tsv", "--pairs=s.jsonl"
+    write_tsv("p.tsv", PAIRS)
+    assert cli(*command, "--shard=1/1").status == 0
+    write_tsv("p.tsv", PAIRS[::-1])
+    assert cli(*command, "--resume").refused("has changed")
+    assert cli(*command).status == 0
+    found = [row["pmi_bits"] for row in read_jsonl("s.jsonl")]
+    assert found == pytest.approx(trained.score(PAIRS[::-1]).pmi_bits)
 
 
 def into_closed_pipe(monkeypatch, *arguments):

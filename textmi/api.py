@@ -13,6 +13,7 @@ from textmi.estimate.result import Member
 from textmi.estimate.sanity import Sanity as Sanity
 from textmi.filter.result import Filtered as Filtered
 from textmi.jobs import options
+from textmi.jobs.batches import batch_scorer as batch_scorer_job
 from textmi.jobs.compare import compare as compare_job
 from textmi.jobs.demo import Demo as Demo
 from textmi.jobs.demo import demo as demo_job
@@ -26,6 +27,7 @@ from textmi.jobs.sanity import sanity as sanity_job
 from textmi.jobs.score import Scores as Scores
 from textmi.jobs.score import Shard as Shard
 from textmi.jobs.score import score as score_job
+from textmi.jobs.stored_filter import StoredFilter
 from textmi.jobs.table import table as table_job
 from textmi.jobs.train import train as train_job
 from textmi.jobs.translate import Translated as Translated
@@ -85,10 +87,11 @@ class Model:
     """What `load` returns."""
 
     _model: family.Model
+    _device: str | None
 
     @_method_takes(options.ScoreOptions)
     def score(self, asked: options.ScoreOptions) -> Scores | Any:  # with `shard`, a `Shard`
-        return score_job(self._model, asked)
+        return score_job(self._model, asked, self._device)
 
     @_method_takes(options.ReportOptions)
     def report(self, asked: options.ReportOptions) -> Report:
@@ -156,20 +159,28 @@ class Run(Model):
         return self._result._repr_html_()
 
 
-class Pretrained(Model):
-    """A language model, prompted with examples: the user's, or some from the corpus."""
-
-    def __init__(self, model: family.Model) -> None:
-        self._model = model
+class _Opened(Model):
+    def __init__(self, model: family.Model, device: str | None = None) -> None:
+        self._model, self._device = model, device
 
     def __repr__(self) -> str:
-        return f"Pretrained({self._model.name!r})"
+        return f"{type(self).__name__}({self._model.name!r})"
+
+
+class Pretrained(_Opened):
+    """A language model, prompted with examples: the user's, or some from the corpus."""
+
+
+class Filter(_Opened):
+    """What `filter_pairs` saved. As its `model`, it is applied, and nothing is fitted."""
 
 
 @_takes(options.LoadOptions, distributed=False)
-def load(asked: options.LoadOptions) -> Run | Any:  # for hf:NAME, `Pretrained`
+def load(asked: options.LoadOptions) -> Run | Any:  # or `Pretrained`, or `Filter`
     opened = open_model(asked.model, asked)
-    return Run(asked.model, asked.device) if isinstance(opened, StoredRun) else Pretrained(opened)
+    if isinstance(opened, StoredRun):
+        return Run(asked.model, asked.device)
+    return (Filter if isinstance(opened, StoredFilter) else Pretrained)(opened, asked.device)
 
 
 @_takes(options.TrainOptions)
@@ -181,6 +192,7 @@ def train(asked: options.TrainOptions) -> Run | Any:  # with `dry_run`, an `Outl
 sanity = _takes(options.SanityOptions)(sanity_job)
 compare = _takes(options.CompareOptions)(compare_job)
 filter_pairs = _takes(options.FilterOptions)(filter_job)
+batch_scorer = _takes(options.BatchOptions, distributed=False)(batch_scorer_job)
 table = _takes(options.TableOptions)(table_job)
 demo = _takes(options.DemoOptions)(demo_job)
 gaussian = _takes(options.GaussianOptions)(gaussian_job)

@@ -27,12 +27,16 @@ def on_command_line() -> Iterator[None]:
         _ON_COMMAND_LINE.reset(before)
 
 
+def is_on_command_line() -> bool:
+    return _ON_COMMAND_LINE.get()
+
+
 def option(keyword: str, value: object = None, *, flag: str | None = None) -> str:
     """An argument as the caller would write it: `device='cpu'`, or `--device cpu`.
 
     For errors only. A warning is stored with its result, so it reads the same for every caller.
     """
-    if not _ON_COMMAND_LINE.get():
+    if not is_on_command_line():
         return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
     flag = flag or _OTHER_NAMES.get(keyword) or f"--{keyword.replace('_', '-')}"
     return flag if value is None or value is True else f"{flag} {value}"

@@ -22,8 +22,9 @@ class Flag:
     """`int` and `float` are checked in Python too, against `between`."""
     between: tuple[float, float] = (-math.inf, math.inf)
     choices: Sequence[str] | None = None
-    values: Literal["one", "repeated", "several", "one_a_file"] = "one"
-    """Of a flag that is given again for each; that takes them all at once; or either."""
+    values: Literal["one", "repeated", "several", "one_a_file", "optional"] = "one"
+    """Of a flag that is given again for each; that takes them all at once; either; or that is
+    True without a value."""
 
 
 def flag(help: str, metavar: str | None = None, default: Any = None, **details: Any) -> Any:

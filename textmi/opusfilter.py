@@ -18,6 +18,7 @@ from textmi.io.rows import CHUNK_ROWS, in_chunks
 from textmi.jobs.filter import FIRST_ROWS_OF_A_STREAM, choose_filter, open_encoder, sum_up
 from textmi.jobs.inputs import open_model
 from textmi.jobs.options import FilterOptions
+from textmi.jobs.stored_filter import StoredFilter
 
 __all__ = ["TextmiFilter"]
 _FAR = 1e6
@@ -28,7 +29,8 @@ Segments = Sequence[str]
 class TextmiFilter(FilterABC):
     """Scores are those of `textmi filter --model`. Paths are relative to the output directory.
 
-    The filter learns from `sample`, or else from the first `train_pairs` pairs that it is given.
+    Unless it is a saved one, the filter learns from `sample`, or else from the first `train_pairs`
+    pairs that it is given.
     """
 
     score_direction = CLEAN_HIGH
@@ -48,11 +50,13 @@ class TextmiFilter(FilterABC):
         super().__init__(**common)
         self.threshold, folder = threshold, Path(self.workdir)
         self._options = FilterOptions(None, encoder=encoder, train_pairs=train_pairs, device=device)
-        self._first_pairs, self._encoder = train_pairs, open_encoder(self._options)
         named = model if model.startswith(HUB_PREFIX) else folder / model
         self._model = open_model(named, self._options)
+        self._first_pairs, self._encoder = train_pairs, open_encoder(self._options, self._model)
         self._fitted: Filter | None = None
-        if sample:
+        if isinstance(self._model, StoredFilter):
+            self._fitted = self._model.fitted
+        elif sample:
             self._fit([folder / name for name in ([sample] if isinstance(sample, str) else sample)])
 
     def score(self, pairs: Iterable[Segments]) -> Iterator[float]:
@@ -88,7 +92,7 @@ class TextmiFilter(FilterABC):
         """Returns what it makes of those pairs."""
         scorer, corpus = self._model.scorer_for(Corpus.read(open_reader(pairs, ReadOptions())))
         self._fitted = fitted = choose_filter(
-            scorer, corpus, self._encoder, self._options, self._first_pairs
+            self._model, scorer, corpus, self._encoder, self._options, self._first_pairs
         )
         applied = pa.Table.from_batches(map(fitted.apply, corpus.batches()))
         for warning in sum_up(fitted, corpus, applied, self._options).warnings:

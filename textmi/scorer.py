@@ -90,6 +90,8 @@ class ScorerInfo:
     seeds: int = 1
     """How many trainings its bits are the mean of."""
     members: tuple[MemberInfo, ...] = ()
+    example_hashes: frozenset[int] = frozenset()
+    """Of the pairs that its prompt shows."""
 
 
 class Scorer(Protocol):

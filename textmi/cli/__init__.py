@@ -72,7 +72,7 @@ def _compare(arguments: Arguments, as_json: bool) -> None:
 
 
 def _filter(arguments: Arguments, as_json: bool) -> None:
-    if not arguments.keys() & {"out", "scores", "report"}:
+    if not arguments.keys() & {"out", "scores", "report", "save"}:
         if arguments["pairs"] != ["-"]:
             raise TextmiError("Name a file for the kept rows, with --out.")
         arguments["out"] = ["-"]

@@ -23,6 +23,8 @@ def add_flags(parser: ArgumentParser, kind: Any) -> None:
             details |= {"metavar": flag.metavar, "type": flag.parse, "choices": flag.choices}
         if flag.values == "several":
             details["nargs"] = "*" if not each.kw_only and each.default is not MISSING else "+"
+        elif flag.values == "optional":
+            details |= {"nargs": "?", "const": True}
         elif flag.values != "one":
             details["action"] = "append" if flag.values == "repeated" else "extend"
         if not each.kw_only:

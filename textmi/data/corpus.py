@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -65,9 +66,13 @@ class Corpus:
     @classmethod
     def read(cls, reader: Reader) -> Self:
         """Checks every row. The pairs then wait in a temporary file, and not in memory."""
-        batches = spooled(map(as_batch, in_chunks(progress_bar("reading", "rows", reader))))
+        stored = spooled(map(as_batch, in_chunks(progress_bar("reading", "rows", reader))))
+        return cls.of_reader(reader, partial(each_batch, stored))
+
+    @classmethod
+    def of_reader(cls, reader: Reader, batches: Batches, profiles: Iterable[Profile] = ()) -> Self:
         about = reader.paths, reader.notices, reader.text_names
-        return cls.of(reader.name, batches, reader.options, *about)
+        return cls.of(reader.name, batches, reader.options, *about, profiles=profiles)
 
     @classmethod
     def of(
@@ -77,10 +82,13 @@ class Corpus:
         options: ReadOptions,
         *more: Any,
         groups: Groups | None = None,
+        profiles: Iterable[Profile] = (),
     ) -> Self:
+        """`profiles` are those of its batches, if they have been made."""
         if next(batches(), None) is None:
             raise TextmiError(f"{name}: no usable pairs (no rows). Check the input.")
-        return cls(name, batches, Profile.of(batches(), options, groups), *more).checked()
+        profile = Profile.grouped(profiles) if profiles else Profile.of(batches(), options, groups)
+        return cls(name, batches, profile, *more).checked()
 
     def checked(self) -> Self:
         if not self.profile.usable.any():
@@ -99,6 +107,10 @@ class Corpus:
             name = name.replace(str(path), path.name)
         return name
 
+    @property
+    def leaked(self) -> Rows:
+        return np.concatenate([b["leaked"].to_numpy(zero_copy_only=False) for b in self.batches()])
+
     def examples(self) -> Iterator[Example]:
         """Of its usable rows."""
         return (example for batch in self.batches() for example in usable_examples(batch))
@@ -115,7 +127,7 @@ class Corpus:
 
     def subset(self, rows: Rows, name: str = "") -> Self:
         def batches() -> Iterator[pa.RecordBatch]:
-            return _refilled(batch.filter(own) for batch, own in self.beside(rows) if own.any())
+            return refilled(batch.filter(own) for batch, own in self.beside(rows) if own.any())
 
         profile = self.profile.select(rows)
         return replace(self, name=name or self.name, batches=batches, profile=profile)
@@ -164,7 +176,7 @@ class Corpus:
         return self.changed(lambda: map(swapped, self.batches()), self.profile.groups.reversed())
 
 
-def spooled(batches: Iterable[pa.RecordBatch]) -> Batches:
+def spooled(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatchFileReader:
     """In a file without a name, which the system removes however the process ends."""
     file = tempfile.TemporaryFile(prefix="textmi-")  # noqa: SIM115 (it lives as long as its reader)
     with pa.ipc.new_file(file, SCHEMA) as writer:
@@ -176,8 +188,11 @@ def spooled(batches: Iterable[pa.RecordBatch]) -> Batches:
                     f"Cannot keep the corpus in {tempfile.gettempdir()} ({error}). Set TMPDIR to a "
                     "folder with space for it, unpacked."
                 ) from None
-    stored = pa.ipc.open_file(pa.PythonFile(file, "r"))
-    return lambda: map(stored.get_batch, range(stored.num_record_batches))
+    return pa.ipc.open_file(pa.PythonFile(file, "r"))
+
+
+def each_batch(stored: pa.RecordBatchFileReader) -> Iterator[pa.RecordBatch]:
+    return map(stored.get_batch, range(stored.num_record_batches))
 
 
 @contextmanager
@@ -191,7 +206,7 @@ def arrow_stream(path: Path, schema: pa.Schema) -> Iterator[pa.RecordBatchStream
         yield writer
 
 
-def _refilled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def refilled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Small batches joined again, since a model pads less the more pairs it can sort."""
     waiting: list[pa.RecordBatch] = []
     rows = size_bytes = 0

@@ -40,12 +40,17 @@ class Profile:
         cls, batches: Iterable[pa.RecordBatch], options: ReadOptions, groups: Groups | None = None
     ) -> Self:
         """There must be a batch. `groups` are those of a corpus that these rows are a part of."""
-        whole = cls.joined([cls._of_batch(batch, options) for batch in batches])
-        parts = whole.pair_hashes, whole.text_keys, whole.sketches, whole.usable
-        return replace(whole, groups=groups or find_groups(*parts, options))
+        return cls.grouped((cls.of_batch(batch, options) for batch in batches), groups)
 
     @classmethod
-    def _of_batch(cls, batch: pa.RecordBatch, options: ReadOptions) -> Self:
+    def grouped(cls, of_batches: Iterable["Profile"], groups: Groups | None = None) -> Self:
+        whole = cls.joined([*of_batches])
+        parts = whole.pair_hashes, whole.text_keys, whole.sketches, whole.usable
+        return replace(whole, groups=groups or find_groups(*parts, whole.options))
+
+    @classmethod
+    def of_batch(cls, batch: pa.RecordBatch, options: ReadOptions) -> Self:
+        """As yet without groups."""
         sources, targets, givens, groups = (
             batch[name].to_pylist() for name in ("source", "target", "given", "group")
         )

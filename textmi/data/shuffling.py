@@ -3,6 +3,7 @@
 import marshal
 import tempfile
 from dataclasses import replace
+from functools import partial
 from itertools import starmap
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.data.corpus import Corpus, marking, spooled, with_columns
+from textmi.data.corpus import Corpus, each_batch, marking, spooled, with_columns
 from textmi.data.groups import FEW_ROWS, Keys, most_rows_joined
 
 REPAIR_ROUNDS = 200
@@ -80,6 +81,6 @@ def shuffled(base: Corpus, seed: int, intact_share: float = 0.0) -> Corpus:
             texts, turns = zip(*map(source_of, rows), strict=True)
             return with_columns(batch, source=texts, turns=turns)
 
-        batches = spooled(starmap(re_paired, base.beside(partners)))
+        batches = partial(each_batch, spooled(starmap(re_paired, base.beside(partners))))
     groups = profile.groups.with_random_sources(marking(moved, len(base)))
     return replace(base.changed(batches, groups), name=f"{base.name}, shuffled")

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.data.corpus import Corpus, usable_examples
+from textmi.data.corpus import Corpus, usable_examples, with_columns
 from textmi.data.profile import Profile, skip_code
 from textmi.errors import TextmiError
 from textmi.estimate.interval import Mean, grouped_mean
 from textmi.estimate.words import word_columns
-from textmi.io.rows import SKIP_REASONS
+from textmi.io.rows import SKIP_REASONS, example_hash
 from textmi.progress import progress_bar
 from textmi.scorer import Scorer, ScorerInfo, TokenBits
 
@@ -23,7 +23,18 @@ _REASONS = pa.array([None, *SKIP_REASONS])
 
 def score_batch(scorer: Scorer, batch: pa.RecordBatch, words: bool = False) -> pa.RecordBatch:
     """A row for each row. One that is not scored has NaN for its bits, and a `skip_code`."""
-    return tabulate_bits(batch, row_bits(scorer, batch), scorer.info, words)
+    batch = without_examples(batch, info := scorer.info)
+    return tabulate_bits(batch, row_bits(scorer, batch), info, words)
+
+
+def without_examples(batch: pa.RecordBatch, info: ScorerInfo) -> pa.RecordBatch:
+    """A pair that the prompt shows gets no score."""
+    if not info.example_hashes:
+        return batch
+    codes = batch["skip_code"].to_numpy().copy()
+    shown = [example_hash(example) in info.example_hashes for example in usable_examples(batch)]
+    codes[codes == 0] = np.where(shown, skip_code("example"), 0)
+    return with_columns(batch, skip_code=codes)
 
 
 def row_bits(scorer: Scorer, batch: pa.RecordBatch) -> list[TokenBits | None]:
@@ -69,6 +80,15 @@ def tabulate_bits(
     return pa.record_batch(columns)
 
 
+def marking_leaked(
+    scores: Iterable[pa.RecordBatch], leaked: NDArray[np.bool_]
+) -> Iterator[pa.RecordBatch]:
+    """Leaks are found over a whole corpus, so a batch that was scored alone does not show them."""
+    for batch in scores:
+        own, leaked = np.split(leaked, [len(batch)])
+        yield batch.set_column(batch.schema.get_field_index("leaked"), "leaked", pa.array(own))
+
+
 def per_pair_columns(scores: pa.RecordBatch, first_index: int) -> pa.RecordBatch:
     """As users get them, in `--pairs` and `to_pandas`."""
     alone, informed, tokens = (
@@ -90,8 +110,8 @@ def per_pair_columns(scores: pa.RecordBatch, first_index: int) -> pa.RecordBatch
     return pa.record_batch({name: pa.array(v, from_pandas=True) for name, v in columns.items()})
 
 
-def per_pair_batches(scores: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    rows = 0
+def per_pair_batches(scores: Iterable[pa.RecordBatch], rows: int = 0) -> Iterator[pa.RecordBatch]:
+    """`rows` come before them."""
     for batch in scores:
         yield per_pair_columns(batch, rows)
         rows += len(batch)

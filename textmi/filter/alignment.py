@@ -4,9 +4,10 @@ It is IBM model 1 in both directions, with a mild preference for the diagonal. E
 by a table that never saw it. To subtract a pair's own counts is not enough: other pairs echo them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,28 +51,38 @@ class _Counts(NamedTuple):
     totals: list[float]
 
 
+@dataclass(frozen=True)
 class WordTable:
-    def __init__(self, pairs: Sequence[Pair], folds: Ids) -> None:
+    ids: Mapping[str, int]
+    keys: Ids = field(default_factory=lambda: np.empty(0, np.int64))
+    """Of the links that were seen, sorted."""
+    link_counts: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    """(FOLDS, keys + 1)"""
+    word_counts: Values = field(default_factory=lambda: np.empty(0))
+    """(FOLDS, 2, words + 1). The last of each is for what was not seen."""
+
+    @classmethod
+    def fit(cls, pairs: Sequence[Pair], folds: Ids) -> Self:
         """Learns from the first pairs, as many as its memory allows."""
         texts = next(_in_chunks(pairs, MAX_LEARNED_LINKS))
-        self._ids = {
-            word: n for n, word in enumerate(dict.fromkeys(w for y, x in texts for w in y + x))
-        }
-        links = self._links(texts)
-        self._keys, cells = np.unique(links.keys, return_inverse=True)
-        own_cells = np.unique(links.pair * len(self._keys) + cells, return_inverse=True)[1]
-        self._tables = [
-            self._learn(links, cells, own_cells, folds[: len(texts)] != fold)
-            for fold in range(FOLDS)
+        words = dict.fromkeys(word for y, x in texts for word in y + x)
+        blank = cls({word: number for number, word in enumerate(words)})
+        links = blank._links(texts)
+        keys, cells = np.unique(links.keys, return_inverse=True)
+        own_cells = np.unique(links.pair * len(keys) + cells, return_inverse=True)[1]
+        by_fold = [
+            blank._learn(links, cells, own_cells, folds[: len(texts)] != n) for n in range(FOLDS)
         ]
+        return cls(blank.ids, keys, *map(np.array, zip(*by_fold, strict=True)))
 
     def _learn(
         self, links: _Links, cells: Ids, own_cells: Ids, chosen: NDArray[np.bool_]
-    ) -> _Counts:
+    ) -> tuple[NDArray[np.float32], list[NDArray[np.number]]]:
         """A pair is aligned without its own counts, or its rare words would explain everything."""
-        word_counts, others = [], []
+        word_counts: list[NDArray[np.number]] = []
+        others = []
         for lengths, words in zip(links.lengths, links.words, strict=True):
-            pair, size = np.repeat(np.arange(len(chosen)), lengths), len(self._ids) + 1
+            pair, size = np.repeat(np.arange(len(chosen)), lengths), len(self.ids) + 1
             word_counts.append(np.bincount(words, chosen[pair], size))
             _, places, own = np.unique(pair * size + words, return_inverse=True, return_counts=True)
             others.append(word_counts[-1][words] - own[places] * chosen[pair])
@@ -81,19 +92,19 @@ class WordTable:
             counts = np.bincount(cells, shares)[cells] - np.bincount(own_cells, shares)[own_cells]
             shares = np.sqrt(np.multiply(*self._posteriors(links, _Counts(counts, others, totals))))
             shares *= is_read
-        link_counts = np.bincount(cells, shares, len(self._keys) + 1).astype(np.float32)
-        return _Counts(link_counts, word_counts, totals)
+        return np.append(np.bincount(cells, shares), 0).astype(np.float32), word_counts
 
     def features(self, pairs: Sequence[Pair], folds: Ids) -> Features:
         rows: dict[str, list[tuple[float, ...]]] = {}
         order = np.argsort(folds, kind="stable")
-        for fold, table in enumerate(self._tables):
+        for fold, word_counts in enumerate(self.word_counts):
             for texts in _in_chunks([*compress(pairs, folds == fold)], CHUNK_LINKS):
                 links = self._links(texts)
-                cells = np.searchsorted(self._keys, links.keys)
-                cells[self._keys.take(cells, mode="clip") != links.keys] = len(self._keys)
-                words = [counts[own] for counts, own in zip(table.words, links.words, strict=True)]
-                lifts = self._lifts(links, _Counts(table.links[cells], words, table.totals))
+                cells = np.searchsorted(self.keys, links.keys)
+                cells[self.keys.take(cells, mode="clip") != links.keys] = len(self.keys)
+                words = [counts[own] for counts, own in zip(word_counts, links.words, strict=True)]
+                totals = word_counts.sum(1).tolist()
+                lifts = self._lifts(links, _Counts(self.link_counts[fold, cells], words, totals))
                 for side, name in enumerate(("source", "target")):
                     gains = np.log2(_explained(links, side, lifts[side]))
                     by_pair = np.split(gains, np.cumsum(links.lengths[side])[:-1])
@@ -102,7 +113,7 @@ class WordTable:
         return {name: values for side in found for name, values in side.items()}
 
     def _links(self, texts: Sequence[tuple[list[str], list[str]]]) -> _Links:
-        ids, unknown = self._ids, len(self._ids)
+        ids, unknown = self.ids, len(self.ids)
         fresh: dict[str, int] = {}
         exact = [
             np.array(
@@ -131,7 +142,7 @@ class WordTable:
         """
         lifts = []
         for side, other in ((0, 1), (1, 0)):
-            chance = (counts.words[side] + 1) / (counts.totals[side] + len(self._ids))
+            chance = (counts.words[side] + 1) / (counts.totals[side] + len(self.ids))
             chance = chance[links.places[side]]
             unseen = COPY_SHARE * links.same + (1 - COPY_SHARE) * chance
             seen = counts.words[other][links.places[other]]

@@ -80,7 +80,7 @@ def fit_classifier(
     for part in parts:
         table_folds[part.places] = part.fold
     extractor, pairs = (
-        FeatureExtractor(sample, table_folds, encoder),
+        FeatureExtractor.fit(sample, table_folds, encoder),
         [sample[row] for row in scored],
     )
     real = extractor.of_meaning(pairs, [*filter(None, all_bits)]) | extractor.of_form(pairs)

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from textmi.errors import TextmiError, option
+from textmi.errors import TextmiError
 from textmi.filter.text_features import Features, named, summarise_gains
+from textmi.models.pretrained.base import find_revision
 from textmi.scorer import Pair
 from textmi.training.devices import full_precision
 
@@ -23,24 +25,28 @@ _NAMES = ("cosine", "source_mean", "source_worst_stretch", "target_mean", "targe
 @dataclass(frozen=True)
 class Encoder:
     name: str
+    revision: str
     network: Any
     tokeniser: Any
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.load, (self.name, self.network.device, self.revision)
+
     @classmethod
-    def load(cls, name: str, device: torch.device) -> Self:
+    def load(cls, name: str, device: torch.device, revision: str = "") -> Self:
         """`name` is a hub name or a folder."""
-        try:
-            import transformers
-        except ImportError:
-            raise TextmiError(
-                f"{option('encoder')} needs transformers. Install textmi with its `pretrained` "
-                "extra."
-            ) from None
+        import transformers
+
         transformers.logging.disable_progress_bar()
+        revision, is_local = find_revision(name, revision), Path(name).is_dir()
+        where: dict[str, Any] = {
+            "revision": None if is_local else revision,
+            "trust_remote_code": False,
+        }
         try:
-            tokeniser = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            tokeniser = transformers.AutoTokenizer.from_pretrained(name, **where)
             loaded: Any = transformers.AutoModel.from_pretrained(
-                name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+                name, dtype=torch.float32, output_loading_info=True, **where
             )
         except Exception as error:  # the hub's clients raise many kinds, with no common base
             cause = str(error).strip().partition("\n")[0]
@@ -55,7 +61,8 @@ class Encoder:
                 f"hf:{name} {lack}. Choose one such as "
                 "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
             )
-        return cls(name, network.to(device).eval(), tokeniser)
+        name = str(Path(name).resolve()) if is_local else name
+        return cls(name, revision, network.to(device).eval(), tokeniser)
 
     def features(self, pairs: Sequence[Pair]) -> Features:
         rows = []

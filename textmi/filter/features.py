@@ -1,7 +1,9 @@
 """What a corpus is like, and with that, every feature of a pair."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -30,15 +32,27 @@ MAX_LENGTH_SPREAD = 0.35
 """The median distance of a log length ratio from the usual one. Translations have about 0.1."""
 
 
+@dataclass(frozen=True)
 class FeatureExtractor:
-    def __init__(self, sample: Sequence[Pair], folds: Ids, encoder: Encoder | None) -> None:
-        """`sample` is in random order, and holds no near-copies. `folds` are the word table's."""
-        self.languages = translated_languages(sample)
-        self._steady = [*map(steady_language, zip(*sample[:LANGUAGE_PAIRS], strict=True))]
-        self._usual_ratio = float(np.median(length_ratios(sample)))
-        self._table, self._encoder = WordTable(sample, folds), encoder
-        self.has_encoder = encoder is not None
-        self._folds = dict(zip(map(wording, sample), folds.tolist(), strict=True))
+    languages: tuple[str, str] | None
+    steady_languages: Sequence[str | None]
+    usual_ratio: float
+    table: WordTable
+    folds: Mapping[tuple[int, int], int]
+    """Of each sampled pair's wording, the word table's fold."""
+    encoder: Encoder | None
+
+    @classmethod
+    def fit(cls, sample: Sequence[Pair], folds: Ids, encoder: Encoder | None) -> Self:
+        """`sample` is in random order, and holds no near-copies."""
+        return cls(
+            translated_languages(sample),
+            [*map(steady_language, zip(*sample[:LANGUAGE_PAIRS], strict=True))],
+            float(np.median(length_ratios(sample))),
+            WordTable.fit(sample, folds),
+            dict(zip(map(wording, sample), folds.tolist(), strict=True)),
+            encoder,
+        )
 
     def of_meaning(
         self,
@@ -47,16 +61,16 @@ class FeatureExtractor:
         fold: int | None = None,
     ) -> Features:
         """`fold` is that of the pairs which corrupted ones were made from."""
-        folds = [self._folds.get(wording(pair), 0) if fold is None else fold for pair in pairs]
-        features = network_features(pairs, all_bits) | self._table.features(pairs, np.array(folds))
-        return features | (self._encoder.features(pairs) if self._encoder else {})
+        folds = [self.folds.get(wording(pair), 0) if fold is None else fold for pair in pairs]
+        features = network_features(pairs, all_bits) | self.table.features(pairs, np.array(folds))
+        return features | (self.encoder.features(pairs) if self.encoder else {})
 
     def of_form(self, pairs: Sequence[Pair]) -> Features:
         """These assume a translation, so another corpus has none."""
         if not self.languages:
             return {}
-        features = overlap_features(pairs) | length_features(pairs, self._usual_ratio)
-        return features | language_features(pairs, self._steady)
+        features = overlap_features(pairs) | length_features(pairs, self.usual_ratio)
+        return features | language_features(pairs, self.steady_languages)
 
 
 def wording(pair: Pair) -> tuple[int, int]:

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus, usable_examples
 from textmi.data.profile import skip_code
-from textmi.estimate.scores import per_pair_columns, row_bits, score_corpus, tabulate_bits
+from textmi.estimate.scores import (
+    per_pair_columns,
+    row_bits,
+    score_corpus,
+    tabulate_bits,
+    without_examples,
+)
 from textmi.estimate.unrelated import even_odds_bits, find_unrelated, median_when_needed
 from textmi.filter.classifier import Classifier, fit_classifier
 from textmi.filter.encoder import Encoder
@@ -52,6 +58,7 @@ class Filter:
     def apply(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """`score_batch`'s columns, with each row's `score`, its likeliest `fault`, whether it is a
         `copy`, and the `reason` to remove it. No row's depend on the other rows."""
+        batch = without_examples(batch, self.scorer.info)
         all_bits = row_bits(self.scorer, batch)
         found = tabulate_bits(batch, all_bits, self.scorer.info)
         codes = found["skip_code"].to_numpy()
@@ -67,6 +74,8 @@ class Filter:
         reasons = np.where(np.isin(codes, UNSCORED), 0, codes).astype(np.uint8)
         if self.threshold is not None:
             reasons = np.where(scores < self.threshold, faults, reasons)
+        if self.ranking == IFD:
+            reasons[(codes == 0) & ~(scores < 1)] = REASONS.index("ifd_not_below_1")
         reasons[copies & self.drop_copies] = REASONS.index("copy")
         added = {"score": scores, "fault": faults, "copy": copies, "reason": reasons}
         return pa.record_batch(dict(zip(found.schema.names, found.columns, strict=True)) | added)

@@ -56,7 +56,7 @@ class Filtered(Shown):
     copies: int
     warnings: tuple[Notice, ...]
     estimate: Estimate
-    """Of the whole corpus, before filtering."""
+    """Before filtering: of the whole corpus, or of a large one's sample."""
     _verdicts: pa.Table
     _index: Any = None
 
@@ -173,7 +173,7 @@ def _chance_good(
 def _weak(by: Filter) -> Notice:
     if not by.classifier:
         remedy = "The filter's own score, which needs 200 pairs, sees more than PMI does"
-    elif by.classifier.extractor.has_encoder:
+    elif by.classifier.extractor.encoder:
         remedy = "Give more pairs, or pass --model with a run that was trained on more"
     else:
         remedy = "Add --encoder hf:NAME, give more pairs, or pass --model"

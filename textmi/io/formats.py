@@ -13,6 +13,7 @@ from textmi.io.aligned import MARKUP_FORMATS, AlignedFiles, SegmentFiles, Source
 from textmi.io.columns import listed
 from textmi.io.json_files import JsonFile
 from textmi.io.lines import InputFile, name_encodings
+from textmi.io.locations import matches
 from textmi.io.options import ReadOptions
 from textmi.io.packing import Ending, zip_members
 from textmi.io.parquet import ParquetFile
@@ -48,6 +49,7 @@ class Shards(Reader):
         name = f"{first.name} and {parts[1].name if more == 1 else f'{more} more shards'}"
         super().__init__(name, first.options)
         self._parts: Sequence[Any] = parts
+        self.shards = parts
         self.is_arrow = all(part.is_arrow for part in parts)
         first = next((part for part in parts if part.text_names), first)
         self.text_names, self.given_name = first.text_names, first.given_name
@@ -90,14 +92,24 @@ def in_natural_order(name: str) -> list[str | int]:
     return [int(run) if n % 2 else run for n, run in enumerate(re.split(r"(\d{1,30})", name))]
 
 
+def _expanded(name: str) -> list[str]:
+    found = sorted(matches(name), key=in_natural_order)
+    return [*filter(is_data, found)] or found
+
+
 def open_files(names: Sequence[str], options: ReadOptions, sources_only: bool = False) -> Reader:
     """One table, shards or two aligned files; with `sources_only`, one file of text as well."""
+    is_one_input = len(names) == 1
+    names = [own for name in names for own in _expanded(name)]
     files = _input_files(names, options)
-    name_encodings(files, options.encodings)
+    is_glob = is_one_input and len(names) > 1 and files[0].format in TABLE_FORMATS
+    name_encodings(
+        files, options.encodings * (len(files) if is_glob and len(options.encodings) == 1 else 1)
+    )
     if len(files) == 1:
         if sources_only and not _is_table(files[0], options, alone=True):
             return SourcesOnly(files[0], options)
-        return _open_table(files[0], options)
+        return _open_shards(files, options)
     tables = [file for file in files if _is_table(file, options)]
     if len(files) == 2 and not tables:
         return _open_aligned(files, options) if len(names) == 2 else _open_zipped(files, options)
@@ -198,6 +210,8 @@ def _open_shards(files: Sequence[InputFile], options: ReadOptions) -> Reader:
     first, *rest = [file for file in files if not _is_empty(file)] or files[:1]
     parts = [_open_table(first, options)]
     parts += [_open_table(file, options, parts[0]) for file in rest]
+    for part, file in zip(parts, (first, *rest), strict=True):
+        part.is_stored, part.ending = file.is_stored, f"{file.format}.{file.packing}".rstrip(".")
     corpus = Shards(parts) if rest else parts[0]
     corpus.paths = tuple(path for file in files for path in file.paths)
     return corpus
@@ -253,7 +267,9 @@ def _has_bars(file: InputFile) -> bool:
 def _open_aligned(files: Sequence[InputFile], options: ReadOptions) -> Reader:
     source, target = files
     is_markup = any(file.format in MARKUP_FORMATS for file in files)
-    return (SegmentFiles if is_markup else AlignedFiles)(source, target, options)
+    corpus = (SegmentFiles if is_markup else AlignedFiles)(source, target, options)
+    corpus.is_stored = source.is_stored and target.is_stored
+    return corpus
 
 
 def _open_zipped(files: Sequence[InputFile], options: ReadOptions) -> Reader:

@@ -15,11 +15,13 @@ from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from textmi.errors import TextmiError, option
+from textmi.io.locations import local_path, open_stored, without_secrets
 from textmi.io.packing import BLOCK_BYTES, Ending, refuse_pointer, unpacked
 
 MAX_LINE_BYTES = 1 << 20
 MAX_BLANK_LINES = 1_000_000
 STANDARD_INPUT = "-"
+_OF_THIS_PROCESS = ("/dev/", "/proc/", "memory://")
 _WITHOUT_LINES = ("parquet", "xlsx", "json", "tmx", "xlf", "xliff", "xml")
 _BIG_ENDIAN_MARKS = {"utf-16": codecs.BOM_UTF16_BE, "utf-32": codecs.BOM_UTF32_BE}
 _UNPRINTABLE = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -46,41 +48,45 @@ class InputFile:
     named_encoding: str | None = None
 
     def __init__(self, name: str, ending: str | None = None) -> None:
+        place = local_path(name) or name
+        name = without_secrets(name)
         self.name = "standard input" if name == STANDARD_INPUT else printable(name)
         self.format, self.packing = Ending.of(f"file.{ending}" if ending else name)
-        self.path = Path(name)
-        self.paths = [self.path]
+        self.path = place
+        self.paths = [place] if isinstance(place, Path) else []
         """Where its content is kept, so what no output may replace."""
         self.member: str | None = None
         if Ending.of(name).packing == "zip":
             self.packing = "zip"
         if name == STANDARD_INPUT:
-            self._spool(sys.stdin.buffer)
-            self.paths = [self.path]
+            self.paths = [self._spool(sys.stdin.buffer)]
             with suppress(OSError):  # a stream in memory has no number
                 self.paths.append(Path(f"/dev/fd/{sys.stdin.fileno()}"))
-        elif not self.path.exists():
-            raise TextmiError(f"{name} does not exist. Check the path.")
-        elif self.path.is_dir():
-            raise TextmiError(f"{name} is a folder. Give one folder, or files.")
-        elif not self.path.is_file():
-            with self.path.open("rb") as pipe:
+        elif isinstance(place, Path) and not place.is_file():
+            if not place.exists():
+                raise TextmiError(f"{name} does not exist. Check the path.")
+            if place.is_dir():
+                raise TextmiError(f"{name} is a folder. Give one folder, or files.")
+            with place.open("rb") as pipe:
                 self._spool(pipe)
-        with self.path.open("rb") as stored:
+        self.is_stored = self.path == place and not name.startswith(_OF_THIS_PROCESS)
+        """Whether another process can open it."""
+        with open_stored(self.path) as stored:
             refuse_pointer(stored, self.name)
 
-    def _spool(self, pipe: IO[bytes]) -> None:
+    def _spool(self, pipe: IO[bytes]) -> Path:
         self._scratch = tempfile.TemporaryDirectory(prefix="textmi-")
-        self.path = Path(self._scratch.name) / "input"
-        with self.path.open("wb") as kept:
+        self.path = path = Path(self._scratch.name) / "input"
+        with path.open("wb") as kept:
             if self.packing or self.format in _WITHOUT_LINES:
                 shutil.copyfileobj(pipe, kept)
-                return
+                return path
             # An endless line must not fill the disk: keep enough of it for `lines` to refuse.
             limit = 4 * MAX_LINE_BYTES + 16
             while line := pipe.readline(limit):
                 if kept.write(line) == limit and b"\r" not in line:
-                    return
+                    break
+        return path
 
     def inside(self, member: str, ending: str | None) -> Self:
         """One file of this zip archive."""

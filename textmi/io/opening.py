@@ -13,6 +13,7 @@ from textmi.io.columns import flatten
 from textmi.io.formats import SPLIT_OF_WORD, TABLE_FORMATS, open_files, open_folder
 from textmi.io.in_memory import ArrowTable, DatasetReader, PairsInMemory, PandasFrame
 from textmi.io.lines import STANDARD_INPUT, printable
+from textmi.io.locations import is_url
 from textmi.io.options import NO_GROUPS, ReadOptions
 from textmi.io.packing import Ending, refuse_pointer
 from textmi.io.records import cell_text
@@ -58,6 +59,8 @@ def _as_asked(base: Reader, options: ReadOptions) -> Reader:
         corpus = _without_groups(corpus)
     if corpus is not base:
         corpus.index, corpus.as_read = base.index, base
+        if not options.context:  # which runs on from one shard into the next
+            corpus.shards = [_as_asked(shard, options) for shard in base.shards]
     return corpus
 
 
@@ -152,7 +155,7 @@ def _open_paths(
 ) -> Reader | dict[str, Reader]:
     if names.count(STANDARD_INPUT) > 1:
         raise TextmiError("Standard input can be only one of a corpus's files.")
-    if len(names) == 1 and names[0].startswith(HUB_PREFIX):
+    if len(names) == 1 and names[0].startswith(HUB_PREFIX) and not is_url(names[0]):
         return _open_hub(names[0], options)
     if len(names) == 1 and Path(names[0]).is_dir():
         folder = Path(names[0])
@@ -251,7 +254,7 @@ def _given_in_file(base: Reader, third: Reader) -> Reader:
                 yield row._replace(given=other.source if other else "")
 
     view = View(base, rows)
-    view.paths = (*base.paths, *third.paths)
+    view.paths, view.is_stored = (*base.paths, *third.paths), base.is_stored and third.is_stored
     return view
 
 

@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple
 
 from textmi.errors import TextmiError
+from textmi.io.locations import open_stored
 
 MAX_UNPACKING_RATIO = 200
 FREE_UNPACKED_BYTES = 64 << 20
@@ -83,10 +84,10 @@ class _Unpacking(io.RawIOBase):
 
 
 @contextmanager
-def unpacked(path: Path, packing: str, member: str | None, name: str) -> Iterator[IO[bytes]]:
+def unpacked(path: Path | str, packing: str, member: str | None, name: str) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         stream: Any
-        stream = packed = stack.enter_context(path.open("rb"))
+        stream = packed = stack.enter_context(open_stored(path))
         if member:
             try:
                 archive = stack.enter_context(zipfile.ZipFile(packed))
@@ -106,9 +107,9 @@ def refuse_pointer(stream: Any, name: str) -> None:
         raise TextmiError(f"{name} is a Git LFS pointer, not the data. Fetch it: git lfs pull.")
 
 
-def zip_members(path: Path, name: str) -> list[str]:
+def zip_members(path: Path | str, name: str) -> list[str]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with open_stored(path) as stored, zipfile.ZipFile(stored) as archive:
             return [member for member in archive.namelist() if member[-1:] not in ("", "/")]
     except _ZIP_DAMAGE as error:
         raise _damaged(name, error) from None

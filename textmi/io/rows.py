@@ -113,6 +113,11 @@ class Reader(ABC):
     text_names: tuple[str, ...] = ()
     """The columns of the source, then that of the target."""
     given_name: str | None = None
+    is_stored = False
+    """Whether another process can read it."""
+    ending = ""
+    """Of a table in a file, such as `tsv.gz`."""
+    shards: Sequence["Reader"] = ()
 
     def __init__(
         self, name: str, options: ReadOptions | None = None, paths: Sequence[Path] = ()
@@ -124,6 +129,11 @@ class Reader(ABC):
 
     @abstractmethod
     def __iter__(self) -> Iterator[Row]: ...
+
+    @property
+    def files(self) -> Sequence["Reader"]:
+        """Its rows again, as readers that need nothing of each other."""
+        return self.shards or [self]
 
     def arrow_tables(self) -> Iterator[Any]:
         """Its rows, a few at a time, in the types that they are stored in."""
@@ -177,7 +187,7 @@ class View(Reader):
     def __init__(self, base: Reader, rows: Callable[[], Iterable[Row]], name: str = "") -> None:
         super().__init__(name or base.name, base.options, base.paths)
         self.notices, self.text_names = base.notices, base.text_names
-        self._rows = rows
+        self._rows, self.is_stored = rows, base.is_stored
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self._rows())

@@ -1,35 +1,41 @@
 """Removing the pairs that are noise, or keeping the best."""
 
-import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress, islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus, as_batch
 from textmi.errors import Notice, TextmiError, option
 from textmi.estimate.difference import estimate_corpus
-from textmi.estimate.scores import ScoredRows, with_progress
+from textmi.estimate.scores import ScoredRows, marking_leaked, with_progress
 from textmi.filter.classifier import MIN_PAIRS
 from textmi.filter.encoder import Encoder
 from textmi.filter.fitted import PMI, SCORE, Filter, fit_filter, keep_best
-from textmi.filter.result import Filtered, summarise_filter, verdicts_of
-from textmi.io.kept_rows import RowWriter, as_paths
+from textmi.filter.result import Filtered, summarise_filter
+from textmi.filter.saving import take_apart
+from textmi.io.kept_rows import as_paths
 from textmi.io.lines import STANDARD_INPUT
 from textmi.io.live import LiveInput
 from textmi.io.opening import HUB_PREFIX, open_reader, path_names
-from textmi.io.rows import CHUNK_ROWS, Row, View, in_chunks
+from textmi.io.rows import Row, View, in_chunks
 from textmi.jobs.filter_training import train_in_folds
-from textmi.jobs.inputs import open_model, open_recipe, reading_for
+from textmi.jobs.inputs import as_run, open_model, open_recipe, reading_for
 from textmi.jobs.options import FilterOptions
-from textmi.models.family import Model
+from textmi.jobs.part_files import as_folder, check_folder
+from textmi.jobs.row_files import KeptFiles, write_verdicts
+from textmi.jobs.stored_filter import Origin, Runs, StoredFilter, check_destination, save_filter
+from textmi.jobs.unfinished import Results, work_folder
+from textmi.jobs.workers import open_workers
+from textmi.models.family import Model, Prompted
 from textmi.report.review import write_review
-from textmi.runs.outputs import check_output, check_page_output, check_scores_output, write_scores
+from textmi.runs.outputs import check_output, check_page_output, check_scores_output
 from textmi.scorer import Scorer
 from textmi.training.devices import choose_device
 
@@ -46,60 +52,91 @@ _PMI_ALONE = Notice(
 def filter_pairs(options: FilterOptions) -> Filtered:
     _check(options)
     model = None if options.model is None else open_model(options.model, options)
-    encoder = open_encoder(options)
+    encoder = open_encoder(options, model)
     if model and Path(STANDARD_INPUT) in as_paths(options.out):
         return _filter_stream(model, encoder, options)
     reader = open_reader(options.pairs, reading_for(model, options), options.split, "train")
     outputs = _checked_outputs(options, [*reader.paths, *(model.files if model else ())])
-    writer = None
-    if options.out:
-        writer = RowWriter(
-            reader.as_read or reader, options.out, options.removed, options.add_score
-        )
-    corpus, max_pairs = Corpus.read(reader), options.train_pairs or SAMPLE_PAIRS
-
-    with _work_folder(outputs) as work:
+    max_pairs = options.train_pairs or SAMPLE_PAIRS
+    with (
+        work_folder(next(iter(outputs), None), options.ray) as work,
+        open_workers(options.ray, options.device, work) as workers,
+    ):
+        files = KeptFiles(reader.as_read or reader, options, workers)
+        spool = workers.parse(reader)
+        sample, places = spool.sample(max(SAMPLE_PAIRS, max_pairs))
         if model:
-            scorer, corpus = model.scorer_for(corpus)
+            origin, (scorer, sample) = _origin(model, sample), model.scorer_for(sample)
         else:
             recipe = open_recipe(options, heldout_max_pairs=HELDOUT_PAIRS)
-            scorer = train_in_folds(corpus, recipe, options, max_pairs, work)
-        fitted = choose_filter(scorer, corpus, encoder, options, max_pairs)
-        applied = pa.Table.from_batches(map(fitted.apply, with_progress(corpus)))
+            origin = runs = train_in_folds(sample, recipe, options, max_pairs, work / "training")
+            scorer = runs.scorer
+        fitted = choose_filter(model, scorer, sample, encoder, options, max_pairs)
+        results = Results.open(work, spool, _identity(fitted), must_continue=False)
+        results.fill(workers, fitted.apply)
+        applied = pa.Table.from_batches(results)
         if options.keep_share is not None:
             applied, threshold = keep_best(applied, options.keep_share, fitted)
             fitted = replace(fitted, threshold=threshold)
-        if writer:
-            writer.write(verdicts_of(applied))
-        result = sum_up(fitted, corpus, applied, options, writer.notices if writer else ())
-        if options.scores:
-            write_scores(Path(options.scores), result._verdicts.to_batches(CHUNK_ROWS))
+        result = sum_up(fitted, sample, applied, options, files.notices, places)
+        files.write(results, result._verdicts)
         if options.report:
-            write_review(Path(options.report), corpus, result)
+            write_review(Path(options.report), spool, result)
+        if options.save:
+            save_filter(Path(options.save), fitted, origin)
     return replace(result, _index=reader.index)
 
 
+def _origin(model: Model, sample: Corpus) -> Origin:
+    if isinstance(model, Prompted):
+        return model.prompt_for(sample)
+    return model.origin if isinstance(model, StoredFilter) else Runs([as_run(model)])
+
+
+def _identity(fitted: Filter) -> list[object]:
+    """All that decides a row's fate."""
+    learned = fitted.classifier and take_apart(fitted.classifier)[0].model_dump_json()
+    rule = fitted.ranking, fitted.threshold, fitted.drop_copies
+    return [fitted.scorer.info.signature, *rule, learned]
+
+
 def choose_filter(
-    scorer: Scorer, corpus: Corpus, encoder: Encoder | None, options: FilterOptions, max_pairs: int
+    model: Model | None,
+    scorer: Scorer,
+    corpus: Corpus,
+    encoder: Encoder | None,
+    options: FilterOptions,
+    max_pairs: int,
 ) -> Filter:
-    """A ranking that the user chose has nothing to learn."""
-    if (ranking := _ranking(options)) != SCORE:
-        return Filter(scorer, ranking, options.min_bits, options.drop_copies)
-    return fit_filter(scorer, corpus, max_pairs, encoder, options.drop_copies)
+    """A saved filter, and a ranking that the user chose, have nothing to learn."""
+    saved = model.fitted if isinstance(model, StoredFilter) else None
+    ranking, drop_copies = (
+        _ranking(options),
+        options.drop_copies or bool(saved and saved.drop_copies),
+    )
+    if ranking != SCORE:
+        return Filter(scorer, ranking, options.min_bits, drop_copies)
+    if saved:
+        return replace(saved, drop_copies=drop_copies)
+    return fit_filter(scorer, corpus, max_pairs, encoder, drop_copies)
 
 
 def sum_up(
     fitted: Filter,
-    corpus: Corpus,
+    sample: Corpus,
     applied: pa.Table,
     options: FilterOptions,
     notices: Sequence[Notice] = (),
+    places: NDArray[np.integer] | None = None,
 ) -> Filtered:
-    """`applied` opens with the rows of `corpus`, which give the estimate."""
-    rows = ScoredRows(applied[: len(corpus)], corpus.profile)
-    if _ranking(options) != fitted.ranking and fitted.threshold is not None:
+    """`sample` gives the estimate. Its rows open `applied`, or are at those `places`."""
+    own = applied[: len(sample)] if places is None else applied.take(places)
+    rows = ScoredRows(
+        pa.Table.from_batches(marking_leaked(own.to_batches(), sample.leaked)), sample.profile
+    )
+    if fitted.ranking == PMI != _ranking(options) and fitted.threshold is not None:
         notices = [*notices, _PMI_ALONE]
-    return summarise_filter(fitted, applied, estimate_corpus(fitted.scorer, corpus, rows), notices)
+    return summarise_filter(fitted, applied, estimate_corpus(fitted.scorer, sample, rows), notices)
 
 
 def _filter_stream(model: Model, encoder: Encoder | None, options: FilterOptions) -> Filtered:
@@ -109,7 +146,7 @@ def _filter_stream(model: Model, encoder: Encoder | None, options: FilterOptions
     rows, max_pairs = live.rows(), options.train_pairs or FIRST_ROWS_OF_A_STREAM
     first = list(islice(rows, max_pairs))
     scorer, corpus = model.scorer_for(Corpus.read(View(live.corpus, lambda: first)))
-    fitted = choose_filter(scorer, corpus, encoder, options, max_pairs)
+    fitted = choose_filter(model, scorer, corpus, encoder, options, max_pairs)
     applied = [*map(fitted.apply, with_progress(corpus))]
 
     def kept_lines(chunk: Iterable[Row], found: pa.Table | pa.RecordBatch) -> Iterator[str]:
@@ -127,11 +164,13 @@ def _filter_stream(model: Model, encoder: Encoder | None, options: FilterOptions
         live.write_lines(lines(), sys.stdout.buffer)
     result = sum_up(fitted, corpus, pa.Table.from_batches(applied), options)
     if options.scores:
-        write_scores(Path(options.scores), result._verdicts.to_batches(CHUNK_ROWS))
+        write_verdicts(Path(options.scores), result._verdicts)
     return result
 
 
-def open_encoder(options: FilterOptions) -> Encoder | None:
+def open_encoder(options: FilterOptions, model: Model | None) -> Encoder | None:
+    for name in options.non_default("encoder") if isinstance(model, StoredFilter) else ():
+        raise TextmiError(f"A saved filter learns nothing more, so drop {option(name)}.")
     if options.encoder is None:
         return None
     if not options.encoder.startswith(HUB_PREFIX):
@@ -154,6 +193,10 @@ def _check(options: FilterOptions) -> None:
         raise TextmiError(f"Here {_ranking(options)} alone decides, so drop {option('encoder')}.")
     if (options.removed or options.add_score) and not options.out:
         raise TextmiError(f"Name a file for the kept rows too, with {option('out')}.")
+    if options.removed and bool(as_folder(options.out)) != bool(as_folder(options.removed)):
+        raise TextmiError(
+            f"{option('out')} and {option('removed')} must both be folders, or neither."
+        )
     if options.model is not None:
         for name in options.non_default("config", "settings", "epochs", "seed"):
             raise TextmiError(f"With {option('model')} nothing is trained, so drop {option(name)}.")
@@ -163,7 +206,9 @@ def _check(options: FilterOptions) -> None:
                 f"Only a stream goes to standard output: give - as {option('pairs')}, and a "
                 f"trained {option('model')}. Otherwise name a file with {option('out')}."
             )
-        for name in options.non_default("keep_share", "removed", "add_score", "report"):
+        for name in options.non_default(
+            "keep_share", "removed", "add_score", "report", "save", "ray"
+        ):
             raise TextmiError(
                 f"A stream is read only once, so it takes no {option(name)}. Name a file with "
                 f"{option('out')}, or get each row's score and reason with {option('scores')}."
@@ -179,18 +224,11 @@ def _checked_outputs(options: FilterOptions, inputs: Sequence[Path]) -> list[Pat
         (options.report, check_page_output),
     ):
         for path in as_paths(given):
-            check(path, [*inputs, *outputs], options.overwrite)
+            if as_folder(given) and check is not check_page_output:
+                check_folder(path, [*inputs, *outputs], options.overwrite, options.resume)
+            else:
+                check(path, [*inputs, *outputs], options.overwrite)
             outputs.append(path)
-    return outputs
-
-
-@contextmanager
-def _work_folder(outputs: Sequence[Path]) -> Iterator[Path]:
-    """For the trainings. Beside an output, the same command finds them again after a stop."""
-    if not outputs:
-        with tempfile.TemporaryDirectory(prefix="textmi-") as scratch:
-            yield Path(scratch)
-        return
-    work = outputs[0].with_name(f".{outputs[0].name}.training")
-    yield work
-    shutil.rmtree(work, ignore_errors=True)
+    if options.save:
+        check_destination(Path(options.save), [*inputs, *outputs], options.overwrite)
+    return outputs + as_paths(options.save)

@@ -8,16 +8,17 @@ import numpy as np
 from textmi.data.corpus import Corpus, marking
 from textmi.data.groups import Rows
 from textmi.data.splitting import shuffle_keys
-from textmi.errors import Interrupted, TextmiError, option
+from textmi.errors import TextmiError, option
 from textmi.estimate.scores import score_corpus
 from textmi.filter.fitted import find_copies, pmi_threshold
 from textmi.jobs.options import FilterOptions
-from textmi.models.combined import CrossFitted, Folds, deal_folds
+from textmi.jobs.stored_filter import Runs
+from textmi.models.combined import Folds, deal_folds
 from textmi.runs.fitting import fit_run
 from textmi.runs.folder import settings_hash
 from textmi.runs.plan import plan_training
 from textmi.runs.recipes import Recipe
-from textmi.scorer import Scorer
+from textmi.runs.stored import StoredRun
 from textmi.training.devices import choose_device
 
 MIN_TRAINING_PAIRS = 20
@@ -25,7 +26,7 @@ MIN_TRAINING_PAIRS = 20
 
 def train_in_folds(
     corpus: Corpus, recipe: Recipe, options: FilterOptions, max_pairs: int, work: Path
-) -> CrossFitted:
+) -> Runs:
     """Each later round trains on the sampled pairs that the round before would keep."""
     allowed = corpus.profile.usable
     if options.drop_copies:
@@ -44,22 +45,18 @@ def train_in_folds(
     trusted = np.ones(len(sample), bool)
     for rounds_left in reversed(range(options.rounds)):
         trainings = (_enough_of(sample, trusted & (fold_of != n)) for n in range(options.folds))
-        scorer = CrossFitted(folds, [_train(own, recipe, options, work) for own in trainings])
-        if rounds_left and (bits := pmi_threshold(scorer, sample)) is not None:
-            trusted = score_corpus(scorer, sample).pmi_bits >= bits
-    return scorer
+        runs = Runs([_train(own, recipe, options, work) for own in trainings], folds)
+        if rounds_left and (bits := pmi_threshold(runs.scorer, sample)) is not None:
+            trusted = score_corpus(runs.scorer, sample).pmi_bits >= bits
+    return runs
 
 
-def _train(pairs: Corpus, recipe: Recipe, options: FilterOptions, work: Path) -> Scorer:
+def _train(pairs: Corpus, recipe: Recipe, options: FilterOptions, work: Path) -> StoredRun:
     """Under its own signature, so that a job which was stopped finds it again."""
     plan = plan_training({"train": pairs}, recipe, choose_device(options.device))
     settings = settings_hash(plan.config.model_dump())
     folder = work / f"{plan.fingerprints['train']}-{settings}-{plan.config.seed}"
-    try:
-        return fit_run(folder, plan, resume=True).scorer
-    except Interrupted:
-        can_continue = options.non_default("out", "scores", "report")
-        raise Interrupted("The same command continues from here." * bool(can_continue)) from None
+    return fit_run(folder, plan, resume=True)
 
 
 def _enough_of(corpus: Corpus, chosen: Rows) -> Corpus:

@@ -13,6 +13,7 @@ from textmi.io.opening import HUB_PREFIX, open_reader, open_sources, path_names
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
 from textmi.jobs.options import ModelFlags, ModelLike, Pairs, RecipeFlags, SplitFlags
+from textmi.jobs.stored_filter import MANIFEST, StoredFilter
 from textmi.models import open_pretrained
 from textmi.models.family import MAX_EXAMPLES, ExampleSource, Model
 from textmi.options import Flag, checked_number
@@ -33,9 +34,10 @@ def open_model(given: ModelLike, flags: ModelFlags) -> Model:
     for keyword in ("examples", "template", "source_language", "target_language"):
         if getattr(flags, keyword) is not None:
             raise TextmiError(
-                f"{option(keyword)} is for pretrained models, and {name} is a run. Drop it."
+                f"{option(keyword)} is for pretrained models, and {name} is none. Drop it."
             )
-    return StoredRun(Path(name), device)
+    kind = StoredFilter if Path(name, MANIFEST).exists() else StoredRun
+    return kind(Path(name), device)
 
 
 def _examples(given: Any) -> int | ExampleSource | None:
@@ -55,12 +57,16 @@ def _examples(given: Any) -> int | ExampleSource | None:
 
 def as_run(model: Model) -> StoredRun:
     if not isinstance(model, StoredRun):
-        raise TextmiError(f"A pretrained model has no splits of its own. Give {option('pairs')}.")
+        raise TextmiError(f"{model.name} has no splits of its own. Give {option('pairs')}.")
     return model
 
 
+def has_labels(model: Model | None) -> bool:
+    return isinstance(model, StoredRun | StoredFilter) and model.has_labels
+
+
 def reading_for(model: Model | None, flags: SplitFlags) -> ReadOptions:
-    return flags.reading(labels=isinstance(model, StoredRun) and model.manifest.question.labels)
+    return flags.reading(labels=has_labels(model))
 
 
 def read_corpus(pairs: Pairs, model: Model, flags: SplitFlags) -> Corpus:

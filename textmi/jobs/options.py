@@ -19,9 +19,10 @@ ModelLike = Any
 """A run's folder, `hf:NAME`, or what `load` or `train` returned."""
 _CORPUS = (
     "two line-aligned files (source, then target), a table or its shards (.tsv, .csv, .jsonl, "
-    ".json, .parquet, .xlsx, .tmx, .xliff, .xml, .zip; - for standard input), a folder, or hf:NAME"
+    ".json, .parquet, .xlsx, .tmx, .xliff, .xml, .zip; - for standard input), a folder, a glob, "
+    "a URL, or hf:NAME"
 )
-_MODEL = "a run folder, or hf:NAME for a pretrained model"
+_MODEL = "a run folder, a saved filter, or hf:NAME for a pretrained model"
 _RECIPE = (
     "a recipe (default, best, lstm, plain, transformer, shared, large, paper, paper-articles, "
     "tiny), a TOML file, or a pretrained model to fine-tune"
@@ -53,6 +54,16 @@ class OverwriteFlag(Options):
 @dataclass(frozen=True, kw_only=True)
 class SplitFlags(ReadFlags):
     split: str | None = flag("which one, of a corpus that has splits")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaleFlags(Options):
+    ray: str | bool | None = flag(
+        "work on the Ray cluster at ADDRESS; with none, on a local one",
+        "ADDRESS",
+        values="optional",
+    )
+    resume: bool = flag("continue a job that was stopped", default=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,9 +101,20 @@ class RecipeFlags(DeviceFlag):
 
 @dataclass(frozen=True)
 class LoadOptions(ModelFlags):
-    """A `Run`, of its folder; or `Pretrained`, of `hf:NAME`."""
+    """A `Run` or a `Filter`, of its folder; or `Pretrained`, of `hf:NAME`."""
 
     model: PathLike = argument(_MODEL, "MODEL")
+
+
+@dataclass(frozen=True)
+class BatchOptions(ModelFlags):
+    """A function from a batch of rows to that batch with their scores, for other pipelines."""
+
+    model: ModelLike = argument(_MODEL, "MODEL")
+    _: KW_ONLY
+    source_column: str | Sequence[str] = flag("", default="source")
+    target_column: str = flag("", default="target")
+    skip_bad_rows: bool = flag("mark unreadable rows instead of stopping", default=False)
 
 
 @dataclass(frozen=True)
@@ -145,7 +167,7 @@ class TrainOptions(RecipeFlags, ReadFlags):
 
 
 @dataclass(frozen=True)
-class ScoreOptions(OverwriteFlag, SplitFlags):
+class ScoreOptions(ScaleFlags, OverwriteFlag, SplitFlags):
     """The estimate on a new corpus, and each pair's bits if asked.
 
     Of a corpus that has splits, it reads `test`.
@@ -154,7 +176,9 @@ class ScoreOptions(OverwriteFlag, SplitFlags):
     pairs: Pairs = argument(_CORPUS, "CORPUS", values="several")
     _: KW_ONLY
     out: PathLike | None = flag(
-        "write a row for each input row (.jsonl, .tsv, .csv, .parquet)", "FILE", name="--pairs"
+        "write a row for each input row (.jsonl, .tsv, .csv, .parquet), or parts into FOLDER/",
+        "FILE",
+        name="--pairs",
     )
     with_columns: bool = flag("give --pairs the input's own columns too", default=False)
     words: bool = flag(
@@ -167,7 +191,6 @@ class ScoreOptions(OverwriteFlag, SplitFlags):
         "add the InfoNCE lower bound and a p-value; costs 8,192 more scores", default=False
     )
     bounds: bool = flag("add Theorem 5.1's interval for each cross-entropy", default=False)
-    resume: bool = flag("continue an unfinished --pairs, or combine its shards", default=False)
     shard: str | None = flag("score only part I of N towards --pairs", "I/N")
 
 
@@ -215,7 +238,7 @@ class CompareOptions(ModelFlags, SplitFlags):
 
 
 @dataclass(frozen=True)
-class FilterOptions(RecipeFlags, ModelFlags, OverwriteFlag, SplitFlags):
+class FilterOptions(ScaleFlags, RecipeFlags, ModelFlags, OverwriteFlag, SplitFlags):
     """Remove misaligned and other noisy pairs, or keep the best.
 
     With no model it trains on the corpus itself, so that no pair is scored by a model that saw it.
@@ -227,7 +250,7 @@ class FilterOptions(RecipeFlags, ModelFlags, OverwriteFlag, SplitFlags):
     _: KW_ONLY
     out: PathLike | Sequence[PathLike] | None = flag(
         "a table (.jsonl, .tsv, .csv, .parquet, .json), a file of the input's own format, or two "
-        "files for two aligned ones; - is standard output",
+        "files for two aligned ones; FOLDER/ gets a part for each input file; - is standard output",
         "FILE",
         values="one_a_file",
     )
@@ -236,6 +259,7 @@ class FilterOptions(RecipeFlags, ModelFlags, OverwriteFlag, SplitFlags):
     )
     scores: PathLike | None = flag("a table of every row's score and reason", "FILE")
     report: PathLike | None = flag("an HTML page of the rows near the threshold", "FILE")
+    save: PathLike | None = flag("keep what it learns, for --model", "DIR")
     add_score: bool = flag("give the written rows a column with their score", default=False)
     encoder: str | None = flag("also use a multilingual sentence encoder", "hf:NAME")
     drop_copies: bool = flag("remove targets that repeat their source", default=False)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,20 +11,30 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus
+from textmi.data.profile import Profile
+from textmi.data.spool import applied_to
 from textmi.display import Block, Grid, Shown, data_frame, interval, printable
 from textmi.errors import Notice, TextmiError, option
 from textmi.estimate.bounds import BOUND_KEYS, Contrastive, contrastive_bound, theorem_5_1
 from textmi.estimate.breakdown import estimates_by, label_rows
 from textmi.estimate.difference import estimate_corpus
 from textmi.estimate.result import Estimate, breakdown
-from textmi.estimate.scores import ScoredRows, per_pair_batches, score_corpus
+from textmi.estimate.scores import (
+    ScoredRows,
+    marking_leaked,
+    per_pair_batches,
+    score_batch,
+    score_corpus,
+)
 from textmi.estimate.unrelated import median_when_needed
 from textmi.estimate.words import WORD_COLUMNS, Gain, top_gains
-from textmi.io.kept_rows import RowWriter
 from textmi.io.opening import open_reader
 from textmi.jobs.inputs import reading_for
 from textmi.jobs.options import ScoreOptions
-from textmi.jobs.score_parts import ScoreParts
+from textmi.jobs.part_files import as_folder, check_folder
+from textmi.jobs.row_files import ScoreFiles
+from textmi.jobs.unfinished import WHOLE, Results, work_folder
+from textmi.jobs.workers import open_workers
 from textmi.models.family import Model
 from textmi.runs.outputs import check_scores_output
 from textmi.scorer import Scorer
@@ -33,48 +43,59 @@ if TYPE_CHECKING:
     import pandas
 
 
-def score(model: Model, options: ScoreOptions) -> "Scores | Shard":
-    out = None if options.out is None else Path(options.out)
+def score(model: Model, options: ScoreOptions, device: str | None = None) -> "Scores | Shard":
+    """`device` is the one that the user named, if any."""
+    out, folder = None if options.out is None else Path(options.out), as_folder(options.out)
     for asked in options.non_default("resume", "shard", "with_columns") if out is None else ():
         raise TextmiError(
             f"{option(asked)} needs a file for the scores. Name it with "
             f"{option('out', flag='--pairs')}."
         )
+    shard, shards = _shard_numbers(options.shard or "1/1")
     reader = open_reader(options.pairs, reading_for(model, options), options.split)
-    if out:
+    if folder:
+        check_folder(folder, [*reader.paths, *model.files], options.overwrite, options.resume)
+    elif out:
         check_scores_output(out, [*reader.paths, *model.files], options.overwrite)
-    with_rows = (
-        RowWriter(reader, out, None, add_score=True) if out and options.with_columns else None
-    )
-    reader.notices += with_rows.notices if with_rows else []
-    scorer, corpus = model.scorer_for(Corpus.read(reader))
-    if options.contrastive and corpus.profile.given:
-        raise TextmiError(
-            f"With a third text, {option('contrastive')} would bound nothing. Drop it."
+    share = f"{shard}-of-{shards}" if options.shard else WHOLE
+    with (
+        work_folder(out, options.ray, share) as work,
+        open_workers(options.ray, device, work) as workers,
+    ):
+        outputs = ScoreFiles(reader, out, folder, options.with_columns, workers)
+        spool = workers.parse(reader)
+        profiled = partial(applied_to, partial(Profile.of_batch, options=reader.options))
+        profiles = workers.map(profiled, [[piece] for piece in spool.pieces])
+        scorer, corpus = model.scorer_for(spool.corpus(profiles))
+        if options.contrastive and corpus.profile.given:
+            raise TextmiError(
+                f"With a third text, {option('contrastive')} would bound nothing. Drop it."
+            )
+        labels = label_rows(reader, str(options.by)) if options.by else None
+        job = scorer.info.signature, options.words
+        results = Results.open(work, spool, job, bool(options.resume or options.shard))
+        function = partial(score_batch, scorer, words=options.words)
+        count = results.fill(workers, function, slice(shard - 1, None, shards))
+        if options.shard:
+            return Shard(f"{shard}/{shards}", count, str(work))
+
+        leaked = corpus.leaked
+        # Where words go into a file, they stay out of memory.
+        left_out = WORD_COLUMNS if out and options.words else ()
+        found = (batch.drop_columns(left_out) for batch in marking_leaked(results, leaked))
+        rows = ScoredRows(pa.Table.from_batches(found), corpus.profile)
+        median = median_when_needed(scorer, corpus, rows)
+        scores = Scores(
+            estimate_corpus(scorer, corpus, rows),
+            top_words=top_gains(results, rows.is_counted) if options.words else None,
+            by=estimates_by(labels, rows, scorer.info, median) if labels else None,
+            contrastive=contrastive_bound(scorer, corpus, rows) if options.contrastive else None,
+            _bounds=theorem_5_1(rows, scorer.info.max_sequence_bits) if options.bounds else {},
+            _table=rows.table,
+            _index=reader.index,
         )
-    labels = label_rows(reader, str(options.by)) if options.by else None
-
-    if out and options.shard:
-        shard, shards = _shard_numbers(options.shard)
-        parts = ScoreParts(out, scorer, corpus, words=options.words, resume=True)
-        return Shard(f"{shard}/{shards}", parts.score_shard(shard, shards), str(parts.folder))
-    if out:
-        parts = ScoreParts(out, scorer, corpus, words=options.words, resume=options.resume)
-        rows, gains = parts.score_all(with_rows)
-    else:
-        rows = score_corpus(scorer, corpus, options.words)
-        gains = top_gains(rows.table.to_batches(), rows.is_counted) if options.words else None
-
-    median = median_when_needed(scorer, corpus, rows)
-    return Scores(
-        estimate_corpus(scorer, corpus, rows),
-        top_words=gains,
-        by=estimates_by(labels, rows, scorer.info, median) if labels else None,
-        contrastive=contrastive_bound(scorer, corpus, rows) if options.contrastive else None,
-        _bounds=theorem_5_1(rows, scorer.info.max_sequence_bits) if options.bounds else {},
-        _table=rows.table,
-        _index=reader.index,
-    )
+        outputs.write(results, leaked)
+    return scores
 
 
 def _shard_numbers(shard: str) -> tuple[int, int]:

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from textmi.errors import TextmiError
-from textmi.models.family import ExampleSource, Family, Model
+from textmi.models.family import ExampleSource, Family, Model, Prompt
 from textmi.models.labels import Labelled
+from textmi.scorer import Scorer
 
 FAMILIES = {
     "joined": "textmi.models.joined.family:JOINED",
@@ -40,3 +41,9 @@ def open_pretrained(
 
     template = None if template is None else check_template(template)
     return PromptedModel(shared_base(name, device, languages), examples, template)
+
+
+def open_prompt(prompt: Prompt, device: torch.device) -> Scorer:
+    from textmi.models.pretrained.prompted import scorer_of
+
+    return scorer_of(prompt, device)

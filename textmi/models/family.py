@@ -14,7 +14,7 @@ from textmi.data.corpus import Corpus
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
-from textmi.scorer import History, Scorer
+from textmi.scorer import Example, History, Scorer
 from textmi.training.config import Choices, Config
 from textmi.training.token_store import Encoder, TokenisedSplit, write_tokens
 
@@ -148,9 +148,25 @@ class ExampleSource(NamedTuple):
     paths: Sequence[Path] = ()
 
 
+@dataclass(frozen=True)
+class Prompt:
+    """All that decides a prompted model's scores."""
+
+    name: str
+    revision: str
+    languages: tuple[str, str]
+    examples: Sequence[Example]
+    template: str | None
+
+
 @runtime_checkable
 class Prompted(Protocol):
     """A model that learns a corpus's style from examples."""
+
+    @property
+    def draws_examples(self) -> bool: ...
+
+    def prompt_for(self, corpus: Corpus) -> Prompt: ...
 
     def for_control(self) -> Model:
         """For shuffled pairs. Examples that do not come from the corpus are shuffled too."""

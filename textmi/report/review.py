@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textmi.data.corpus import Corpus, marking, random_rows
+from textmi.data.corpus import random_rows
+from textmi.data.spool import Spool
 from textmi.filter.fitted import MEANINGS
 from textmi.filter.result import Filtered
 from textmi.report import write_page
@@ -21,7 +22,7 @@ class Reviewed(NamedTuple):
     reason: str
 
 
-def write_review(path: Path, corpus: Corpus, result: Filtered) -> None:
+def write_review(path: Path, spool: Spool, result: Filtered) -> None:
     scores, reasons = (result._verdicts[name].to_numpy() for name in ("score", "reason"))
     ranked = np.argsort(scores, kind="stable")[: np.count_nonzero(~np.isnan(scores))]
     kept, removed = ranked[result.keep[ranked]], ranked[~result.keep[ranked]]
@@ -34,7 +35,10 @@ def write_review(path: Path, corpus: Corpus, result: Filtered) -> None:
         if reason in MEANINGS
     }
     wanted = np.unique(np.concatenate([*near, *drawn.values()]))
-    texts = map(corpus.subset(marking(wanted, len(corpus))).column, Reviewed._fields[:3])
+    batches = [*spool.rows_at(wanted)]
+    texts = (
+        [cell for b in batches for cell in b[name].to_pylist()] for name in Reviewed._fields[:3]
+    )
     rows = {
         index: Reviewed(line, source, target, scores[index], reasons[index] or "")
         for index, line, source, target in zip(wanted, *texts, strict=True)
@@ -44,7 +48,7 @@ def write_review(path: Path, corpus: Corpus, result: Filtered) -> None:
         "review.html",
         result=result,
         summary=result.lines(),
-        corpus_name=corpus.name,
+        corpus_name=spool.reader.name,
         lowest_kept=[rows[index] for index in near[0]],
         highest_removed=[rows[index] for index in near[1]],
         by_reason={reason: [rows[index] for index in own] for reason, own in drawn.items()},

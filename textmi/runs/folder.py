@@ -48,7 +48,7 @@ def reading(path: Path) -> Iterator[Path]:
             problem = error.errors()[0]
             cause = f"{'.'.join(map(str, problem['loc'])) or 'the whole'}: {problem['msg']}"
         raise TextmiError(
-            f"The run {path.parent} is damaged: cannot read {path.name} "
+            f"{path.parent} is damaged: cannot read {path.name} "
             f"({' '.join(cause.split())[:200]}). Restore it from a copy, or train again."
         ) from None
 
@@ -144,13 +144,16 @@ def _is_inside(name: Path) -> bool:
     return not name.anchor and ".." not in name.parts
 
 
-def read_manifest(folder: Path) -> Manifest:
-    version = read_as(_Versioned, folder / MANIFEST).format_version
-    if version > FORMAT_VERSION:
+def check_version(path: Path, latest: int) -> None:
+    if (version := read_as(_Versioned, path).format_version) > latest:
         raise TextmiError(
-            f"{folder} has format version {version}, from a later textmi; this one reads up to "
-            f"{FORMAT_VERSION}. Upgrade textmi."
+            f"{path.parent} has format version {version}, from a later textmi; this one reads "
+            f"up to {latest}. Upgrade textmi."
         )
+
+
+def read_manifest(folder: Path) -> Manifest:
+    check_version(folder / MANIFEST, FORMAT_VERSION)
     return read_as(Manifest, folder / MANIFEST, migrate.manifest)
 
 

@@ -1,7 +1,6 @@
 """A finished run: what it has stored, and its models as a scorer."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -34,21 +33,12 @@ from textmi.runs.folder import (
 from textmi.runs.outputs import own_files_of_run
 from textmi.runs.result import read_result
 from textmi.runs.staging import partial_folder
-from textmi.scorer import ROLES, Example, History, Scorer, ScorerInfo, TokenBits, parts_of
+from textmi.scorer import ROLES, History, Scorer, parts_of
 from textmi.training.config import Config
-from textmi.training.ranks import DistributedScorer
+from textmi.training.ranks import DistributedScorer, WithInfo
 
 _LEARNED_FROM: tuple[Split, ...] = ("train", "valid", "extra")
 _EPOCH_KEYS = {"epoch", *(f"{part}_{role}_bits" for part in ("train", "valid") for role in ROLES)}
-
-
-@dataclass(frozen=True)
-class _WithInfo:
-    models: Scorer
-    info: ScorerInfo
-
-    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
-        return self.models.token_bits(examples)
 
 
 class StoredRun:
@@ -66,6 +56,10 @@ class StoredRun:
     @property
     def files(self) -> list[Path]:
         return sorted(own_files_of_run(self.folder))
+
+    @property
+    def has_labels(self) -> bool:
+        return self.manifest.question.labels
 
     @cached_property
     def config(self) -> Config:
@@ -139,19 +133,14 @@ class StoredRun:
             notices=(*own.notices, *manifest.notices),
         )
         return DistributedScorer(
-            _WithInfo(self.models, info),
+            WithInfo(self.models, info),
             partial(_models, self.folder, manifest.sha256),
             self.device,
         )
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
         self.check_given(corpus.profile.given is not None)
-        leaked = np.zeros(len(corpus), bool)
-        for part, own in parts_of(self.scorer, corpus.profile.pair_hashes):
-            leaked[own] = find_leaks(
-                corpus.profile if own.all() else corpus.profile.select(own), part.info.seen
-            )
-        return self.scorer, corpus.with_leaks(leaked)
+        return self.scorer, marking_leaks(self.scorer, corpus)
 
     def check_given(self, has_given: bool) -> None:
         question = self.manifest.question
@@ -166,6 +155,13 @@ class StoredRun:
                 f"{self.name} was trained with a third text, and cannot score without one. Add "
                 f"{option(keyword, getattr(question, keyword))}, or its like for this corpus."
             )
+
+
+def marking_leaks(scorer: Scorer, corpus: Corpus) -> Corpus:
+    leaked, profile = np.zeros(len(corpus), bool), corpus.profile
+    for part, own in parts_of(scorer, profile.pair_hashes):
+        leaked[own] = find_leaks(profile if own.all() else profile.select(own), part.info.seen)
+    return corpus.with_leaks(leaked)
 
 
 def _models(folder: Path, sha256: dict[str, str], device: torch.device) -> Scorer:

@@ -121,6 +121,10 @@ class DistributedScorer:
     reopen: Task
     device: torch.device
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Wherever it is sent, it loads its own weights."""
+        return _sent, (self.reopen, self.info, self.device)
+
     @property
     def info(self) -> ScorerInfo:
         return self.scorer.info
@@ -133,6 +137,19 @@ class DistributedScorer:
         with joined_by(partial(_score_share, pickle.dumps(self.reopen), examples), self.device):
             dist.gather_object(self.scorer.token_bits(examples[::count]), shares)
         return [shares[row % count][row // count] for row in range(len(examples))]
+
+
+@dataclass(frozen=True)
+class WithInfo:
+    models: Scorer
+    info: ScorerInfo
+
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        return self.models.token_bits(examples)
+
+
+def _sent(reopen: Task, info: ScorerInfo, device: torch.device) -> DistributedScorer:
+    return DistributedScorer(WithInfo(reopen(device), info), reopen, device)
 
 
 def _score_share(reopen: bytes, examples: Sequence[Example], device: torch.device) -> None:

@@ -20,7 +20,7 @@ from textmi.data.groups import FEW_ROWS, text_key
 from textmi.data.splitting import shuffle_keys
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.rows import example_hash, text_hash
-from textmi.models.family import MAX_EXAMPLES, ExampleSource, Model
+from textmi.models.family import MAX_EXAMPLES, ExampleSource, Model, Prompt
 from textmi.models.pretrained.base import Base, Languages, find_revision
 from textmi.models.pretrained.framing import CausalFraming, EncoderDecoderFraming
 from textmi.models.pretrained.prefix import AfterExamples
@@ -60,7 +60,11 @@ class PromptedScorer:
         mark = text_hash(*(text for pair in examples for text in pair if text is not None)) % 2**32
         parts = [base.signature, f"examples:{len(examples)}-{mark:08x}"]
         parts += [f"template:{text_hash(template) % 2**32:08x}"] if template else []
-        self.info = ScorerInfo("|".join(parts), notices=(_WEAK_MARGINAL,) * (not is_causal))
+        self.info = ScorerInfo(
+            "|".join(parts),
+            notices=(_WEAK_MARGINAL,) * (not is_causal),
+            example_hashes=frozenset(map(example_hash, examples)),
+        )
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         found: list[TokenBits | None] = []
@@ -94,17 +98,26 @@ class PromptedModel:
         own = self.examples.paths if isinstance(self.examples, ExampleSource) else ()
         return [*Path(self.base.name).glob("*"), *own]
 
+    @property
+    def draws_examples(self) -> bool:
+        return self._count > 0
+
+    def prompt_for(self, corpus: Corpus) -> Prompt:
+        base = self.base
+        name = str(Path(base.name).resolve()) if Path(base.name).is_dir() else base.name
+        return Prompt(
+            name, base.revision, base.languages, self._examples_for(corpus), self.template
+        )
+
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
-        examples = self._examples_for(corpus)
-        scorer = PromptedScorer(self.base, examples, self.template)
-        hashes = np.array([*map(example_hash, examples)], np.uint64)
-        shown = np.isin(corpus.profile.pair_hashes, hashes)
+        prompt = self.prompt_for(corpus)
+        scorer = scorer_of(prompt, self.base.network.device, self.base)
+        shown = np.isin(
+            corpus.profile.pair_hashes, np.array([*scorer.info.example_hashes], np.uint64)
+        )
         if self.shared:
-            shown |= _shares_a_text(corpus, examples)
-        named = self.base.name, self.base.revision, self.base.languages
-        reopen = partial(_reopened, *named, examples, self.template)
-        divided = DistributedScorer(scorer, reopen, self.base.network.device)
-        return divided, corpus.with_skips(shown, "example")
+            shown |= _shares_a_text(corpus, prompt.examples)
+        return scorer, corpus.with_skips(shown, "example")
 
     def for_control(self) -> Model:
         return replace(self, is_control=True)
@@ -152,15 +165,13 @@ def shared_base(name: str, device: torch.device, languages: Languages, revision:
     return base
 
 
-def _reopened(
-    name: str,
-    revision: str,
-    languages: Languages,
-    examples: Sequence[Example],
-    template: str | None,
-    device: torch.device,
-) -> Scorer:
-    return PromptedScorer(shared_base(name, device, languages, revision), examples, template)
+def scorer_of(prompt: Prompt, device: torch.device, base: Base | None = None) -> Scorer:
+    return DistributedScorer(_opened(prompt, device, base), partial(_opened, prompt), device)
+
+
+def _opened(prompt: Prompt, device: torch.device, base: Base | None = None) -> Scorer:
+    base = base or shared_base(prompt.name, device, prompt.languages, prompt.revision)
+    return PromptedScorer(base, prompt.examples, prompt.template)
 
 
 def _draw(corpus: Corpus, count: int, readers: Sequence[Base]) -> list[Example]:

@@ -1,0 +1,151 @@
+"""The outputs that have a row for each input row: one file, or a folder of parts."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from textmi.errors import Notice
+from textmi.estimate.scores import marking_leaked, per_pair_batches
+from textmi.io.kept_rows import RowWriter
+from textmi.io.rows import CHUNK_ROWS, Reader
+from textmi.io.writing import write_batches
+from textmi.jobs.options import FilterOptions
+from textmi.jobs.part_files import as_folder, own_ending, part_path, write_parts
+from textmi.jobs.unfinished import Results, load_results
+from textmi.jobs.workers import ThisProcess, Workers
+from textmi.runs.outputs import write_scores
+
+SCORES_ENDING = "parquet"
+
+
+class ScoreFiles:
+    """Made before any scoring, so that what an output cannot hold is refused at once."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        out: Path | None,
+        folder: Path | None,
+        with_columns: bool,
+        workers: Workers,
+    ) -> None:
+        self._folder, self._workers = (
+            folder,
+            _able_to_read(reader, workers) if folder else ThisProcess(),
+        )
+        files, self._paths = [reader], [out] if out else []
+        if folder:
+            files = [*reader.files]
+            endings = (own_ending(file, True) if with_columns else SCORES_ENDING for file in files)
+            self._paths = [part_path(folder, *each) for each in enumerate(endings)]
+        self._writers: list[RowWriter | None] = [None] * len(self._paths)
+        if out and with_columns:
+            tasks = [
+                (file, path, None, True) for file, path in zip(files, self._paths, strict=True)
+            ]
+            writers = [*self._workers.map(RowWriter, tasks)]
+            reader.notices += _first_notice(writers)
+            self._writers = [*writers]
+
+    def write(self, results: Results, leaked: NDArray[np.bool_]) -> None:
+        spool, write = results.spool, partial(_write_scores, results.folder)
+        spans = spool.by_file() if self._folder else [range(len(spool.pieces))]
+        tasks = [
+            (path, writer, span, spool.starts[span.start], leaked[_rows(results, span)])
+            for path, writer, span in zip(self._paths, self._writers, spans, strict=False)
+        ]
+        if self._folder:
+            job, paths = (
+                f"{results.folder.name} {self._writers[0] is None}",
+                [[p] for p in self._paths],
+            )
+            write_parts([self._folder], job, tasks, paths, partial(self._workers.map, write))
+        elif tasks:
+            write(*tasks[0])
+
+
+def _write_scores(
+    results: Path,
+    path: Path,
+    writer: RowWriter | None,
+    span: range,
+    start: int,
+    leaked: NDArray[np.bool_],
+) -> None:
+    found = marking_leaked(load_results(results, span), leaked)
+    if not span:  # a file without rows
+        found = (batch[:0] for batch in load_results(results, range(1)))
+    per_pair = per_pair_batches(found, start)
+    if writer:
+        writer.write_beside(pa.Table.from_batches(per_pair))
+    else:
+        write_scores(path, per_pair)
+
+
+class KeptFiles:
+    """A filter's kept rows, removed rows and scores. Made before any training."""
+
+    def __init__(self, reader: Reader, options: FilterOptions, workers: Workers) -> None:
+        self._options, self._workers = options, _able_to_read(reader, workers)
+        kept, removed, add_score = (
+            as_folder(options.out),
+            as_folder(options.removed),
+            options.add_score,
+        )
+        self._folders = [*filter(None, (kept, removed))]
+        self._writers = []
+        if kept:
+            self._paths = [
+                [part_path(kept, number, own_ending(file, add_score))]
+                + ([part_path(removed, number, own_ending(file, True))] if removed else [])
+                for number, file in enumerate(reader.files)
+            ]
+            tasks = [
+                (f, p[0], p[1:], add_score) for f, p in zip(reader.files, self._paths, strict=True)
+            ]
+            self._writers = [*self._workers.map(RowWriter, tasks)]
+        elif options.out:
+            self._writers = [RowWriter(reader, options.out, options.removed, add_score)]
+        self.notices = _first_notice(self._writers)
+
+    def write(self, results: Results, verdicts: pa.Table) -> None:
+        options = self._options
+        job = f"{results.folder.name} {options.keep_share} {options.add_score}"
+        if self._folders:
+            tasks = [*zip(self._writers, _by_file(results, verdicts), strict=True)]
+            write_parts(
+                self._folders, job, tasks, self._paths, partial(self._workers.map, RowWriter.write)
+            )
+        elif self._writers:
+            self._writers[0].write(verdicts)
+        if folder := as_folder(options.scores):
+            tables = enumerate(_by_file(results, verdicts))
+            parts = [(part_path(folder, number, SCORES_ENDING), own) for number, own in tables]
+            write = partial(ThisProcess().map, write_verdicts)
+            write_parts([folder], job, parts, [each[:1] for each in parts], write)
+        elif options.scores:
+            write_verdicts(Path(options.scores), verdicts)
+
+
+def write_verdicts(path: Path, verdicts: pa.Table) -> None:
+    write_batches(path, verdicts.schema, verdicts.to_batches(CHUNK_ROWS))
+
+
+def _able_to_read(reader: Reader, workers: Workers) -> Workers:
+    return workers if all(file.is_stored for file in reader.files) else ThisProcess()
+
+
+def _first_notice(writers: list[RowWriter]) -> list[Notice]:
+    return [notice for writer in writers for notice in writer.notices][:1]
+
+
+def _rows(results: Results, span: range) -> slice:
+    return slice(*results.spool.starts[[span.start, span.stop]].tolist())
+
+
+def _by_file(results: Results, table: pa.Table) -> Iterator[pa.Table]:
+    return (table[_rows(results, span)] for span in results.spool.by_file())

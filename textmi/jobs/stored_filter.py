@@ -1,0 +1,166 @@
+"""A filter's folder: all that it has learned, with its models and its threshold."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import BaseModel, Field
+from safetensors.numpy import load_file, save
+
+from textmi.data.corpus import Corpus
+from textmi.errors import TextmiError, option
+from textmi.filter.encoder import Encoder
+from textmi.filter.fitted import Filter
+from textmi.filter.saving import Learned, put_together, take_apart
+from textmi.io.files import write_bytes, write_json
+from textmi.models import open_prompt
+from textmi.models.combined import CrossFitted, Folds, read_folds, table_path, write_folds
+from textmi.models.family import Prompt
+from textmi.runs import staging
+from textmi.runs.folder import PAIRS, SPLITS, check_version, checksums, read_as, reading
+from textmi.runs.stored import StoredRun, marking_leaks
+from textmi.scorer import Scorer
+
+FORMAT_VERSION = 1
+MANIFEST, _ARRAYS, _RUNS = "filter.json", "tables.safetensors", "runs"
+
+
+@dataclass(frozen=True)
+class Runs:
+    """One run, or one for each fold."""
+
+    each: Sequence[StoredRun]
+    folds: Folds | None = None
+
+    @property
+    def scorer(self) -> Scorer:
+        scorers = [run.scorer for run in self.each]
+        return CrossFitted(self.folds, scorers) if self.folds else scorers[0]
+
+
+Origin = Runs | Prompt
+"""Where a filter's scorer comes from."""
+
+
+class _Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    ranking: Literal["score", "pmi_bits", "pmi_bits_per_token", "ifd"]
+    threshold: float | None
+    drop_copies: bool
+    runs: int = Field(ge=0, le=100)
+    prompt: Prompt | None
+    encoder: tuple[str, str] | None
+    """Its name and its revision."""
+    sha256: dict[str, str]
+    learned: Learned | None
+
+
+class StoredFilter:
+    """As a model, it scores as the filter's own do."""
+
+    def __init__(self, path: Path, device: torch.device) -> None:
+        self.folder, self.device = path.resolve(), device
+        check_version(path / MANIFEST, FORMAT_VERSION)
+        self._manifest = read_as(_Manifest, path / MANIFEST)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def files(self) -> list[Path]:
+        return [*filter(Path.is_file, self.folder.rglob("*"))]
+
+    @property
+    def has_labels(self) -> bool:
+        return isinstance(self.origin, Runs) and self.origin.each[0].has_labels
+
+    @cached_property
+    def origin(self) -> Origin:
+        manifest, folder = self._manifest, self.folder
+        for name, found in checksums(folder, _tables(folder, manifest)).items():
+            with reading(folder / name):
+                if found != manifest.sha256.get(name):
+                    raise ValueError("its checksum has changed")
+        runs = [StoredRun(_run_folder(folder, n), self.device) for n in range(manifest.runs)]
+        return manifest.prompt or Runs(runs, read_folds(folder, len(runs)) if runs[1:] else None)
+
+    @cached_property
+    def fitted(self) -> Filter:
+        own, origin, classifier = self._manifest, self.origin, None
+        if own.learned:
+            encoder = (
+                Encoder.load(own.encoder[0], self.device, own.encoder[1]) if own.encoder else None
+            )
+            classifier = put_together(own.learned, load_file(self.folder / _ARRAYS), encoder)
+        scorer = origin.scorer if isinstance(origin, Runs) else open_prompt(origin, self.device)
+        return Filter(scorer, own.ranking, own.threshold, own.drop_copies, classifier)
+
+    def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
+        if corpus.profile.given:
+            raise TextmiError(f"{self.name} is a filter, which takes no third text.")
+        return self.fitted.scorer, marking_leaks(self.fitted.scorer, corpus)
+
+
+def check_destination(folder: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+    """Only an earlier filter is ever replaced, and only if nothing has been added to it."""
+    elsewhere = f"Choose another {option('save')}"
+    for path in inputs:
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise TextmiError(f"{folder} holds {path}, which this job uses. {elsewhere}.")
+    if not folder.parent.is_dir():
+        raise TextmiError(f"Cannot write {folder}: create the folder {folder.parent} first.")
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    own = {folder / MANIFEST, folder / _ARRAYS, folder / _RUNS, table_path(folder)}
+    if not (folder / MANIFEST).exists() or {*folder.iterdir()} - own:
+        raise TextmiError(f"{folder} holds more than a filter, so it is left alone. {elsewhere}.")
+    if not overwrite:
+        raise TextmiError(
+            f"{folder} holds a filter. {elsewhere}, or pass {option('overwrite', True)}."
+        )
+
+
+def save_filter(out: Path, fitted: Filter, origin: Origin) -> None:
+    """Without the runs' texts. The folder takes its name only when it is whole."""
+    out = out.resolve()
+    folder, runs = (
+        out.with_name(f".{out.name}.saving"),
+        origin.each if isinstance(origin, Runs) else (),
+    )
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for number, run in enumerate(runs):
+        for path in filter(Path.is_file, run.files):
+            if path.parent.name != SPLITS and path.name != PAIRS:
+                copy = _run_folder(folder, number) / path.relative_to(run.folder)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+    if isinstance(origin, Runs) and origin.folds:
+        write_folds(folder, origin.folds)
+    learned = encoder = None
+    if fitted.classifier:
+        learned, arrays = take_apart(fitted.classifier)
+        write_bytes(folder / _ARRAYS, save(arrays))
+        encoder = fitted.classifier.extractor.encoder
+    manifest = _Manifest.model_validate(
+        {name: getattr(fitted, name) for name in ("ranking", "threshold", "drop_copies")}
+        | {"runs": len(runs), "prompt": None if runs else origin, "learned": learned}
+        | {"encoder": encoder and (encoder.name, encoder.revision), "sha256": {}}
+    )
+    manifest.sha256 = checksums(folder, _tables(folder, manifest))
+    write_json(folder / MANIFEST, manifest.model_dump())
+    staging.discard(out)
+    folder.rename(out)
+
+
+def _tables(folder: Path, manifest: _Manifest) -> list[Path]:
+    return [folder / _ARRAYS] * bool(manifest.learned) + [table_path(folder)] * (manifest.runs > 1)
+
+
+def _run_folder(folder: Path, number: int) -> Path:
+    return folder / _RUNS / str(number + 1)

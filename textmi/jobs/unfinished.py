@@ -1,0 +1,124 @@
+"""What a job has done so far, in `OUTPUT.parts/` until its outputs are written."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from filelock import FileLock, Timeout
+
+from textmi.data.corpus import arrow_stream
+from textmi.data.spool import Spool, applied_to
+from textmi.errors import Interrupted, TextmiError, option
+from textmi.io.rows import text_hash
+from textmi.jobs.workers import Workers
+from textmi.progress import progress_bar
+
+WHOLE = "all"
+_MARKER = "job.json"
+
+
+@contextmanager
+def work_folder(output: Path | None, ray: str | bool | None, share: str = WHOLE) -> Iterator[Path]:
+    """Only different shares of a job may hold it at once. It goes when the whole has succeeded."""
+    if output is None:  # a cluster's nodes each have a temporary folder of their own
+        with tempfile.TemporaryDirectory(prefix=".textmi-", dir="." if ray else None) as name:
+            yield Path(name)
+        return
+    real = output.resolve() if output.is_symlink() or not output.name else output
+    folder = real.with_name(f"{real.name}.parts")
+    if any(folder.glob("[!.]*")) and not (folder / _MARKER).exists():
+        raise TextmiError(f"{folder} is in the way. Move it, or choose another output.")
+    folder.mkdir(exist_ok=True)
+    with ExitStack() as claim:
+        with FileLock(folder / ".entry"):
+            _refuse_rivals(folder, share, output)
+            claim.enter_context(FileLock(folder / f".{share}.lock"))
+        (folder / _MARKER).write_text("{}")
+        try:
+            yield folder
+        except KeyboardInterrupt:
+            raise Interrupted(f"To continue, add {option('resume', True)}.") from None
+        except TextmiError:
+            if share == WHOLE and not any(folder.glob("*/*")):  # nothing is worth keeping
+                _remove(folder, claim)
+            raise
+        if share == WHOLE:
+            _remove(folder, claim)
+
+
+def _refuse_rivals(folder: Path, share: str, output: Path) -> None:
+    """A lock ends with its process."""
+    for path in folder.glob(".*.lock"):
+        if share == WHOLE or path.stem[1:] in (share, WHOLE):
+            try:
+                FileLock(path, timeout=0).acquire().lock.release()
+            except Timeout:
+                raise TextmiError(
+                    f"Another job is writing {output}. Wait for it to end, or choose another file."
+                ) from None
+
+
+def _remove(folder: Path, claim: ExitStack) -> None:
+    if os.name == "nt":  # where a lock cannot be deleted while it is held
+        claim.close()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Results:
+    """A file for each piece of a corpus, in a folder that is named for all that decides them."""
+
+    folder: Path
+    spool: Spool
+
+    @classmethod
+    def open(cls, work: Path, spool: Spool, job: Sequence[Any], must_continue: bool) -> "Results":
+        folder = work / f"results-{text_hash(spool.digest, *map(str, job)):016x}"
+        if must_continue and not folder.exists() and any(work.glob("results-*/*")):
+            raise TextmiError(
+                f"Cannot resume from {work}: the model, the corpus or a flag has changed. Restore "
+                "that, or delete that folder to start again."
+            )
+        folder.mkdir(exist_ok=True)
+        return cls(folder, spool)
+
+    def fill(
+        self,
+        workers: Workers,
+        function: Callable[[pa.RecordBatch], pa.RecordBatch],
+        share: slice = slice(None),
+    ) -> int:
+        """Those of that share that are missing. Returns the number of its rows."""
+        own = dict([*enumerate(self.spool.pieces)][share])
+        missing = {n: piece for n, piece in own.items() if not _path(self.folder, n).exists()}
+        rows, left = (sum(piece.rows for piece in some.values()) for some in (own, missing))
+        tasks = [[piece] for piece in missing.values()]
+        found = workers.map(partial(applied_to, function), tasks, has_model=True)
+        with progress_bar("scoring", "pairs", total=rows, initial=rows - left) as bar:
+            for number, result in zip(missing, found, strict=True):
+                with arrow_stream(_path(self.folder, number), result.schema) as writer:
+                    writer.write_batch(result)
+                bar.update(len(result))
+        return rows
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        return load_results(self.folder, range(len(self.spool.pieces)))
+
+
+def load_results(folder: Path, numbers: range) -> Iterator[pa.RecordBatch]:
+    for path in map(partial(_path, folder), numbers):
+        try:
+            yield from pa.ipc.open_stream(path.read_bytes())
+        except (OSError, ValueError):
+            raise TextmiError(f"{path} is damaged. Delete it, and resume.") from None
+
+
+def _path(folder: Path, number: int) -> Path:
+    return folder / f"{number:09}.arrow"
