@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from common import parser_for, show
+from isolated import isolated
 
 from textmi.synthetic.translation import NoisyTranslation
 
@@ -98,7 +99,7 @@ def saved_filter(folder: Path) -> Rows:
         for pairs in SIZES:
             files, out = generated_shards(folder, pairs), folder / f"kept-{pairs}-{len(flags)}"
             command = [*TEXTMI, "filter", files, f"--model={saved}", f"--out={out}/", *flags]
-            one_thread = isolated("env", "OMP_NUM_THREADS=1", "taskset", "-c", "0,1", *command)
+            one_thread = isolated("env", "OMP_NUM_THREADS=1", *command)
             yield measured(f"filter {pairs:,} rows, {how}", *one_thread)
 
 
@@ -159,6 +160,7 @@ def help_text(_: Path) -> Rows:
 
 CASES: dict[str, Callable[[Path], Rows]] = {
     "score": score,
+    "filter": saved_filter,
     "group": group,
     "prepare": prepare,
     "article-step": article_step,
