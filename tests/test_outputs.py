@@ -69,10 +69,10 @@ def while_scoring(monkeypatch, action):
     """`action` runs once, in the middle of the next job's first batch."""
     plain = score.score_batch
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **keywords):
         monkeypatch.setattr(score, "score_batch", plain)
         action()
-        return plain(*arguments)
+        return plain(*arguments, **keywords)
 
     monkeypatch.setattr(score, "score_batch", interrupted)
 
