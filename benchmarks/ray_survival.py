@@ -45,18 +45,15 @@ def output(command: list[str]) -> bytes:
 @contextmanager
 def two_nodes() -> Iterator[None]:
     os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    ray = [str(Path(sys.executable).with_name("ray")), "start", "--num-cpus=1", "--block"]
-    head = ["--head", "--port=6379", "--include-dashboard=false"]
-    nodes = []
+    from ray.cluster_utils import Cluster  # after those settings, which it reads at once
+
+    head = {"num_cpus": 1, "gcs_server_port": 6379, "include_dashboard": False}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
     try:
-        for own in (head, [f"--address={ADDRESS}"]):
-            nodes.append(subprocess.Popen([*ray, *own], stdout=subprocess.PIPE, text=True))
-            next(line for line in nodes[-1].stdout or () if "Ray runtime started" in line)
+        cluster.add_node(num_cpus=1)
         yield
     finally:
-        for node in reversed(nodes):
-            node.terminate()
-            node.wait()
+        cluster.shutdown()
 
 
 def kill_a_worker(_: "subprocess.Popen[bytes]") -> None:

@@ -13,7 +13,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -46,6 +46,7 @@ def on_ray(address: str | None, device: str | None, folder: Path) -> Iterator["R
             stack.enter_context(
                 patch.dict(os.environ, _QUIET | ({} if address else _ON_THE_LOOPBACK))
             )
+            stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints a worker's death there
             stack.callback(ray.shutdown)
             _connect(address)
         (rows := folder / "rows").mkdir(exist_ok=True)
@@ -61,7 +62,8 @@ def _connect(address: str | None) -> None:
         if address and address != "auto":
             _knock(address)
         # It read that setting when it was imported.
-        with patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", bool(address)):
+        loopback = patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False)
+        with nullcontext() if address else loopback:
             ray.init(
                 address or "local",
                 include_dashboard=None if address else False,
