@@ -155,9 +155,10 @@ def _open_paths(
 ) -> Reader | dict[str, Reader]:
     if names.count(STANDARD_INPUT) > 1:
         raise TextmiError("Standard input can be only one of a corpus's files.")
-    if len(names) == 1 and names[0].startswith(HUB_PREFIX) and not is_url(names[0]):
+    is_one = len(names) == 1 and not is_url(names[0])
+    if is_one and names[0].startswith(HUB_PREFIX):
         return _open_hub(names[0], options)
-    if len(names) == 1 and Path(names[0]).is_dir():
+    if is_one and Path(names[0]).is_dir():
         folder = Path(names[0])
         marks = [["dataset_dict.json"], ["state.json", "dataset_info.json"]]
         if any(all((folder / name).exists() for name in mark) for mark in marks):

@@ -206,6 +206,8 @@ def _check(options: FilterOptions) -> None:
                 f"Only a stream goes to standard output: give - as {option('pairs')}, and a "
                 f"trained {option('model')}. Otherwise name a file with {option('out')}."
             )
+        if as_folder(options.scores):
+            raise TextmiError(f"A stream has no parts. Name one file with {option('scores')}.")
         for name in options.non_default(
             "keep_share", "removed", "add_score", "report", "save", "ray"
         ):

@@ -29,7 +29,10 @@ def work_folder(output: Path | None, ray: str | bool | None, share: str = WHOLE)
     """Only different shares of a job may hold it at once. It goes when the whole has succeeded."""
     if output is None:  # a cluster's nodes each have a temporary folder of their own
         with tempfile.TemporaryDirectory(prefix=".textmi-", dir="." if ray else None) as name:
-            yield Path(name)
+            try:
+                yield Path(name)
+            except Interrupted:  # nothing is left to continue from
+                raise KeyboardInterrupt from None
         return
     real = output.resolve() if output.is_symlink() or not output.name else output
     folder = real.with_name(f"{real.name}.parts")
