@@ -3,6 +3,7 @@
 import json
 import lzma
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -120,12 +121,14 @@ def test_a_spreadsheet_gets_every_row_scored_and_one_warning(cli, signal_at):
 def test_with_no_network_and_no_copy_it_names_the_lstm(tmp_path):
     (empty := tmp_path / "elsewhere").mkdir()
     corpus = write_tsv("p.tsv", generated_pairs(50)).resolve()
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(empty)}
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        hub = f"http://127.0.0.1:{closed.getsockname()[1]}"
+    offline = os.environ | {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": hub, "HF_HUB_CACHE": str(empty)}
     ended = subprocess.run(
         [*COMMAND, "train", corpus], cwd=empty, env=offline, capture_output=True, text=True
     )
     assert (ended.returncode, [*empty.iterdir()]) == (2, [])
-    assert "--config lstm" in ended.stderr
+    assert "--config lstm" in ended.stderr and "Retrying" not in ended.stderr
 
 
 @pytest.mark.parametrize("settings", [{"family": "lstm"}, {"context_penalty": 0.5}])

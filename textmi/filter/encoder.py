@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from textmi.errors import TextmiError
 from textmi.filter.text_features import Features, named, summarise_gains
-from textmi.models.pretrained.base import find_revision
+from textmi.models.pretrained.base import find_revision, hub_keywords
 from textmi.scorer import Pair
 from textmi.training.devices import full_precision
 
@@ -39,10 +39,7 @@ class Encoder:
 
         transformers.logging.disable_progress_bar()
         revision, is_local = find_revision(name, revision), Path(name).is_dir()
-        where: dict[str, Any] = {
-            "revision": None if is_local else revision,
-            "trust_remote_code": False,
-        }
+        where = hub_keywords(name, revision)
         try:
             tokeniser = transformers.AutoTokenizer.from_pretrained(name, **where)
             loaded: Any = transformers.AutoModel.from_pretrained(

@@ -3,10 +3,11 @@
 import inspect
 import math
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -59,7 +60,7 @@ class Base:
         import transformers
 
         transformers.logging.disable_progress_bar()
-        where = {"revision": None if Path(name).is_dir() else revision, "trust_remote_code": False}
+        where = hub_keywords(name, revision)
         with _loading(name):
             config = transformers.AutoConfig.from_pretrained(name, **where)
         kind: Kind = "encoder-decoder" if config.is_encoder_decoder else "causal"
@@ -208,18 +209,47 @@ def find_revision(name: str, wanted: str = "") -> str:
         )
     import transformers
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 
     place = f"{name} at revision {wanted}" if wanted else name
     try:
         with _loading(place, "Check its name and your connection."):
             # The hub's cache keeps each commit in a folder of that name.
-            return Path(hf_hub_download(name, "config.json", revision=wanted or None)).parent.name
+            where: Any = {"revision": wanted or None, "local_files_only": _is_offline()}
+            return Path(hf_hub_download(name, "config.json", **where)).parent.name
     except TextmiError as error:
+        if isinstance(error.__context__, LocalEntryNotFoundError):
+            raise TextmiError(
+                f"Cannot load hf:{place}: the hub cannot be reached, and its cache has no copy. "
+                "Check its name and your connection."
+            ) from None
         if isinstance(error.__context__, RemoteEntryNotFoundError):
             with suppress(OSError):
                 _check_is_whole(name, partial(transformers.utils.has_file, name))
         raise
+
+
+def hub_keywords(name: str, revision: str) -> dict[str, Any]:
+    """For `from_pretrained`."""
+    where = {} if Path(name).is_dir() else {"revision": revision, "local_files_only": _is_offline()}
+    return {**where, "trust_remote_code": False}
+
+
+def _is_offline() -> bool:
+    """Unless it is told so, the hub's client retries each file for half a minute."""
+    from huggingface_hub import constants
+
+    return not _answers(constants.ENDPOINT, int(time.monotonic() // 60))
+
+
+@cache
+def _answers(endpoint: str, _minute: int) -> bool:
+    from huggingface_hub import constants, get_session
+
+    with suppress(Exception):  # its kinds depend on the client's version
+        get_session().head(endpoint, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        return True
+    return False
 
 
 def rough_weights(name: str, revision: str) -> int:
@@ -227,10 +257,8 @@ def rough_weights(name: str, revision: str) -> int:
     import transformers
 
     with _loading(name):
-        where = None if Path(name).is_dir() else revision
-        config = transformers.AutoConfig.from_pretrained(
-            name, revision=where, trust_remote_code=False
-        ).get_text_config()
+        where = hub_keywords(name, revision)
+        config = transformers.AutoConfig.from_pretrained(name, **where).get_text_config()
     width, layers = (getattr(config, key, 0) for key in ("hidden_size", "num_hidden_layers"))
     return int(width * (11 * width * layers + getattr(config, "vocab_size", 0)))
 
