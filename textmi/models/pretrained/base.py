@@ -89,6 +89,7 @@ class Base:
                 dtype=torch.float32,
                 attn_implementation="eager" if has_cap else None,
                 output_loading_info=True,
+                adapter_kwargs={"local_files_only": where.get("local_files_only", False)},
                 ignore_mismatched_sizes=kind == "classifier",
                 **where,
             )
