@@ -109,9 +109,10 @@ class Recipe:
         by_family: dict[str, dict[str, Any]] = {}
         for layer in self._layers:
             settings = layer.settings_at((target_characters, source_characters), labels)
+            is_planned = "members" in merged and origins["members"] == _DEFAULT
             if merged["family"] == "joined" and _LSTM_KEYS & {*map(migrate.key_name, settings)}:
                 settings = {"family": FIRST_FAMILY} | settings
-            elif "width" in settings and "members" in merged and origins["members"] == _DEFAULT:
+            elif settings.keys() & {"width", "family"} == {"width"} and is_planned:
                 # A Transformer, which the planner might choose, does not take every width.
                 settings = {"members": [{"extends": "lstm"}]} | settings
             if (family := settings.get("family", merged["family"])) != merged["family"]:
