@@ -34,7 +34,8 @@ def open_model(given: ModelLike, flags: ModelFlags) -> Model:
     for keyword in ("examples", "template", "source_language", "target_language"):
         if getattr(flags, keyword) is not None:
             raise TextmiError(
-                f"{option(keyword)} is for pretrained models, and {name} is a run or a filter. Drop it."
+                f"{option(keyword)} is for pretrained models, and {name} is a run or a "
+                "filter. Drop it."
             )
     kind = StoredFilter if Path(name, MANIFEST).exists() else StoredRun
     return kind(Path(name), device)
