@@ -69,7 +69,3 @@ def write_bytes(path: Path, content: bytes) -> None:
 def write_json(path: Path, value: Any) -> None:
     text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
     write_bytes(path, f"{text}\n".encode())
-
-
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())

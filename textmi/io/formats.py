@@ -48,8 +48,8 @@ class Shards(Reader):
         first, more = parts[0], len(parts) - 1
         name = f"{first.name} and {parts[1].name if more == 1 else f'{more} more shards'}"
         super().__init__(name, first.options)
-        self._parts: Sequence[Any] = parts
-        self.shards = parts
+        self.shards: Sequence[Any] = parts
+        self.is_stored = all(part.is_stored for part in parts)
         self.is_arrow = all(part.is_arrow for part in parts)
         first = next((part for part in parts if part.text_names), first)
         self.text_names, self.given_name = first.text_names, first.given_name
@@ -65,21 +65,21 @@ class Shards(Reader):
                 )
 
     def __iter__(self) -> Iterator[Row]:
-        return chain.from_iterable(self._parts)
+        return chain.from_iterable(self.shards)
 
     def arrow_tables(self) -> Iterator[Any]:
-        return chain.from_iterable(part.arrow_tables() for part in self._parts)
+        return chain.from_iterable(part.arrow_tables() for part in self.shards)
 
     def can_copy_to(self, formats: Sequence[str]) -> bool:
         return all(
             isinstance(part, DelimitedFile)
             and part.can_copy_to(formats)
-            and part.layout == self._parts[0].layout
-            for part in self._parts
+            and part.layout == self.shards[0].layout
+            for part in self.shards
         )
 
     def copy_rows(self, chosen: Iterable[bool], outs: Sequence[IO[bytes]]) -> None:
-        self._parts[0].copy_shards(self._parts, chosen, outs[0])
+        self.shards[0].copy_shards(self.shards, chosen, outs[0])
 
 
 def is_data(name: str) -> bool:

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import IO, Any
@@ -130,7 +130,9 @@ class RowWriter:
         elif corpus.is_arrow and Ending.of(path).format == "parquet":
             write_parquet(outs[0], path, self._arrow_tables(chosen, verdicts, added))
         else:
-            columns = self._columns | {self._free_name(name): added[name] for name in added}
+            columns = self._columns | {
+                free_name(name, self._columns): added[name] for name in added
+            }
             rows = self._rows_with(added, chosen, verdicts, path)
             write_rows(outs[0], path, columns, rows, guard_formulas=not self._is_own_format(paths))
 
@@ -145,7 +147,7 @@ class RowWriter:
             table = table.filter(pa.array(mask))
             for name in names:
                 values = verdicts[name].take(pa.array(indices, pa.int64()))
-                table = table.append_column(self._free_name(name), values)
+                table = table.append_column(free_name(name, self._columns), values)
             yield table
 
     def _rows_with(
@@ -154,15 +156,16 @@ class RowWriter:
         each = (own for batch in verdicts.to_batches(4096) for own in batch.to_pylist())
         for row, verdict in compress(zip(self._corpus, each, strict=True), chosen):
             values = verdict | {RAW_COLUMN: row.raw and _escaped(row.raw, path)}
-            added = {self._free_name(name): values[name] for name in names}
+            added = {free_name(name, self._columns): values[name] for name in names}
             fields, line = {**row.fields, **added}, row.json_line
             if line and added:
                 line = f"{line.rstrip().removesuffix('}')}, {json.dumps(added)[1:]}"
             yield JsonLine(fields, line) if line else fields
 
-    def _free_name(self, name: str) -> str:
-        """The user's own columns keep their names."""
-        return self._free_name(f"textmi_{name}") if name in self._columns else name
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """The user's own columns keep their names."""
+    return free_name(f"textmi_{name}", taken) if name in taken else name
 
 
 def as_paths(output: Output | None) -> list[Path]:

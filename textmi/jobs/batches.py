@@ -11,6 +11,7 @@ from textmi.errors import TextmiError, option
 from textmi.estimate.scores import per_pair_columns, score_batch
 from textmi.filter.fitted import Filter
 from textmi.filter.result import verdicts_of
+from textmi.io.kept_rows import free_name
 from textmi.io.opening import open_reader
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Row, in_chunks
@@ -41,9 +42,7 @@ class BatchScorer:
         scores = pa.concat_tables(self._scores(as_batch(chunk)) for chunk in in_chunks(rows))
         for name in scores.column_names:
             if name not in _OF_A_WHOLE_CORPUS:
-                free = name
-                while free in table.column_names:
-                    free = f"textmi_{free}"
+                free = free_name(name, table.column_names)
                 table = table.append_column(free, scores[name][: len(table)])
         return table
 

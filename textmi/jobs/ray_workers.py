@@ -100,8 +100,7 @@ class RayWorkers:
     def parse(self, reader: Reader) -> Spool:
         """A worker for each file. What is in this process's memory or pipes is parsed here."""
         parse, files = partial(parse_into, self.folder), [*enumerate(reader.files)]
-        is_stored = all(own.is_stored for _, own in files)
-        parsed = self.map(parse, files) if is_stored else (parse(*each) for each in files)
+        parsed = self.map(parse, files) if reader.is_stored else (parse(*each) for each in files)
         pieces = []
         for own, notices in progress_bar("reading", "files", parsed, total=len(files)):
             pieces += own

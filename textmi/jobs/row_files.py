@@ -136,7 +136,7 @@ def write_verdicts(path: Path, verdicts: pa.Table) -> None:
 
 
 def _able_to_read(reader: Reader, workers: Workers) -> Workers:
-    return workers if all(file.is_stored for file in reader.files) else ThisProcess()
+    return workers if reader.is_stored else ThisProcess()
 
 
 def _first_notice(writers: list[RowWriter]) -> list[Notice]:

@@ -21,7 +21,7 @@ from textmi.models import open_prompt
 from textmi.models.combined import CrossFitted, Folds, read_folds, table_path, write_folds
 from textmi.models.family import Prompt
 from textmi.runs import staging
-from textmi.runs.folder import PAIRS, SPLITS, check_version, checksums, read_as, reading
+from textmi.runs.folder import PAIRS, SPLITS, check_version, checksums, read_as, verify_checksums
 from textmi.runs.stored import StoredRun, marking_leaks
 from textmi.scorer import Scorer
 
@@ -82,10 +82,7 @@ class StoredFilter:
     @cached_property
     def origin(self) -> Origin:
         manifest, folder = self._manifest, self.folder
-        for name, found in checksums(folder, _tables(folder, manifest)).items():
-            with reading(folder / name):
-                if found != manifest.sha256.get(name):
-                    raise ValueError("its checksum has changed")
+        verify_checksums(folder, _tables(folder, manifest), manifest.sha256)
         runs = [StoredRun(_run_folder(folder, n), self.device) for n in range(manifest.runs)]
         return manifest.prompt or Runs(runs, read_folds(folder, len(runs)) if runs[1:] else None)
 

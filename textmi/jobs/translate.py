@@ -60,10 +60,9 @@ class Translated(Shown):
 def translate(model: Model, options: TranslateOptions) -> Translated:
     reader = open_texts(options.sources, reading_for(model, options), options.split)
     out = None if options.out is None else Path(options.out)
+    files = model.files
     if isinstance(model, StoredRun) and model.manifest.folds:
-        files, model = model.files, StoredRun(fold_folder(model.folder, 0), model.device)
-    else:
-        files = [*model.files]
+        model = StoredRun(fold_folder(model.folder, 0), model.device)
     if not (isinstance(model, StoredRun) and isinstance(model.models, Translator)):
         raise TextmiError(f"{model.name} can score text but not write it. Use a run of text pairs.")
     if out:

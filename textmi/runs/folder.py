@@ -134,10 +134,7 @@ class Manifest(BaseModel):
         with reading(folder / MANIFEST):
             if not self.sha256 or not all(_is_inside(Path(name)) for name in self.sha256):
                 raise ValueError("sha256 does not list the run's own files")
-        for name, found in checksums(folder, (folder / name for name in self.sha256)).items():
-            with reading(folder / name):
-                if found != self.sha256[name]:
-                    raise ValueError("its checksum has changed")
+        verify_checksums(folder, (folder / name for name in self.sha256), self.sha256)
 
 
 def _is_inside(name: Path) -> bool:
@@ -191,6 +188,13 @@ def checksums(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
         with reading(path), path.open("rb") as file:
             sums[path.relative_to(folder).as_posix()] = file_digest(file, "sha256").hexdigest()
     return sums
+
+
+def verify_checksums(folder: Path, paths: Iterable[Path], stored: dict[str, str]) -> None:
+    for name, found in checksums(folder, paths).items():
+        with reading(folder / name):
+            if found != stored.get(name):
+                raise ValueError("its checksum has changed")
 
 
 def split_path(folder: Path, name: str) -> Path:
