@@ -87,9 +87,11 @@ def test_refusals_lose_nothing(cli, trained):
     apply = "filter", "p.tsv", "--model=saved", "--out=k.tsv"
     assert cli(*apply, "--encoder=hf:any").refused("--encoder")
     assert cli("sanity", "saved").refused("CORPUS")
-    notes = write("saved/notes.txt", "mine")
-    assert cli(*command, "saved", "--overwrite").refused("left alone")
-    assert notes.read_text() == "mine"
+    for name in ("saved/runs/1/notes.txt", "saved/notes.txt"):
+        notes = write(name, "mine")
+        assert cli(*command, "saved", "--overwrite").refused("left alone")
+        assert notes.read_text() == "mine"
+        notes.unlink()
     tables = Path("saved/tables.safetensors")
     tables.write_bytes(tables.read_bytes()[:-1] + b"x")
     assert cli(*apply).refused("damaged", tables.name)

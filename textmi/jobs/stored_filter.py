@@ -22,6 +22,7 @@ from textmi.models.combined import CrossFitted, Folds, read_folds, table_path, w
 from textmi.models.family import Prompt
 from textmi.runs import staging
 from textmi.runs.folder import PAIRS, SPLITS, check_version, checksums, read_as, verify_checksums
+from textmi.runs.outputs import own_files_of_run
 from textmi.runs.stored import StoredRun, marking_leaks
 from textmi.scorer import Scorer
 
@@ -113,8 +114,9 @@ def check_destination(folder: Path, inputs: Sequence[Path], overwrite: bool) -> 
         raise TextmiError(f"Cannot write {folder}: create the folder {folder.parent} first.")
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
-    own = {folder / MANIFEST, folder / _ARRAYS, folder / _RUNS, table_path(folder)}
-    if not (folder / MANIFEST).exists() or {*folder.iterdir()} - own:
+    own = {folder / MANIFEST, folder / _ARRAYS, table_path(folder)}
+    own = own.union(*map(own_files_of_run, folder.glob(f"{_RUNS}/*")))
+    if not (folder / MANIFEST).exists() or {*filter(Path.is_file, folder.rglob("*"))} - own:
         raise TextmiError(f"{folder} holds more than a filter, so it is left alone. {elsewhere}.")
     if not overwrite:
         raise TextmiError(
