@@ -82,6 +82,27 @@ def test_scores_keep_full_precision_whatever_the_caller_switched_on(trained):
     assert found.tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+def test_training_sets_cudnns_precision_whatever_the_caller_set(
+    as_on_a_gpu, monkeypatch, precision
+):
+    seen, plain, cudnn = [], learner.Gradients._forward_backward, torch.backends.cudnn
+
+    def watched(*arguments):
+        seen.append(cudnn.rnn.fp32_precision)
+        return plain(*arguments)
+
+    monkeypatch.setattr(learner.Gradients, "_forward_backward", watched)
+    cudnn.conv.fp32_precision = "ieee"
+    try:
+        settings = {"precision": precision, "epochs": 1}
+        textmi.train(generated_pairs(40), config="tiny", settings=settings, out="run")
+        assert (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision) == ("ieee", "tf32")
+    finally:
+        cudnn.allow_tf32 = True
+    assert (seen[-1] == "tf32", path_of("run")) == (precision == "auto", "tuned")
+
+
 def test_a_learner_is_freed_without_the_cycle_collector():
     network = random_network()
     Learner(network, ("marginal",), network.config)  # torch's first optimiser imports much
@@ -136,6 +157,17 @@ def test_the_tuned_path_is_taken_unasked_once_it_has_checked_itself(as_on_a_gpu,
     run = textmi.train(generated_pairs(40), config=config, epochs=1, out="run")
     assert path_of("run") == "tuned"
     assert "slower_path" not in codes(run.estimate)
+
+
+def test_a_base_with_dropout_keeps_the_tuned_path(as_on_a_gpu, monkeypatch):
+    def as_on_cuda(values, p=0.5, training=True, inplace=False):
+        kept = torch.rand(values.shape).roll(values.element_size()) >= p
+        return values * kept / (1 - p) if training else values
+
+    monkeypatch.setattr(torch.nn.functional, "dropout", as_on_cuda)
+    name = saved_model("gpt2", resid_pdrop=0.5)
+    textmi.train(generated_pairs(40), config=name, epochs=1, out="run")
+    assert path_of("run") == "tuned"
 
 
 def crashes(*_):

@@ -61,6 +61,14 @@ def test_fine_tuning_with_labels(cli):
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
 
+def test_fine_tuning_with_weights_that_no_step_uses(cli):
+    """Those of the vision tower's adapters."""
+    train = ["train", write_tsv("p.tsv", generated_pairs(40)), "--config", saved_model("mistral3")]
+    train += ["--device=cpu", "--epochs=1", "--set=batch_pairs=8", "--json"]
+    one, two = cli(*train, "--out=one").json, torchrun(*train, "--out=two")
+    assert two["h_x_bits"] == pytest.approx(one["h_x_bits"], abs=0.01)
+
+
 def test_scoring(cli, trained):
     score = ("score", trained.path, write_tsv("p.tsv", generated_pairs(11)), "--json")
     score += ("--device=cpu", "--pairs")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -47,16 +47,21 @@ def has_bf16(device: torch.device) -> bool:
 
 @contextmanager
 def matmul_precision(level: str) -> Iterator[None]:
-    """By torch's older setting, which also sets its newer ones, so that they never disagree."""
-    backends = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)  # type: ignore[attr-defined]
-    newer, older = [backend.fp32_precision for backend in backends], "highest"
+    """By torch's older settings, which also set its newer ones, so that they never disagree."""
+    known: Any = torch.backends
+    backends = known.cuda.matmul, known.mkldnn.matmul, known.cudnn.rnn, known.cudnn.conv
+    newer, older, cudnn_tf32 = [backend.fp32_precision for backend in backends], "highest", True
     with suppress(RuntimeError):  # unreadable once a caller has used the newer ones
         older = torch.get_float32_matmul_precision()
+    with suppress(RuntimeError):
+        cudnn_tf32 = known.cudnn.allow_tf32
     torch.set_float32_matmul_precision(level)
+    known.cudnn.allow_tf32 = level != "highest"
     try:
         yield
     finally:
         torch.set_float32_matmul_precision(older)
+        known.cudnn.allow_tf32 = cudnn_tf32
         for backend, value in zip(backends, newer, strict=True):
             backend.fp32_precision = value
 
@@ -91,6 +96,27 @@ def side_by_side(
 def is_out_of_memory(error: BaseException) -> bool:
     known = isinstance(error, torch.OutOfMemoryError | MemoryError)
     return known or any(words in str(error) for words in ("can't allocate memory", "out of memory"))
+
+
+def free_bytes(device: torch.device) -> int | None:
+    """None where the device does not say, and for the host."""
+    if device.type != "cuda":
+        return None
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def in_halves(
+    work: Callable[[Sequence[Part]], list[Result]], parts: Sequence[Part]
+) -> list[Result]:
+    """`work(parts)`, or where memory runs out, that of each half."""
+    try:
+        return work(parts)
+    except (RuntimeError, MemoryError) as error:
+        if len(parts) < 2 or not is_out_of_memory(error):
+            raise
+    # Only out here are the failed call's tensors freed.
+    return in_halves(work, parts[: len(parts) // 2]) + in_halves(work, parts[len(parts) // 2 :])
 
 
 @contextmanager

@@ -90,6 +90,7 @@ class Learner:
         if len(self._paths) == 1:
             return []
         self._take("plain")
+        inputs = self.network.for_path_check(inputs)
         expected = self._outcome(inputs)
         faults: list[str] = []
         for path in self._paths[:-1]:
@@ -119,7 +120,10 @@ class Learner:
     def step(self, inputs: StepInputs, rate: float) -> Tensor:
         """One update, which never waits for the device. Returns each role's loss."""
         if not self._is_joined:  # only now, so that a path which fails leaves no rank waiting
-            self._objective, self._is_joined = DistributedDataParallel(self._objective), True
+            self._objective = DistributedDataParallel(
+                self._objective, find_unused_parameters=self.network.may_skip_weights
+            )
+            self._is_joined = True
             self._take(self.path)
         losses = self.find_gradients(inputs)
         self.update(rate)

@@ -64,6 +64,12 @@ class Speedups(NamedTuple):
 
 class Trainable(nn.Module, ABC):
     speedups = Speedups()
+    may_skip_weights = False
+    """Whether a step may leave some of them unused, which the other ranks must then be told."""
+
+    def for_path_check(self, inputs: StepInputs) -> StepInputs:
+        """Less any noise that would differ between the paths."""
+        return inputs
 
     def in_its_precision(self) -> torch.autocast:
         # Cached casts would go stale inside a CUDA graph.

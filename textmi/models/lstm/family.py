@@ -16,6 +16,7 @@ from textmi.models.lstm.tuned import TunedPath
 from textmi.models.seq2seq.family import Seq2SeqFamily
 from textmi.models.seq2seq.network import Decoding, Seq2Seq
 from textmi.training.batch import Batch
+from textmi.training.devices import full_precision
 from textmi.training.network import Noise, StepInputs
 
 MAX_FUSED_CPU_WIDTH = 256
@@ -36,7 +37,7 @@ class LSTMNetwork(Network, Seq2Seq):
             fused = self.speedups.fused and self.config.width <= MAX_FUSED_CPU_WIDTH
             return TunedPath(self, fused_lstm=fused).log_q(batch, conditional, wanted)
         if self.speedups.fused:
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            with full_precision():
                 return TunedPath(self, fused_lstm=True).log_q(batch, conditional, wanted)
         return super().log_q(batch, conditional, wanted)
 

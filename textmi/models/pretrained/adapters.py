@@ -167,6 +167,8 @@ def items_of(batch: Batch) -> list[Item]:
 
 
 class Adapter(Trainable):
+    may_skip_weights = True  # those of a vision tower, or of a layer that LayerDrop skips
+
     def __init__(self, base: Base, first: Weights) -> None:
         super().__init__()
         self._base = base
@@ -187,18 +189,21 @@ class Adapter(Trainable):
         shape = (1, batch.target.shape[1])
         return (torch.randint(1 << 31, shape, generator=generator, device=self.device),)
 
+    def for_path_check(self, inputs: StepInputs) -> StepInputs:
+        """With no seed there is no dropout, whose mask on CUDA depends on the dtype."""
+        return inputs._replace(noise=(None,))
+
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
         items, seeds = items_of(inputs.batch), inputs.noise[0]
-        assert seeds is not None
         if (reader := self.reader).llama:
             nats = reader.nats(items, self.speedups.bf16)
         else:
-            self._base.network.train(self.training)
+            self._base.network.train(self.training and seeds is not None)
             with (
                 torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")),
                 self.in_its_precision(),
             ):
-                torch.manual_seed(int(seeds[0, 0]))
+                torch.manual_seed(0 if seeds is None else int(seeds[0, 0]))
                 nats = reader.nats(items)
         if not nats.requires_grad:  # LayerDrop has skipped every layer with an adapter
             nats = nats + 0 * next(self.parameters()).sum()

@@ -15,15 +15,21 @@ from typing import Any, Literal, Self
 import torch
 
 from textmi.errors import TextmiError, option
+from textmi.models.pretrained.compact import hold_compactly
 from textmi.models.pretrained.llama import Llama
 from textmi.models.pretrained.tokens import Tokens, added_around, special_tokens
 from textmi.training.config import MAX_PAIR_TOKENS
-from textmi.training.devices import out_of_memory_means
+from textmi.training.devices import free_bytes, out_of_memory_means
 from textmi.training.products import FasterLinear
 
 Kind = Literal["causal", "encoder-decoder", "classifier"]
 Languages = tuple[str, str]
 """The codes of the source's and the target's. Both are empty for most models."""
+WEIGHTS_SHARE = 0.7
+"""Of a device's free memory."""
+BATCH_TOKENS, MAX_BATCH_SCALE = 512, 32
+COPIES_AT_ONCE = 4
+"""Of a token's logits and of a layer's states."""
 _WEIGHTS = r".*\.safetensors|(pytorch_model|config\.).*"
 _TOKENISER = (
     r"(tokenizer|tekken|vocab|target_vocab|merges|special_tokens|added_tokens|chat_template).*"
@@ -111,15 +117,26 @@ class Base:
             if type(layer) is torch.nn.Linear:
                 layer.__class__ = FasterLinear
         base = cls(name, revision, kind, network.eval(), tokeniser, head)
-        base.move_to(device)
+        base.move_to(device, only_read=True)
         if kind == "causal":
             base._check_is_causal()
         return base
 
-    def move_to(self, device: torch.device) -> None:
+    def move_to(self, device: torch.device, only_read: bool = False) -> None:
+        room_bytes = WEIGHTS_SHARE * (free_bytes(device) or math.inf)
         remedy = f"Choose a smaller model than hf:{self.name}, or another {option('device')}."
         with out_of_memory_means(remedy):
-            self.network.to(device)
+            if only_read and self.network.get_memory_footprint() > room_bytes:
+                hold_compactly(self.network, device, room_bytes)
+            else:
+                self.network.to(device)
+
+    def batch_scale(self) -> float:
+        """How many times a CPU's batch the device has room for now."""
+        config = self.network.config.get_text_config()
+        numbers = getattr(config, "vocab_size", 0) + 16 * getattr(config, "hidden_size", 1024)
+        tokens = (free_bytes(self.network.device) or 0) / (4 * COPIES_AT_ONCE * numbers)
+        return min(max(1.0, tokens / BATCH_TOKENS), MAX_BATCH_SCALE)
 
     def speaking(self, languages: Languages, where: str) -> Self:
         """Sets its tokeniser's languages. `where` names those two settings to the user."""

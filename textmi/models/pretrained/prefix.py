@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -11,10 +12,10 @@ import torch
 from numpy.typing import NDArray
 
 from textmi.errors import option
-from textmi.models.pretrained.base import Base
+from textmi.models.pretrained.base import BATCH_TOKENS, Base
 from textmi.models.pretrained.llama import Item
-from textmi.models.pretrained.reading import BATCH_TOKENS, TargetCosts, is_long
-from textmi.training.devices import full_precision, out_of_memory_means
+from textmi.models.pretrained.reading import TargetCosts, is_long
+from textmi.training.devices import full_precision, in_halves, out_of_memory_means
 
 BATCH_PREFIX_TOKENS = 16_384  # each row of a batch holds a copy of the prefix's keys and values
 _TRIAL: list[Item] = [((5,), (6, 7)), ((8,), (9, 10))]
@@ -68,9 +69,10 @@ class _AfterPrefix:
         reusing, others = [*rests], [item for item in items if item not in rests]
         results = dict(zip(others, TargetCosts(self._base).bits(others), strict=True))
         with out_of_memory_means(f"Use fewer {option('examples')} or a smaller model."):
-            for rows in _batches([len(a) + len(b) for a, b in rests.values()], len(self.prefix)):
+            lengths = [len(read) + len(target) for read, target in rests.values()]
+            for rows in _batches(lengths, len(self.prefix), self._base.batch_scale()):
                 batch = [reusing[row] for row in rows]
-                found = self._batch_bits(self._cache, [rests[item] for item in batch])
+                found = in_halves(partial(self._batch_bits, self._cache), [rests[i] for i in batch])
                 results |= zip(batch, found, strict=True)
         return [results[item] for item in items]
 
@@ -90,11 +92,11 @@ class _AfterPrefix:
         return [row[len(a) : len(a) + len(b)] for row, (a, b) in zip(bits, items, strict=True)]
 
 
-def _batches(lengths: list[int], prefix_tokens: int) -> Iterator[list[int]]:
+def _batches(lengths: list[int], prefix_tokens: int, scale: float) -> Iterator[list[int]]:
     order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
     start = 0
     while start < len(order):
-        fitting = BATCH_TOKENS // lengths[order[start]], BATCH_PREFIX_TOKENS // prefix_tokens
-        size = max(1, min(fitting))
+        fitting = BATCH_TOKENS / lengths[order[start]], BATCH_PREFIX_TOKENS / prefix_tokens
+        size = max(1, int(min(scale * fitting[0], fitting[1])))
         yield order[start : start + size]
         start += size

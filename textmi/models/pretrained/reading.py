@@ -14,15 +14,14 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy, pad
 
-from textmi.models.pretrained.base import Base
+from textmi.models.pretrained.base import BATCH_TOKENS, Base
 from textmi.models.pretrained.framing import SEGMENT, Framed
 from textmi.models.pretrained.llama import Item, Llama
 from textmi.scorer import TokenBits
 from textmi.training.batch import batches_by_length
-from textmi.training.devices import full_precision, out_of_memory_means
+from textmi.training.devices import full_precision, in_halves, out_of_memory_means
 
 Costs = Callable[[Sequence[Item]], list[NDArray[np.float64]]]
-BATCH_TOKENS = 512
 _IGNORED = -100
 
 
@@ -68,16 +67,20 @@ class TargetCosts:
         results: dict[int, NDArray[np.float64]] = {}
         for rows in self.batches(items):
             with out_of_memory_means("Use shorter texts or a smaller model."):
-                nats = self.nats([items[row] for row in rows]).cpu().double().numpy()
-            stops = np.cumsum([len(items[row][1]) for row in rows])
-            results |= zip(rows, np.split(nats / math.log(2), stops[:-1]), strict=True)
+                found = in_halves(self._batch_bits, [items[row] for row in rows])
+            results |= zip(rows, found, strict=True)
         return [results[row] for row in range(len(items))]
+
+    def _batch_bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
+        bits = self.nats(items).cpu().double().numpy() / math.log(2)
+        return np.split(bits, np.cumsum([len(target) for _, target in items])[:-1])
 
     def batches(self, items: Sequence[Item]) -> list[NDArray[np.intp]]:
         if self.llama:
             return _packed_batches(items)
         lengths = np.array([len(read) + len(target) for read, target in items], int)
-        return batches_by_length(lengths, lengths, max_tokens=BATCH_TOKENS, max_pairs=BATCH_TOKENS)
+        tokens = int(BATCH_TOKENS * self.base.batch_scale())
+        return batches_by_length(lengths, lengths, max_tokens=tokens, max_pairs=tokens)
 
     def _decoded(self, reads: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> Tensor:
         before, after = self.base.forced

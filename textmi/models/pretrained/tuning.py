@@ -43,7 +43,7 @@ from textmi.models.pretrained.piecewise import PiecewiseFraming, UntypedLabelFra
 from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, Example, ScorerInfo, TokenBits
-from textmi.training.devices import full_precision
+from textmi.training.devices import full_precision, in_halves
 from textmi.training.feed import TrainingBatches
 from textmi.training.learner import Learner
 from textmi.training.loop import Trainer, about_training, train_to_best
@@ -199,7 +199,8 @@ def _label_bits(
         reader = network.reader
         reader.base.network.eval()
         for rows in reader.batches(items):
-            scores[rows] = reader.label_logits([items[row][0] for row in rows]).cpu().numpy()
+            reads = [items[row][0] for row in rows]
+            scores[rows] = in_halves(lambda own: reader.label_logits(own).tolist(), reads)
     answers = np.array([target[0] for _, target in items])
     log_q = sharpened(scores, log_shares, fit_sharpness(scores, log_shares, answers))
     return -float(log_q[np.arange(len(items)), answers].mean()) / math.log(2)
