@@ -6,9 +6,8 @@ from typing import Any
 
 import multi30k
 import numpy as np
-import torch
 from common import of_this_code, parser_for, read_split, show
-from filtering import ENCODER, chance_of_outscoring
+from filtering import chance_of_outscoring, cosines
 from noise import KINDS, add_noise
 from numpy.typing import NDArray
 
@@ -36,21 +35,6 @@ def dual_cross_entropy(run: textmi.Run, pairs: list[Pair]) -> Scores:
     return -(abs(forth - back) + (forth + back) / 2)
 
 
-@torch.no_grad()
-def cosine(pairs: list[Pair]) -> Scores:
-    from transformers import AutoModel, AutoTokenizer
-
-    tokeniser, model = AutoTokenizer.from_pretrained(ENCODER), AutoModel.from_pretrained(ENCODER)
-
-    def embedded(texts: Sequence[str]) -> torch.Tensor:
-        inputs = tokeniser(list(texts), padding=True, return_tensors="pt")
-        return (model(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
-
-    batches = (zip(*pairs[start : start + 64], strict=True) for start in range(0, len(pairs), 64))
-    cosines = [torch.cosine_similarity(embedded(ys), embedded(xs)) for ys, xs in batches]
-    return torch.cat(cosines).double().numpy()
-
-
 def peers(data: Path, out: Path) -> Iterator[dict[str, Any]]:
     """The chance that a clean pair outscores a noisy one (the area under the ROC curve)."""
     pairs, labels = noisy_multi30k(data, ["valid", "test"], 0.5)
@@ -60,7 +44,7 @@ def peers(data: Path, out: Path) -> Iterator[dict[str, Any]]:
         "PMI, trained on clean pairs": clean_run.score(pairs).pmi_bits,
         "dual cross-entropy, trained on clean pairs": dual_cross_entropy(clean_run, pairs),
         "length ratio": -abs(length_ratios - np.median(length_ratios)),
-        "MiniLM cosine": cosine(pairs),
+        "LaBSE's cosine": cosines(pairs),
     }
     kinds = np.array(labels)
     for name, scores in filters.items():

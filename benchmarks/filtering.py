@@ -10,20 +10,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from common import as_corpus, existing, parser_for, read_split, show
 from noise import KINDS, add_noise
 from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
 import textmi
+from textmi.filter.encoder import DEFAULT_NAME, DEFAULT_REVISION, Encoder
 from textmi.filter.text_features import majority_language
 from textmi.jobs.options import parse_setting
 from textmi.scorer import Pair
 
-ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-LANGUAGES = ("de", "es", "el", "et", "fi", "pl")
-"""The settings were chosen on the first two."""
-CUT_PAIRS = 10_000
+LANGUAGES = ("de", "es", "et", "el", "fi", "pl")
+"""The settings were chosen on the first three."""
+CUT_PAIRS, SHORT_CUT_PAIRS = 10_000, 2000
 NOISE_SHARE = 0.2
 MAX_LENGTH_RATIO = 1.6
 Noisy = tuple[list[Pair], list[str]]
@@ -38,14 +39,17 @@ def chance_of_outscoring(good: NDArray[np.float64], bad: NDArray[np.float64]) ->
     return float(mannwhitneyu(good, bad).statistic / len(good) / len(bad))
 
 
-def judged(
-    data: Path, run_filter: Filter, language: str = "de", encoder: str | None = None
-) -> Rows:
+def cosines(pairs: Sequence[Pair]) -> NDArray[np.float64]:
+    encoder = Encoder.load(DEFAULT_NAME, torch.device("cpu"), DEFAULT_REVISION)
+    return encoder.features(pairs)["encoder.cosine"]
+
+
+def judged(data: Path, run_filter: Filter, language: str) -> Rows:
     """A language's pairs are filtered as one corpus."""
     with gzip.open(existing(data / "paracrawl-judged" / f"en-{language}.jsonl.gz")) as lines:
         records = [json.loads(line) for line in lines]
-    said = run_filter([(row["source"], row["target"]) for row in records], encoder=encoder)
-    frame = said.to_pandas()
+    said = run_filter(pairs := [(row["source"], row["target"]) for row in records])
+    frame = said.to_pandas().assign(cosine=cosines(pairs))
     for name in ("judgement", "release", "bicleaner"):
         frame[name] = [row[name] for row in records]
     for release, rows in frame.groupby("release"):
@@ -54,10 +58,11 @@ def judged(
             "release": release,
             **{
                 name: chance_of_outscoring(good[name].to_numpy(), bad[name].to_numpy())
-                for name in ("score", "pmi_bits", "bicleaner")
+                for name in ("score", "cosine", "pmi_bits", "bicleaner")
             },
             "bad_removed": 1 - bad.kept.mean(),
             "valid_removed": 1 - rows.kept[rows.judgement == "V"].mean(),
+            "threshold": said.threshold,
             "warnings": " ".join(warning.code for warning in said.warnings),
         }
 
@@ -69,6 +74,7 @@ def known_noise(noisy: Callable[[Path], Noisy], data: Path, run_filter: Filter) 
     caught = np.sum(removed & bad)
     yield {
         "rows": len(pairs),
+        "threshold": said.threshold,
         "f1": 2 * caught / (removed.sum() + bad.sum()) if bad.any() else None,
         "good_removed": int(removed.sum() - caught),
         "bad_kept": int(bad.sum() - caught),
@@ -80,16 +86,25 @@ def known_noise(noisy: Callable[[Path], Noisy], data: Path, run_filter: Filter) 
     }
 
 
-def times_of_day(data: Path, run_filter: Filter) -> Rows:
+def other_units(data: Path, run_filter: Filter) -> Rows:
     """Right translations whose numbers differ must not cost the other pairs anything."""
     captions = read_split(data / "multi30k", "train")
-    odd = [
-        (f"{y.rstrip('.')} um {13 + n % 11} Uhr.", f"{x.rstrip('.')} at {1 + n % 11} pm.")
-        for n, (y, x) in enumerate(captions[2000:2020])
-    ]
-    for added in ([], odd):
-        keep = run_filter(captions[:2000] + added).keep
-        yield {"added": len(added), "good_removed": int((~keep[:2000]).sum())}
+    clean, spare = captions[:SHORT_CUT_PAIRS], captions[SHORT_CUT_PAIRS:]
+    endings = {
+        "nothing": [],
+        "degrees": [
+            (f"bei {5 * n} Grad Celsius", f"at {9 * n + 32} degrees Fahrenheit")
+            for n in range(1, 11)
+        ],
+        "times": [(f"um {13 + n % 11} Uhr", f"at {1 + n % 11} pm") for n in range(20)],
+    }
+    for name, own in endings.items():
+        added = [
+            (f"{y.rstrip('.')} {german}.", f"{x.rstrip('.')} {english}.")
+            for (y, x), (german, english) in zip(spare, own, strict=False)
+        ]
+        keep = run_filter(clean + added).keep
+        yield {"added": name, "good_removed": int((~keep[: len(clean)]).sum())}
 
 
 def multi30k(data: Path, share: float, kinds: Sequence[str], count: int | None) -> Noisy:
@@ -112,12 +127,23 @@ def pairs_in(path: Path) -> list[Pair]:
     return [(row.source, row.target) for row in as_corpus(existing(path)).examples()]
 
 
-def chinese(data: Path) -> Noisy:
-    return add_noise(pairs_in(data / "tico19" / "all.en-zh.tmx.zip"), NOISE_SHARE, KINDS[:4])
+def chinese(data: Path, share: float = NOISE_SHARE) -> Noisy:
+    return add_noise(pairs_in(data / "tico19" / "all.en-zh.tmx.zip"), share, KINDS[:4])
 
 
-def instructions(data: Path) -> Noisy:
-    return add_noise(pairs_in(data / "code-alpaca" / "code_alpaca_2k.json.gz"), NOISE_SHARE)
+def instructions(data: Path, share: float = NOISE_SHARE) -> Noisy:
+    return add_noise(pairs_in(data / "code-alpaca" / "code_alpaca_2k.json.gz"), share)
+
+
+def hardest_instructions(data: Path, run_filter: Filter) -> Rows:
+    pairs, labels = instructions(data, 0.1)
+    said, bad = run_filter(pairs, rank_by="ifd", keep_share=0.25), np.array(labels) != ""
+    yield {
+        "kept": said.kept,
+        "mismatched": int(bad.sum()),
+        "mismatched_kept": int(said.keep[bad].sum()),
+        **said.removed,
+    }
 
 
 def pays(data: Path, run_filter: Filter, count: int | None = None) -> Rows:
@@ -151,11 +177,16 @@ NOISY: dict[str, Callable[[Path], Noisy]] = {
     "iwslt14-short": short_talks,
     "tico19": chinese,
     "code-alpaca": instructions,
+    "clean-iwslt14": lambda data: add_noise(
+        read_split(data / "iwslt14", "train")[:SHORT_CUT_PAIRS], 0
+    ),
+    "clean-tico19": partial(chinese, share=0),
+    "clean-code-alpaca": partial(instructions, share=0),
 }
 CASES: dict[str, Callable[[Path, Filter], Rows]] = {
     **{f"judged-{code}": partial(judged, language=code) for code in LANGUAGES},
-    "times-of-day": times_of_day,
-    "judged-encoder": partial(judged, encoder=f"hf:{ENCODER}"),
+    "other-units": other_units,
+    "ifd": hardest_instructions,
     **{name: partial(known_noise, noisy) for name, noisy in NOISY.items()},
     "pays": pays,
     "pays-small": partial(pays, count=CUT_PAIRS),
@@ -164,8 +195,10 @@ CASES: dict[str, Callable[[Path, Filter], Rows]] = {
 if __name__ == "__main__":
     parser = parser_for(__doc__, CASES)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--encoder", metavar="hf:NAME|none")
     arguments = parser.parse_args()
-    run_filter = partial(textmi.filter_pairs, settings=dict(map(parse_setting, arguments.set)))
+    settings = dict(map(parse_setting, arguments.set))
+    run_filter = partial(textmi.filter_pairs, settings=settings, encoder=arguments.encoder)
     cases = arguments.cases or CASES
     rows = [{"case": c, **row} for c in cases for row in CASES[c](arguments.data, run_filter)]
     show(rows, arguments.json)

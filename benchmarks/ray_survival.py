@@ -35,7 +35,9 @@ def prepare() -> None:
         noisy = [(pairs[n - (n % 5 == 0)][0], target) for n, (_, target) in enumerate(pairs)]
         Path(name).write_text("".join(f"{y}\t{x}\n" for y, x in noisy))
     output([*TEXTMI, "train", "train.tsv", "--config=tiny", "--out=run"])
-    output([*TEXTMI, "filter", "in/0.tsv", "in/1.tsv", "--model=run", "--save=saved"])
+    output(
+        [*TEXTMI, "filter", "in/0.tsv", "in/1.tsv", "--model=run", "--save=saved", "--encoder=none"]
+    )
 
 
 def output(command: list[str]) -> bytes:

@@ -93,7 +93,14 @@ def score(folder: Path) -> Rows:
 def saved_filter(folder: Path) -> Rows:
     """In one thread, and on two Ray workers of one thread each."""
     run, saved = tiny_run(folder), folder / "filter"
-    fit = [*TEXTMI, "filter", str(generated(folder, 5000)), f"--model={run}", f"--save={saved}"]
+    fit = [
+        *TEXTMI,
+        "filter",
+        str(generated(folder, 5000)),
+        f"--model={run}",
+        f"--save={saved}",
+        "--encoder=none",
+    ]
     subprocess.run(fit, check=True, capture_output=True)
     for how, flags in {"one thread": [], "two Ray workers": ["--ray"]}.items():
         for pairs in SIZES:

@@ -40,7 +40,7 @@ def test_it_trains_saves_loads_scores_and_is_checked():
 
 def test_it_filters():
     noisy = [(PAIRS[n - (n % 5 == 0)][0], target) for n, (_, target) in enumerate(PAIRS)]
-    keep = textmi.filter_pairs(noisy, settings={"family": "bigram"}).keep
+    keep = textmi.filter_pairs(noisy, settings={"family": "bigram"}, encoder="none").keep
     assert np.mean(keep == (np.arange(4000) % 5 > 0)) > 0.98
 
 

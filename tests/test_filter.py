@@ -20,6 +20,7 @@ def test_with_no_model_it_finds_the_misaligned_pairs(cli):
     pairs = noisy_pairs(5000)
     files = [write(str(side), "\n".join(pair[side] for pair in pairs)) for side in (0, 1)]
     flags = ("--config=tiny", "--set=batch_tokens=300", "--epochs=4", "--rounds=2", "--json")
+    flags += ("--encoder=none",)
     result = cli("filter", *files, "--out", "k.jsonl", "--removed", "r.jsonl", *flags).json
     removed = {row["index"] for row in read_jsonl("r.jsonl")}
     assert len(removed ^ set(range(0, 5000, 5))) < 40
@@ -43,7 +44,7 @@ def test_no_pair_is_scored_by_a_model_that_saw_it():
 
 
 def test_under_200_pairs_the_pmi_decides(trained):
-    found = textmi.filter_pairs(noisy_pairs(100), model=trained)
+    found = textmi.filter_pairs(noisy_pairs(100), model=trained, encoder="none")
     assert found.keep.tolist() == [n % 5 > 0 for n in range(100)]
     assert found.threshold == found.threshold_bits == pytest.approx(np.log2(0.2 / 0.8), abs=0.1)
     assert "pmi_alone" in codes(found)
@@ -51,10 +52,16 @@ def test_under_200_pairs_the_pmi_decides(trained):
 
 def test_a_clean_corpus_is_left_alone(cli, trained):
     corpus = write_tsv("p.tsv", generated_pairs(500, seed=8))
-    assert (
-        cli("filter", corpus, "--model", trained.path, "--out", "k.tsv", "--json").json["kept"]
-        > 495
-    )
+    said = cli("filter", corpus, "--model", trained.path, "--encoder=none", "--out=k.tsv", "--json").json
+    assert (said["kept"] > 495, said["threshold"], said["warnings"]) == (True, 0, [])
+
+
+@pytest.mark.parametrize("count", [100, 400])
+def test_copies_go_from_translations_however_many_rows_are_kept(trained, count):
+    pairs = generated_pairs(count, seed=8)
+    pairs[::25] = [(target, target.upper()) for _, target in pairs[::25]]
+    found = textmi.filter_pairs(pairs, model=trained, encoder="none", keep_share=1)
+    assert found.removed == {"copy": count // 25}
 
 
 def test_the_users_own_rule(cli, trained):

@@ -20,7 +20,7 @@ GOOD = [pair for row, pair in enumerate(PAIRS) if row % 5]
 
 
 def test_a_pipe_is_filtered_beyond_the_rows_that_were_learned_from(trained):
-    flags = "--train-pairs=300", "--scores=s.jsonl"
+    flags = "--train-pairs=300", "--scores=s.jsonl", "--encoder=none"
     done = subprocess.run(
         [*COMMAND, "filter", "-", "--out=-", "--model", trained.path, *flags],
         input=write_tsv("p.tsv", PAIRS).read_text(),
@@ -61,13 +61,13 @@ def test_opusfilter_runs_the_documented_configuration(trained):
     page = (ROOT / "docs" / "filtering.md").read_text()
     config = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     step = config["steps"][0]["parameters"]
-    step["filters"][0]["TextmiFilter"]["model"] = str(trained.path)
+    step["filters"][0]["TextmiFilter"] |= {"model": str(trained.path), "encoder": "none"}
     for side, name in enumerate(step["inputs"]):
         write(name, "".join(f"{pair[side]}\n" for pair in PAIRS))
     scoring = {"inputs": step["inputs"], "output": "s.jsonl", "filters": step["filters"]}
     config["steps"].append({"type": "score", "parameters": json.loads(json.dumps(scoring))})
     OpusFilter(config).execute_steps()
-    ours = textmi.filter_pairs(PAIRS, model=trained).to_pandas()
+    ours = textmi.filter_pairs(PAIRS, model=trained, encoder="none").to_pandas()
     kept = zip(*(Path(name).read_text().splitlines() for name in step["outputs"]), strict=True)
     assert list(kept) == [pair for pair, stays in zip(PAIRS, ours.kept, strict=True) if stays]
     scores = [row["TextmiFilter"] for row in read_jsonl("s.jsonl")]

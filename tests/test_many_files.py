@@ -74,7 +74,15 @@ def test_parts_of_scores_make_the_one_file(cli, trained, crawl, flags):
 
 
 def test_kept_parts_are_the_inputs_own_rows(cli, trained, crawl):
-    command = "filter", crawl, "--model", trained.path, "--keep-share=0.5", "--json"
+    command = (
+        "filter",
+        crawl,
+        "--model",
+        trained.path,
+        "--keep-share=0.5",
+        "--encoder=none",
+        "--json",
+    )
     whole = cli(*command, "--out=k.tsv", "--removed=r.jsonl").json
     assert cli(*command, "--out=kept/", "--removed=removed/", "--scores=scores/").json == whole
     assert sorted(p.name for p in Path("kept").iterdir()) == [

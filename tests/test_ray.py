@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from isolated import can_isolate, isolated
 from support import ROOT, noisy_pairs, write, write_jsonl, write_tsv
+from tiny_models import saved_model
 
 import textmi
 
@@ -50,7 +51,11 @@ def kept_ids(trained):
         "pairs.parquet"
     )
     return (
-        textmi.filter_pairs(PAIRS[:300], model=trained, save="my-filter").keep.nonzero()[0].tolist()
+        textmi.filter_pairs(
+            PAIRS[:300], model=trained, encoder=saved_model("bert"), save="my-filter"
+        )
+        .keep.nonzero()[0]
+        .tolist()
     )
 
 

@@ -36,8 +36,12 @@ def no_fitting(monkeypatch):
 def test_it_gives_each_row_the_same_fate_alone(kind, trained, no_fitting):
     shutil.copytree(trained.path, "run")
     options = {
-        "own": lambda: {"config": "tiny", "settings": {"batch_tokens": 100, "epochs": 6}},
-        "run": lambda: {"model": "run"},
+        "own": lambda: {
+            "config": "tiny",
+            "encoder": "none",
+            "settings": {"batch_tokens": 100, "epochs": 6},
+        },
+        "run": lambda: {"model": "run", "encoder": "none"},
         "encoder": lambda: {"model": "run", "encoder": saved_model("bert")},
         "prompted": lambda: {"model": saved_model("gpt2"), "examples": 2, "min_bits": 0},
         "pmi": lambda: {"model": "run", "min_bits": 3},
@@ -57,7 +61,7 @@ def test_it_gives_each_row_the_same_fate_alone(kind, trained, no_fitting):
 
 
 def test_a_share_is_saved_as_its_threshold_and_can_be_chosen_again(trained, no_fitting):
-    first = textmi.filter_pairs(PAIRS, model=trained, keep_share=0.25, save="saved")
+    first = textmi.filter_pairs(PAIRS, model=trained, encoder="none", keep_share=0.25, save="saved")
     no_fitting()
     again = textmi.filter_pairs(PAIRS, model="saved")
     assert (again.threshold, again.keep.tolist()) == (first.threshold, first.keep.tolist())
@@ -70,7 +74,10 @@ def test_it_learns_from_all_over_a_sorted_corpus(trained, monkeypatch):
     pairs = noisy_pairs(6000)
     bad = pairs[::5]
     found = textmi.filter_pairs(
-        [*bad, *(p for p in pairs if p not in {*bad})], model=trained, report="r.html"
+        [*bad, *(p for p in pairs if p not in {*bad})],
+        model=trained,
+        encoder="none",
+        report="r.html",
     )
     assert found.estimate.pairs + found.estimate.seen_pairs == 500
     assert found.unrelated_share == pytest.approx(0.2, abs=0.05)
@@ -78,7 +85,14 @@ def test_it_learns_from_all_over_a_sorted_corpus(trained, monkeypatch):
 
 
 def test_refusals_lose_nothing(cli, trained):
-    command = "filter", write_tsv("p.tsv", PAIRS), "--model", trained.path, "--save"
+    command = (
+        "filter",
+        write_tsv("p.tsv", PAIRS),
+        "--encoder=none",
+        "--model",
+        trained.path,
+        "--save",
+    )
     assert cli(*command, "saved").status == 0
     assert cli(*command, "saved").refused("--overwrite")
     assert cli(*command, "saved", "--overwrite").status == 0
@@ -111,7 +125,7 @@ def test_a_batch_gets_the_scores_of_the_commands(trained):
     rows = [*PAIRS[:299], ("", "alone")]
     frame = pd.DataFrame(rows, columns=["de", "en"]).assign(score="mine")
     table, columns = pa.table(frame), {"source_column": "de", "target_column": "en"}
-    filtered = textmi.filter_pairs(rows, model=trained, save="saved").to_pandas()
+    filtered = textmi.filter_pairs(rows, model=trained, encoder="none", save="saved").to_pandas()
     judge = pickle.loads(pickle.dumps(textmi.batch_scorer("saved", **columns)))
     judged = pa.concat_tables(map(judge, [table[:0], table[:299].to_batches()[0], table[299:]]))
     assert judged.column_names == [

@@ -52,7 +52,7 @@ class TextmiFilter(FilterABC):
         self._options = FilterOptions(None, encoder=encoder, train_pairs=train_pairs, device=device)
         named = model if model.startswith(HUB_PREFIX) else folder / model
         self._model = open_model(named, self._options)
-        self._first_pairs, self._encoder = train_pairs, open_encoder(self._options, self._model)
+        self._first_pairs = train_pairs
         self._fitted: Filter | None = None
         if isinstance(self._model, StoredFilter):
             self._fitted = self._model.fitted
@@ -91,8 +91,9 @@ class TextmiFilter(FilterABC):
     def _fit(self, pairs: Any) -> pa.Table:
         """Returns what it makes of those pairs."""
         scorer, corpus = self._model.scorer_for(Corpus.read(open_reader(pairs, ReadOptions())))
+        encoder = open_encoder(self._options, self._model, corpus, self._first_pairs)
         self._fitted = fitted = choose_filter(
-            self._model, scorer, corpus, self._encoder, self._options, self._first_pairs
+            self._model, scorer, corpus, encoder, self._options, self._first_pairs
         )
         applied = pa.Table.from_batches(map(fitted.apply, corpus.batches()))
         for warning in sum_up(fitted, corpus, applied, self._options).warnings:
@@ -101,6 +102,7 @@ class TextmiFilter(FilterABC):
 
 
 def _plain_scores(applied: pa.Table) -> list[float]:
-    """As in `textmi filter`, a pair that is too long to score stays."""
+    """As in `textmi filter`, a pair that is too long to score stays, and a barred one goes."""
     scores, stays = applied["score"].to_numpy(), np.isin(applied["skip_code"], UNSCORED)
-    return np.where(np.isnan(scores), np.where(stays, _FAR, -_FAR), scores).tolist()
+    has_none = np.isnan(scores) | (applied["barred"].to_numpy() != 0)
+    return np.where(has_none, np.where(stays, _FAR, -_FAR), scores).tolist()

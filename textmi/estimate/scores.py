@@ -1,6 +1,6 @@
 """Applying a scorer: a batch of pairs in, a batch of their scores out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -16,7 +16,7 @@ from textmi.estimate.interval import Mean, grouped_mean
 from textmi.estimate.words import word_columns
 from textmi.io.rows import SKIP_REASONS, example_hash
 from textmi.progress import progress_bar
-from textmi.scorer import Scorer, ScorerInfo, TokenBits
+from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
 
 _REASONS = pa.array([None, *SKIP_REASONS])
 
@@ -24,7 +24,7 @@ _REASONS = pa.array([None, *SKIP_REASONS])
 def score_batch(scorer: Scorer, batch: pa.RecordBatch, words: bool = False) -> pa.RecordBatch:
     """A row for each row. One that is not scored has NaN for its bits, and a `skip_code`."""
     batch = without_examples(batch, info := scorer.info)
-    return tabulate_bits(batch, row_bits(scorer, batch), info, words)
+    return tabulate_bits(batch, row_bits(scorer.token_bits, batch), info, words)
 
 
 def without_examples(batch: pa.RecordBatch, info: ScorerInfo) -> pa.RecordBatch:
@@ -37,8 +37,10 @@ def without_examples(batch: pa.RecordBatch, info: ScorerInfo) -> pa.RecordBatch:
     return with_columns(batch, skip_code=codes)
 
 
-def row_bits(scorer: Scorer, batch: pa.RecordBatch) -> list[TokenBits | None]:
-    scored = iter(scorer.token_bits(usable_examples(batch)))
+def row_bits(
+    token_bits: Callable[[Sequence[Example]], list[TokenBits | None]], batch: pa.RecordBatch
+) -> list[TokenBits | None]:
+    scored = iter(token_bits(usable_examples(batch)))
     return [None if code else next(scored) for code in batch["skip_code"].to_pylist()]
 
 

@@ -48,13 +48,6 @@ class Corrupter:
         kept = _cut(text, share)[0] if self._rng.random() < 0.5 else _cut(text, 1 - share)[1]
         return self._with(row, side, kept, row)
 
-    def joined(self, row: int, side: int) -> Corrupted | None:
-        """The other side gains a text, so that this one covers only a part of it."""
-        other = self._any_row()
-        texts = [self._pairs[place][1 - side] for place in self._rng.permutation([row, other])]
-        is_noticeable = 2 * len(self._pairs[other][1 - side]) > len(self._pairs[row][1 - side])
-        return self._with(row, 1 - side, " ".join(texts), other) if is_noticeable else None
-
     def renumbered(self, row: int, side: int) -> Corrupted | None:
         text = self._pairs[row][side]
         if not numbers_in(text) & numbers_in(self._pairs[row][1 - side]):
@@ -155,9 +148,7 @@ OF_TRANSLATIONS = (
     # Free translations look like these, so left to itself this fault would claim them all.
     Fault("near_miss", Corrupter.half_replaced, (SOURCE, TARGET), (*_OF_MEANING, "length"), 0.005),
     Fault("target_incomplete", Corrupter.cut, (TARGET,), (*_OF_MEANING, "target_length")),
-    Fault("target_incomplete", Corrupter.joined, (TARGET,), (*_OF_MEANING, "target_length")),
     Fault("source_incomplete", Corrupter.cut, (SOURCE,), (*_OF_MEANING, "source_length")),
-    Fault("source_incomplete", Corrupter.joined, (SOURCE,), (*_OF_MEANING, "source_length")),
     Fault("numbers_differ", Corrupter.renumbered, (SOURCE, TARGET), ("numbers",)),
     Fault("source_language", Corrupter.other_language, (SOURCE,), ("source_language",)),
     Fault("target_language", Corrupter.other_language, (TARGET,), ("target_language",)),

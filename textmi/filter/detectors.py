@@ -6,8 +6,8 @@ the corpus, Bayes's rule gives the odds that the pair is good.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import compress, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -107,6 +107,10 @@ class NoiseMixture:
         own, corrupted = (detectors[0].nats(features) for features in (real, faults[0].features))
         separation = np.searchsorted(np.sort(own), corrupted).mean() / len(own)
         return mixture if separation >= MIN_SEPARATION else None
+
+    def of_faults(self, chosen: Sequence[bool]) -> Self:
+        detectors = [*compress(self.detectors, chosen)]
+        return replace(self, detectors=detectors, shares=self.shares.compress(chosen))
 
     def chance_good(self, features: Features) -> Values:
         return scipy.special.expit(self.log_odds(features)[0] * np.log(2))

@@ -1,25 +1,35 @@
 """Features from a multilingual sentence encoder."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import normalize
 
-from textmi.errors import TextmiError
-from textmi.filter.text_features import Features, named, summarise_gains
-from textmi.models.pretrained.base import find_revision, hub_keywords
+from textmi.filter.text_features import Features, named
+from textmi.models.pretrained.base import find_revision, hub_keywords, loading
+from textmi.progress import progress_bar
 from textmi.scorer import Pair
-from textmi.training.devices import full_precision
+from textmi.training.batch import batches_by_length
+from textmi.training.devices import full_precision, is_accelerator
 
-MAX_TOKENS = 256
-BATCH_TEXTS, CHUNK_PAIRS = 32, 1024
-Vectors = NDArray[np.float32]
-"""(tokens, width)"""
-_NAMES = ("cosine", "source_mean", "source_worst_stretch", "target_mean", "target_worst_stretch")
+DEFAULT_NAME = "sentence-transformers/LaBSE"
+DEFAULT_REVISION = "836121a0533e5664b21c7aacc5d22951f2b8b25b"
+MAX_TOKENS, CHUNK_PAIRS = 256, 512
+BATCH_TOKENS, CPU_BATCH_TOKENS = 8192, 512
+Likeness = tuple[float, float, float]
+_NAMES = ("cosine", "source_worst_token", "target_worst_token")
+
+
+class _Vectors(NamedTuple):
+    """Of length 1."""
+
+    text: Tensor
+    tokens: Tensor
 
 
 @dataclass(frozen=True)
@@ -27,74 +37,66 @@ class Encoder:
     name: str
     revision: str
     network: Any
-    tokeniser: Any
+    known: Mapping[Pair, Likeness] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.load, (self.name, self.network.device, self.revision)
+        return self.load, (self.name, self.network.device, self.revision), {"known": self.known}
 
     @classmethod
     def load(cls, name: str, device: torch.device, revision: str = "") -> Self:
         """`name` is a hub name or a folder."""
-        import transformers
+        revision = find_revision(name, revision)
+        name = str(Path(name).resolve()) if Path(name).is_dir() else name
+        with loading(name, f"Choose a sentence encoder, such as hf:{DEFAULT_NAME}.", quiet=False):
+            from sentence_transformers import SentenceTransformer
 
-        transformers.logging.disable_progress_bar()
-        revision, is_local = find_revision(name, revision), Path(name).is_dir()
-        where = hub_keywords(name, revision)
-        try:
-            tokeniser = transformers.AutoTokenizer.from_pretrained(name, **where)
-            loaded: Any = transformers.AutoModel.from_pretrained(
-                name, dtype=torch.float32, output_loading_info=True, **where
+            network = SentenceTransformer(
+                name,
+                device=str(device),
+                model_kwargs={"dtype": torch.float32},
+                **hub_keywords(name, revision),
             )
-        except Exception as error:  # the hub's clients raise many kinds, with no common base
-            cause = str(error).strip().partition("\n")[0]
-            raise TextmiError(
-                f"Cannot load hf:{name} as an encoder: {cause} Check its name and your connection."
-            ) from None
-        network = loaded[0]
-        missing = sorted(key for key in loaded[1]["missing_keys"] if "pooler" not in key)
-        if missing or network.config.is_encoder_decoder or tokeniser.pad_token is None:
-            lack = f"has no weights for {missing[0]}" if missing else "is not a sentence encoder"
-            raise TextmiError(
-                f"hf:{name} {lack}. Choose one such as "
-                "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
-            )
-        name = str(Path(name).resolve()) if is_local else name
-        return cls(name, revision, network.to(device).eval(), tokeniser)
+            network.max_seq_length = min(MAX_TOKENS, network.max_seq_length or MAX_TOKENS)
+            encoder = cls(name, revision, network)
+            encoder.features([("a", "b c")])  # other kinds of model load too, and fail here
+        return encoder
+
+    def knowing(self, pairs: Sequence[Pair]) -> Self:
+        """One that need not read these again. Pairs that share a text should be neighbours."""
+        shown = progress_bar("encoding", "pairs", pairs)
+        return replace(self, known=dict(zip(shown, self._likenesses(pairs), strict=True)))
 
     def features(self, pairs: Sequence[Pair]) -> Features:
-        rows = []
+        fresh = self._likenesses([pair for pair in pairs if pair not in self.known])
+        return named("encoder", _NAMES, [self.known.get(pair) or next(fresh) for pair in pairs])
+
+    def _likenesses(self, pairs: Sequence[Pair]) -> Iterator[Likeness]:
         for start in range(0, len(pairs), CHUNK_PAIRS):
             chunk = pairs[start : start + CHUNK_PAIRS]
-            vectors = self.vectors([*dict.fromkeys(text for pair in chunk for text in pair)])
-            rows += [_compare(vectors[source], vectors[target]) for source, target in chunk]
-        return named("encoder", _NAMES, rows)
+            vectors = self._vectors([*dict.fromkeys(text for pair in chunk for text in pair)])
+            yield from (_compare(vectors[source], vectors[target]) for source, target in chunk)
 
-    @torch.no_grad()
     @full_precision()
-    def vectors(self, texts: Sequence[str]) -> dict[str, Vectors]:
-        positions = getattr(self.network.config, "max_position_embeddings", MAX_TOKENS)
-        limit = min(MAX_TOKENS, self.tokeniser.model_max_length, positions - 2)
-        ids = self.tokeniser(list(texts), truncation=True, max_length=limit)["input_ids"]
-        order = sorted(range(len(texts)), key=lambda row: len(ids[row]))
-        found: dict[str, Vectors] = {}
-        for start in range(0, len(order), BATCH_TEXTS):
-            rows = order[start : start + BATCH_TEXTS]
-            inputs = self.tokeniser.pad(
-                {"input_ids": [ids[row] for row in rows]}, return_tensors="pt", verbose=False
-            ).to(self.network.device)
-            states = self.network(**inputs).last_hidden_state.cpu().numpy()
-            masks = inputs["attention_mask"].bool().cpu().numpy()
-            found |= {texts[r]: s[mask] for r, s, mask in zip(rows, states, masks, strict=True)}
+    def _vectors(self, texts: Sequence[str]) -> dict[str, _Vectors]:
+        """The library would batch them by their characters, which leaves much padding."""
+        network, found = self.network, {}
+        ids = network.tokenizer(texts, truncation=True, max_length=network.max_seq_length).input_ids
+        lengths = np.array([*map(len, ids)])
+        size = BATCH_TOKENS if is_accelerator(network.device) else CPU_BATCH_TOKENS
+        for rows in batches_by_length(lengths, lengths, max_tokens=size, max_pairs=size):
+            batch = [texts[row] for row in rows]
+            outputs = network.encode(batch, batch_size=size, output_value=None)
+            for text, own in zip(batch, outputs, strict=True):
+                tokens = own["token_embeddings"][own["attention_mask"].bool()]
+                inner = tokens[1:-1] if len(tokens) > 2 else tokens  # its marks always match
+                parts = own["sentence_embedding"], inner
+                found[text] = _Vectors(*(normalize(part, dim=-1).cpu() for part in parts))
         return found
 
 
-def _compare(source: Vectors, target: Vectors) -> tuple[float, ...]:
-    """The cosine of their means; then how well each side's tokens find a match on the other."""
-    cosine = float(_unit(source.mean(axis=0)) @ _unit(target.mean(axis=0)))
-    matches = _unit(source) @ _unit(target).T
-    by_side = (summarise_gains(matches.max(axis=axis))[1:] for axis in (1, 0))
-    return cosine, *(value for side in by_side for value in side)
-
-
-def _unit(vectors: Vectors) -> Vectors:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+@full_precision()
+def _compare(source: _Vectors, target: _Vectors) -> Likeness:
+    """A word or two with no match on the other side hardly move the cosine."""
+    matches = source.tokens @ target.tokens.T
+    worst = (float(matches.amax(other).min()) for other in (1, 0))
+    return float(source.text @ target.text), next(worst), next(worst)

@@ -40,10 +40,10 @@ class FeatureExtractor:
     table: WordTable
     folds: Mapping[tuple[int, int], int]
     """Of each sampled pair's wording, the word table's fold."""
-    encoder: Encoder | None
+    encoder: Encoder | None = None
 
     @classmethod
-    def fit(cls, sample: Sequence[Pair], folds: Ids, encoder: Encoder | None) -> Self:
+    def fit(cls, sample: Sequence[Pair], folds: Ids) -> Self:
         """`sample` is in random order, and holds no near-copies."""
         return cls(
             translated_languages(sample),
@@ -51,7 +51,6 @@ class FeatureExtractor:
             float(np.median(length_ratios(sample))),
             WordTable.fit(sample, folds),
             dict(zip(map(wording, sample), folds.tolist(), strict=True)),
-            encoder,
         )
 
     def of_meaning(

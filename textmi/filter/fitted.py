@@ -1,7 +1,8 @@
 """A filter: fitted once on a sample, then applied to any batch of pairs."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import starmap
 
 import numpy as np
@@ -17,12 +18,19 @@ from textmi.estimate.scores import (
     tabulate_bits,
     without_examples,
 )
-from textmi.estimate.unrelated import even_odds_bits, find_unrelated, median_when_needed
-from textmi.filter.classifier import Classifier, fit_classifier
+from textmi.estimate.unrelated import (
+    MEDIAN_PAIRS,
+    even_odds_bits,
+    find_unrelated,
+    median_when_needed,
+    mismatched_scores,
+)
+from textmi.filter.classifier import Classifier, fit_classifier, is_translation
 from textmi.filter.encoder import Encoder
 from textmi.filter.text_features import is_copy
+from textmi.filter.threshold import mismatched_bar
 from textmi.io.rows import SKIP_REASONS
-from textmi.scorer import Scorer
+from textmi.scorer import Example, Scorer, TokenBits
 
 MEANINGS = {
     "low_pmi": "The source says too little about the target",
@@ -54,40 +62,61 @@ class Filter:
     """The least value that is kept. None where there is nothing to tell by."""
     drop_copies: bool = False
     classifier: Classifier | None = None
+    mismatched_bar: float | None = None
+    """Hardly any mismatched pair gets above it: on the classifier's score, or else on the PMI."""
+    known_bits: Mapping[Example, TokenBits | None] = field(default_factory=dict)
+    """Of the pairs that were scored for the fit."""
 
     def apply(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """`score_batch`'s columns, with each row's `score`, its likeliest `fault`, whether it is a
-        `copy`, and the `reason` to remove it. No row's depend on the other rows."""
+        `copy`, why it is `barred` whatever its rank, and the `reason` to remove it. No row's depend
+        on the other rows."""
         batch = without_examples(batch, self.scorer.info)
-        all_bits = row_bits(self.scorer, batch)
+        all_bits = row_bits(self._token_bits, batch)
         found = tabulate_bits(batch, all_bits, self.scorer.info)
-        codes = found["skip_code"].to_numpy()
-        ranked_by = per_pair_columns(found, 0)[PMI if self.classifier else self.ranking]
-        scores = ranked_by.to_numpy(zero_copy_only=False, writable=True)
-        fault = "low_pmi" if self.ranking == PMI else "low_rank"
-        faults = np.full(len(batch), REASONS.index(fault), np.uint8)
+        codes, columns = found["skip_code"].to_numpy(), per_pair_columns(found, 0)
+        related = columns[PMI].to_numpy(zero_copy_only=False, writable=True)
+        faults = np.full(len(batch), REASONS.index("low_pmi"), np.uint8)
         if self.classifier and (scored := codes == 0).any():
             pairs = [example[:2] for example in usable_examples(batch.filter(scored))]
-            scores[scored], names = self.classifier.log_odds(pairs, [*filter(None, all_bits)])
+            related[scored], names = self.classifier.log_odds(pairs, [*filter(None, all_bits)])
             faults[scored] = [*map(REASONS.index, names)]
-        copies = find_copies(batch)
+        scores, copies, barred = related, find_copies(batch), np.zeros(len(batch), np.uint8)
+        if self.ranking not in (SCORE, PMI):
+            scores = columns[self.ranking].to_numpy(zero_copy_only=False)
+            faults[:] = REASONS.index("low_rank")
+        if self.ranking == IFD:
+            # An instruction that has nothing to do with its answer looks like a hard one.
+            if self.mismatched_bar is not None:
+                barred[related <= self.mismatched_bar] = REASONS.index("low_pmi")
+            barred[(codes == 0) & ~(scores < 1)] = REASONS.index("ifd_not_below_1")
+        barred[copies & self.drop_copies] = REASONS.index("copy")
         reasons = np.where(np.isin(codes, UNSCORED), 0, codes).astype(np.uint8)
         if self.threshold is not None:
             reasons = np.where(scores < self.threshold, faults, reasons)
-        if self.ranking == IFD:
-            reasons[(codes == 0) & ~(scores < 1)] = REASONS.index("ifd_not_below_1")
-        reasons[copies & self.drop_copies] = REASONS.index("copy")
-        added = {"score": scores, "fault": faults, "copy": copies, "reason": reasons}
+        added = {"score": scores, "fault": faults, "copy": copies, "barred": barred}
+        added["reason"] = np.where(barred, barred, reasons)
         return pa.record_batch(dict(zip(found.schema.names, found.columns, strict=True)) | added)
 
+    def _token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        known = self.known_bits
+        fresh = iter(self.scorer.token_bits([each for each in examples if each not in known]))
+        return [known[each] if each in known else next(fresh) for each in examples]
 
-def fit_filter(
-    scorer: Scorer, corpus: Corpus, max_pairs: int, encoder: Encoder | None, drop_copies: bool
-) -> Filter:
+
+def fit_filter(scorer: Scorer, corpus: Corpus, max_pairs: int, encoder: Encoder | None) -> Filter:
     """With too few pairs for a classifier, or none that it can tell apart, PMI alone decides."""
-    if classifier := fit_classifier(scorer, corpus, encoder, max_pairs):
-        return Filter(scorer, SCORE, 0.0, drop_copies, classifier)
-    return Filter(scorer, PMI, pmi_threshold(scorer, corpus), drop_copies)
+    if fit := fit_classifier(scorer, corpus, encoder, max_pairs):
+        drop_copies = bool(fit.classifier.extractor.languages)
+        return Filter(scorer, SCORE, drop_copies=drop_copies, **fit._asdict())
+    mismatched = mismatched_scores(scorer, corpus.sample(MEDIAN_PAIRS)).without_skips.pmi_bits
+    return Filter(
+        scorer,
+        PMI,
+        pmi_threshold(scorer, corpus),
+        is_translation(corpus, max_pairs),
+        mismatched_bar=mismatched_bar(mismatched) if len(mismatched) else None,
+    )
 
 
 def pmi_threshold(scorer: Scorer, corpus: Corpus) -> float | None:
@@ -107,18 +136,16 @@ def find_copies(batch: pa.RecordBatch) -> NDArray[np.bool_]:
     return np.fromiter(starmap(is_copy, pairs), bool) & (batch["skip_code"].to_numpy() == 0)
 
 
-def keep_best(applied: pa.Table, share: float, by: Filter) -> tuple[pa.Table, float | None]:
+def keep_best(applied: pa.Table, share: float) -> tuple[pa.Table, float | None]:
     """Keeps the best `share` of the scored rows that are not dropped copies.
 
     Returns `applied` with new reasons, and the lowest value kept. A row with no rank goes.
     """
-    scores, faults, copies, codes = (
-        applied[name].to_numpy() for name in ("score", "fault", "copy", "skip_code")
+    scores, faults, barred, codes = (
+        applied[name].to_numpy() for name in ("score", "fault", "barred", "skip_code")
     )
-    reasons = np.where(copies & by.drop_copies, REASONS.index("copy"), codes).astype(np.uint8)
-    count = math.floor(share * np.count_nonzero(reasons == 0) + 0.5)
-    if by.ranking == IFD:
-        reasons[(reasons == 0) & ~(scores < 1)] = REASONS.index("ifd_not_below_1")
+    count = math.floor(share * np.sum((codes == 0) & (barred != REASONS.index("copy"))) + 0.5)
+    reasons = np.where(barred, barred, codes).astype(np.uint8)
     ranked = np.flatnonzero(reasons == 0)
     ranked = ranked[np.argsort(-scores[ranked], kind="stable")]
     reasons[ranked[count:]] = faults[ranked[count:]]

@@ -18,8 +18,6 @@ from textmi.filter.fitted import MEANINGS, PMI, REASONS, SCORE, UNSCORED, Filter
 if TYPE_CHECKING:
     import pandas
 
-# These advise on reporting an estimate, or tell of the very noise that is being removed.
-_BESIDE_THE_POINT = {"many_unrelated", "negative_estimate", "small_sample"}
 MAX_DOUBT = 0.04
 """The share of rows that the fit itself expects to get wrong, above which it calls itself weak."""
 _CANNOT_TELL = Notice(
@@ -130,11 +128,10 @@ def summarise_filter(
     good, warnings = _chance_good(by, scores[ranked], estimate), list(notices)
     if good is None and by.ranking in (SCORE, PMI):  # the others ask which are best, not noise
         warnings.append(_CANNOT_TELL if by.threshold is None else _weak(by))
-    if by.classifier:
+    if by.classifier and by.ranking == SCORE:
         share = by.classifier.unrelated_share
         estimate = replace(estimate, unrelated_share=share, unrelated_share_is_ceiling=good is None)
         good = None  # its odds rank well, but summed, they miss the real counts many times over
-    warnings += [warning for warning in estimate.warnings if warning.code not in _BESIDE_THE_POINT]
     warnings += _about_rows(kept, copies, unscored)
     counts = np.bincount(reasons, minlength=len(REASONS)).tolist()
     languages = by.classifier and by.classifier.extractor.languages
@@ -161,7 +158,7 @@ def _chance_good(
     by: Filter, scores: NDArray[np.float64], estimate: Estimate
 ) -> NDArray[np.float64] | None:
     """None where the fit is unsure."""
-    if by.classifier:
+    if by.ranking == SCORE:
         good = scipy.special.expit(scores * np.log(2))
     elif by.ranking == PMI and not estimate.unrelated_share_is_ceiling:
         good = chance_related(scores, estimate.unrelated_share)
@@ -173,10 +170,10 @@ def _chance_good(
 def _weak(by: Filter) -> Notice:
     if not by.classifier:
         remedy = "The filter's own score, which needs 200 pairs, sees more than PMI does"
-    elif by.classifier.extractor.encoder:
+    elif by.classifier.extractor.encoder or not by.classifier.extractor.languages:
         remedy = "Give more pairs, or pass --model with a run that was trained on more"
     else:
-        remedy = "Add --encoder hf:NAME, give more pairs, or pass --model"
+        remedy = "Drop --encoder none, give more pairs, or pass --model"
     return Notice(
         "weak_filter",
         "Good and bad pairs score too much alike here. Expect bad pairs among the kept ones and "
@@ -191,8 +188,8 @@ def _about_rows(
     if kept_copies := int((copies & kept).sum()):
         yield Notice(
             "copies_kept",
-            f"{kept_copies:,} kept targets repeat their source. In a translation corpus they are "
-            "noise, however high their PMI: --drop-copies removes them.",
+            f"{kept_copies:,} kept targets repeat their source. If those are noise here, "
+            "--drop-copies removes them.",
         )
     if unscored.any():
         fate = "kept unchecked" if kept[unscored].any() else "left out"

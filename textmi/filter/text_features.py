@@ -50,6 +50,7 @@ def stems(text: str) -> list[str]:
 
 NUMBER = regex.compile(r"\d+")
 _THOUSANDS_MARK = regex.compile(r"(?<=\d)[\s.,'’٬](?=\d{3}(?!\d))")
+_DECIMAL_MARK = regex.compile(r"(?<=\d)[.,٫](?=\d)")
 _SIGN = regex.compile(r"(?V1)[[\p{P}\p{S}]--[\p{Pd}\p{Quotation_Mark},、،]]")
 # Vowel signs and tone marks are letters of their scripts; a variation selector is not.
 _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}]|\p{Default_Ignorable_Code_Point}")
@@ -82,6 +83,17 @@ def numbers_in(text: str) -> Counter[str]:
     return Counter(filter(None, (run.lstrip("0") for run in plain)))
 
 
+def lone_numbers(source: str, target: str) -> tuple[int, int]:
+    """How many of each text's numbers the other lacks. Languages count in other units, so 2.6
+    billion may be 26 亿, and 5 million 50 lakh: where it helps, only significant digits count."""
+    exact = numbers_in(source), numbers_in(target)
+    significant = [
+        Counter(run.rstrip("0") for run in numbers_in(_DECIMAL_MARK.sub("", text)).elements())
+        for text in (source, target)
+    ]
+    return min((((ys - xs).total(), (xs - ys).total()) for ys, xs in (exact, significant)), key=sum)
+
+
 def is_copy(source: str, target: str) -> bool:
     """Whatever the case, spacing and punctuation."""
     one, other = (_NOT_LETTERS.sub("", text.casefold()) or text for text in (source, target))
@@ -92,7 +104,7 @@ def overlap_features(pairs: Sequence[Pair]) -> Features:
     numbers, names, signs, copies = [], [], [], []
     for source, target in pairs:
         ys, xs = numbers_in(source), numbers_in(target)
-        lone = (ys - xs).total(), (xs - ys).total()
+        lone = lone_numbers(source, target)
         # A number on one side only may be spelled out on the other.
         numbers.append((-min(lone), -sum(lone), -sum(lone) / max(1, (ys + xs).total())))
         names.append((-_lost_names(source, target), -_lost_names(target, source)))

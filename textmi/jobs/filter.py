@@ -15,9 +15,9 @@ from textmi.data.corpus import Corpus, as_batch
 from textmi.errors import Notice, TextmiError, option
 from textmi.estimate.difference import estimate_corpus
 from textmi.estimate.scores import ScoredRows, marking_leaked, with_progress
-from textmi.filter.classifier import MIN_PAIRS
-from textmi.filter.encoder import Encoder
-from textmi.filter.fitted import PMI, SCORE, Filter, fit_filter, keep_best
+from textmi.filter.classifier import MIN_PAIRS, is_translation
+from textmi.filter.encoder import DEFAULT_NAME, DEFAULT_REVISION, Encoder
+from textmi.filter.fitted import IFD, PMI, SCORE, Filter, fit_filter, keep_best
 from textmi.filter.result import Filtered, summarise_filter
 from textmi.filter.saving import take_apart
 from textmi.io.kept_rows import as_paths
@@ -40,6 +40,7 @@ from textmi.scorer import Scorer
 from textmi.training.devices import choose_device
 
 SAMPLE_PAIRS, FIRST_ROWS_OF_A_STREAM = 100_000, 10_000
+NO_ENCODER = "none"
 HELDOUT_PAIRS = 200  # no estimate is taken from them, so few are enough
 _PMI_ALONE = Notice(
     "pmi_alone",
@@ -52,9 +53,8 @@ _PMI_ALONE = Notice(
 def filter_pairs(options: FilterOptions) -> Filtered:
     _check(options)
     model = None if options.model is None else open_model(options.model, options)
-    encoder = open_encoder(options, model)
     if model and Path(STANDARD_INPUT) in as_paths(options.out):
-        return _filter_stream(model, encoder, options)
+        return _filter_stream(model, options)
     reader = open_reader(options.pairs, reading_for(model, options), options.split, "train")
     outputs = _checked_outputs(options, [*reader.paths, *(model.files if model else ())])
     max_pairs = options.train_pairs or SAMPLE_PAIRS
@@ -65,6 +65,7 @@ def filter_pairs(options: FilterOptions) -> Filtered:
         files = KeptFiles(reader.as_read or reader, options, workers)
         spool = workers.parse(reader)
         sample, places = spool.sample(max(SAMPLE_PAIRS, max_pairs))
+        encoder = open_encoder(options, model, sample, max_pairs)
         if model:
             origin, (scorer, sample) = _origin(model, sample), model.scorer_for(sample)
         else:
@@ -76,7 +77,7 @@ def filter_pairs(options: FilterOptions) -> Filtered:
         results.fill(workers, fitted.apply)
         applied = pa.Table.from_batches(results)
         if options.keep_share is not None:
-            applied, threshold = keep_best(applied, options.keep_share, fitted)
+            applied, threshold = keep_best(applied, options.keep_share)
             fitted = replace(fitted, threshold=threshold)
         result = sum_up(fitted, sample, applied, options, files.notices, places)
         files.write(results, result._verdicts)
@@ -96,7 +97,7 @@ def _origin(model: Model, sample: Corpus) -> Origin:
 def _identity(fitted: Filter) -> list[object]:
     """All that decides a row's fate."""
     learned = fitted.classifier and take_apart(fitted.classifier)[0].model_dump_json()
-    rule = fitted.ranking, fitted.threshold, fitted.drop_copies
+    rule = fitted.ranking, fitted.threshold, fitted.drop_copies, fitted.mismatched_bar
     return [fitted.scorer.info.signature, *rule, learned]
 
 
@@ -108,17 +109,17 @@ def choose_filter(
     options: FilterOptions,
     max_pairs: int,
 ) -> Filter:
-    """A saved filter, and a ranking that the user chose, have nothing to learn."""
-    saved = model.fitted if isinstance(model, StoredFilter) else None
-    ranking, drop_copies = (
-        _ranking(options),
-        options.drop_copies or bool(saved and saved.drop_copies),
-    )
-    if ranking != SCORE:
-        return Filter(scorer, ranking, options.min_bits, drop_copies)
-    if saved:
-        return replace(saved, drop_copies=drop_copies)
-    return fit_filter(scorer, corpus, max_pairs, encoder, drop_copies)
+    """A saved filter, and a ranking by PMI that the user chose, have nothing to learn."""
+    saved, ranking = model.fitted if isinstance(model, StoredFilter) else None, _ranking(options)
+    if ranking not in (SCORE, IFD):
+        fitted = Filter(scorer, ranking, options.min_bits, bool(saved and saved.drop_copies))
+    elif saved and (ranking == SCORE or saved.mismatched_bar is not None):
+        fitted = saved
+    else:
+        fitted = fit_filter(scorer, corpus, max_pairs, encoder)
+    if ranking == IFD:
+        fitted = replace(fitted, ranking=IFD, threshold=None)
+    return replace(fitted, drop_copies=fitted.drop_copies or options.drop_copies)
 
 
 def sum_up(
@@ -134,18 +135,20 @@ def sum_up(
     rows = ScoredRows(
         pa.Table.from_batches(marking_leaked(own.to_batches(), sample.leaked)), sample.profile
     )
+    notices = [*sample.notices, *notices]
     if fitted.ranking == PMI != _ranking(options) and fitted.threshold is not None:
         notices = [*notices, _PMI_ALONE]
     return summarise_filter(fitted, applied, estimate_corpus(fitted.scorer, sample, rows), notices)
 
 
-def _filter_stream(model: Model, encoder: Encoder | None, options: FilterOptions) -> Filtered:
+def _filter_stream(model: Model, options: FilterOptions) -> Filtered:
     """From standard input to standard output. The first rows teach the filter."""
     live = LiveInput(reading_for(model, options))
     _checked_outputs(replace(options, out=None), [*live.paths, *model.files])
     rows, max_pairs = live.rows(), options.train_pairs or FIRST_ROWS_OF_A_STREAM
     first = list(islice(rows, max_pairs))
     scorer, corpus = model.scorer_for(Corpus.read(View(live.corpus, lambda: first)))
+    encoder = open_encoder(options, model, corpus, max_pairs)
     fitted = choose_filter(model, scorer, corpus, encoder, options, max_pairs)
     applied = [*map(fitted.apply, with_progress(corpus))]
 
@@ -168,14 +171,27 @@ def _filter_stream(model: Model, encoder: Encoder | None, options: FilterOptions
     return result
 
 
-def open_encoder(options: FilterOptions, model: Model | None) -> Encoder | None:
-    for name in options.non_default("encoder") if isinstance(model, StoredFilter) else ():
-        raise TextmiError(f"A saved filter learns nothing more, so drop {option(name)}.")
-    if options.encoder is None:
+def open_encoder(
+    options: FilterOptions, model: Model | None, corpus: Corpus, max_pairs: int
+) -> Encoder | None:
+    """Before any training, so that one which cannot be had costs no time."""
+    name, device = options.encoder, choose_device(options.device)
+    if isinstance(model, StoredFilter):
+        if name is not None:
+            raise TextmiError(f"A saved filter learns nothing more, so drop {option('encoder')}.")
         return None
-    if not options.encoder.startswith(HUB_PREFIX):
-        raise TextmiError(f"Write {option('encoder', f'{HUB_PREFIX}{options.encoder}')}.")
-    return Encoder.load(options.encoder.removeprefix(HUB_PREFIX), choose_device(options.device))
+    if name == NO_ENCODER or _ranking(options) not in (SCORE, IFD):
+        return None
+    if name is not None:
+        if not name.startswith(HUB_PREFIX):
+            raise TextmiError(f"Write {option('encoder', f'{HUB_PREFIX}{name}')}.")
+        return Encoder.load(name.removeprefix(HUB_PREFIX), device)
+    if not is_translation(corpus, max_pairs, MIN_PAIRS):
+        return None
+    try:
+        return Encoder.load(DEFAULT_NAME, device, DEFAULT_REVISION)
+    except TextmiError as error:
+        raise TextmiError(f"{error} {option('encoder', NO_ENCODER)} needs no download.") from None
 
 
 def _ranking(options: FilterOptions) -> str:
@@ -189,7 +205,7 @@ def _check(options: FilterOptions) -> None:
         raise TextmiError(f"Give {option('keep_share')} or {option('min_bits')}, not both.")
     if options.rank_by and options.keep_share is None:
         raise TextmiError(f"{option('rank_by')} needs a share to keep. Add {option('keep_share')}.")
-    if options.encoder is not None and _ranking(options) != SCORE:
+    if options.encoder not in (None, NO_ENCODER) and _ranking(options) not in (SCORE, IFD):
         raise TextmiError(f"Here {_ranking(options)} alone decides, so drop {option('encoder')}.")
     if (options.removed or options.add_score) and not options.out:
         raise TextmiError(f"Name a file for the kept rows too, with {option('out')}.")

@@ -261,8 +261,12 @@ class FilterOptions(ScaleFlags, RecipeFlags, ModelFlags, OverwriteFlag, SplitFla
     report: PathLike | None = flag("an HTML page of the rows near the threshold", "FILE")
     save: PathLike | None = flag("keep what it learns, for --model", "DIR")
     add_score: bool = flag("give the written rows a column with their score", default=False)
-    encoder: str | None = flag("also use a multilingual sentence encoder", "hf:NAME")
-    drop_copies: bool = flag("remove targets that repeat their source", default=False)
+    encoder: str | None = flag(
+        "a multilingual sentence encoder (default: LaBSE, for translations)", "hf:NAME|none"
+    )
+    drop_copies: bool = flag(
+        "remove targets that repeat their source, as in translations by default", default=False
+    )
     keep_share: float | None = flag("keep the best share S", "S", parse=float, between=(0, 1))
     min_bits: float | None = flag("keep a PMI of B or more", "B", parse=float, between=(-1e9, 1e9))
     rank_by: str | None = flag(

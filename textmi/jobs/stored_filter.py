@@ -52,6 +52,7 @@ class _Manifest(BaseModel):
     ranking: Literal["score", "pmi_bits", "pmi_bits_per_token", "ifd"]
     threshold: float | None
     drop_copies: bool
+    mismatched_bar: float | None = None
     runs: int = Field(ge=0, le=100)
     prompt: Prompt | None
     encoder: tuple[str, str] | None
@@ -96,7 +97,9 @@ class StoredFilter:
             )
             classifier = put_together(own.learned, load_file(self.folder / _ARRAYS), encoder)
         scorer = origin.scorer if isinstance(origin, Runs) else open_prompt(origin, self.device)
-        return Filter(scorer, own.ranking, own.threshold, own.drop_copies, classifier)
+        return Filter(
+            scorer, own.ranking, own.threshold, own.drop_copies, classifier, own.mismatched_bar
+        )
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
         if corpus.profile.given:
@@ -147,7 +150,10 @@ def save_filter(out: Path, fitted: Filter, origin: Origin) -> None:
         write_bytes(folder / _ARRAYS, save(arrays))
         encoder = fitted.classifier.extractor.encoder
     manifest = _Manifest.model_validate(
-        {name: getattr(fitted, name) for name in ("ranking", "threshold", "drop_copies")}
+        {
+            name: getattr(fitted, name)
+            for name in ("ranking", "threshold", "drop_copies", "mismatched_bar")
+        }
         | {"runs": len(runs), "prompt": None if runs else origin, "learned": learned}
         | {"encoder": encoder and (encoder.name, encoder.revision), "sha256": {}}
     )

@@ -26,7 +26,7 @@ def write_review(path: Path, spool: Spool, result: Filtered) -> None:
     scores, reasons = (result._verdicts[name].to_numpy() for name in ("score", "reason"))
     ranked = np.argsort(scores, kind="stable")[: np.count_nonzero(~np.isnan(scores))]
     kept, removed = ranked[result.keep[ranked]], ranked[~result.keep[ranked]]
-    # A dropped copy, or an IFD of 1 or more, goes whatever the threshold.
+    # A barred row, such as a copy, goes whatever the threshold.
     removed = removed[scores[removed] <= scores[kept].min(initial=np.inf)]
     near = kept[:NEAR_ROWS], removed[::-1][:NEAR_ROWS]
     drawn = {

@@ -65,9 +65,8 @@ class Base:
         that many outputs."""
         import transformers
 
-        transformers.logging.disable_progress_bar()
         where = hub_keywords(name, revision)
-        with _loading(name):
+        with loading(name):
             config = transformers.AutoConfig.from_pretrained(name, **where)
         kind: Kind = "encoder-decoder" if config.is_encoder_decoder else "causal"
         is_encoder = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
@@ -87,7 +86,7 @@ class Base:
                 )
         # The faster kinds of attention leave out Gemma 2's cap, in some versions silently.
         has_cap = getattr(config.get_text_config(), "attn_logit_softcapping", None)
-        with _loading(name):
+        with loading(name):
             tokeniser = transformers.AutoTokenizer.from_pretrained(name, **where)
             network, report = getattr(transformers, loader).from_pretrained(
                 name,
@@ -231,7 +230,7 @@ def find_revision(name: str, wanted: str = "") -> str:
 
     place = f"{name} at revision {wanted}" if wanted else name
     try:
-        with _loading(place, "Check its name and your connection."):
+        with loading(place, "Check its name and your connection."):
             # The hub's cache keeps each commit in a folder of that name.
             where: Any = {"revision": wanted or None, "local_files_only": _is_offline()}
             return Path(hf_hub_download(name, "config.json", **where)).parent.name
@@ -274,7 +273,7 @@ def rough_weights(name: str, revision: str) -> int:
     """From its config alone, as if it were a usual Transformer."""
     import transformers
 
-    with _loading(name):
+    with loading(name):
         where = hub_keywords(name, revision)
         config = transformers.AutoConfig.from_pretrained(name, **where).get_text_config()
     width, layers = (getattr(config, key, 0) for key in ("hidden_size", "num_hidden_layers"))
@@ -299,14 +298,15 @@ def _hash_of_files(folder: Path, which: str) -> str:
 
 
 @contextmanager
-def _loading(
-    name: str, remedy: str = "Check its files, or choose another model."
+def loading(
+    name: str, remedy: str = "Check its files, or choose another model.", quiet: bool = True
 ) -> Iterator[None]:
-    """transformers' own report of new weights is held back: they are checked here."""
+    """`quiet` holds back transformers' own report of new weights, for a caller who checks them."""
     from transformers import logging
 
+    logging.disable_progress_bar()
     level = logging.get_verbosity()
-    logging.set_verbosity_error()
+    logging.set_verbosity(logging.ERROR if quiet else level)
     try:
         yield
     except Exception as error:  # the hub's clients raise many kinds, with no common base
