@@ -10,8 +10,10 @@ from unittest.mock import MagicMock
 
 import ctranslate2
 import torch
+from ctranslate2.converters import TransformersConverter
 from ctranslate2.converters.opennmt_py import _get_model_spec_seq2seq
 from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 # It imports these for text transforms. It is given token ids, so none of them is used.
 for unused in ("pyonmttok", "fasttext", "spacy", "ahocorasick", "rapidfuzz"):
@@ -25,7 +27,9 @@ from onmt.utils.parse import ArgumentParser  # noqa: E402
 
 SPECIALS = ["<unk>", "<blank>", "<s>", "</s>"]
 PAD, START, END = 1, 2, 3
+IGNORED = -100
 Texts = list[list[int]]
+Items = list[tuple[list[int], list[int]]]
 
 
 class Vocabulary:
@@ -106,7 +110,7 @@ class Peer:
         found = self._translator.score_batch(*words, max_batch_size=batch_pairs)
         return -sum(sum(one.log_probs) for one in found) / len(found) / math.log(2)
 
-    def load_pretrained(self, name: str) -> None:
+    def load_minicons(self, name: str) -> None:
         from minicons.scorer import IncrementalLMScorer
 
         self._prompted = IncrementalLMScorer(name, "cpu", dtype=torch.float32)
@@ -116,6 +120,45 @@ class Peer:
         for start in range(0, len(pairs), batch_pairs):
             sides = map(list, zip(*pairs[start : start + batch_pairs], strict=True))
             self._prompted.conditional_score(*sides, reduction=lambda nats: nats.sum().item())
+
+    def convert_base(self, name: str) -> None:
+        threads, self._tokeniser = torch.get_num_threads(), AutoTokenizer.from_pretrained(name)
+        with tempfile.TemporaryDirectory() as folder:
+            TransformersConverter(name).convert(folder, quantization="float32", force=True)
+            self._generators = {
+                workers: ctranslate2.Generator(
+                    folder, inter_threads=workers, intra_threads=max(1, threads // workers)
+                )
+                for workers in (1, 2)
+            }
+
+    def score_generator(self, items: Items, workers: int, batch_pairs: int) -> list[float]:
+        """Each target's log probability."""
+        texts = [self._tokeniser.convert_ids_to_tokens(read + target) for read, target in items]
+        found = self._generators[workers].score_batch(texts, max_batch_size=batch_pairs)
+        return [sum(one.log_probs[-len(x) :]) for one, (_, x) in zip(found, items, strict=True)]
+
+    def load_peft(self, name: str, rank: int, dtype: str) -> None:
+        import peft
+
+        base = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+        lora = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear")
+        self._tuned = peft.get_peft_model(base, lora).train()
+        self._learning = [weight for weight in self._tuned.parameters() if weight.requires_grad]
+        self._optimiser = torch.optim.AdamW(self._learning, fused=True)
+
+    def tune(self, batches: list[Items]) -> None:
+        for items in batches:
+            texts = [torch.tensor(read + target) for read, target in items]
+            labels = [torch.tensor([IGNORED] * len(read) + target) for read, target in items]
+            self._tuned(
+                input_ids=pad_sequence(texts, batch_first=True),
+                labels=pad_sequence(labels, batch_first=True, padding_value=IGNORED),
+                use_cache=False,
+            ).loss.backward()
+            torch.nn.utils.clip_grad_norm_(self._learning, 1.0)
+            self._optimiser.step()
+            self._optimiser.zero_grad()
 
 
 def serve() -> None:

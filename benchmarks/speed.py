@@ -4,19 +4,19 @@ import math
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
+from base_races import beside_ctranslate2, beside_minicons, beside_peft
 from common import as_corpus, lstm_config, parser_for, read_split, show
 from peer import PEERS, Peer, flags_like, running_peer
 from quality import TARGET_BITS, Race
-from steps import Stepper, Texts, best_flops, forward_flop, target_tokens
+from steps import Repeat, Stepper, Texts, best_flops, fastest, forward_flop, target_tokens
 
-import textmi
 from textmi.data.tokeniser import Tokeniser
 from textmi.models.lstm.reference import LSTMConfig
 from textmi.models.seq2seq.network import Seq2SeqConfig
@@ -46,18 +46,13 @@ TRAINING: dict[str, tuple[Seq2SeqConfig, int]] = {
 }
 """Each with its batches a repeat."""
 SCORING = {"score": SMALL, "score-transformer": TRANSFORMER}
-PRETRAINED, PROMPTED_PAIRS = "HuggingFaceTB/SmolLM2-135M", 64
-PROMPTED = {"score-pretrained": 0, "score-pretrained-examples": 8}
-"""Each with its examples."""
-CASES = (*TRAINING, *SCORING, *PROMPTED, "time-to-quality")
-
-
-class Repeat(NamedTuple):
-    our_seconds: float
-    peer_seconds: float
-    tokens: int = 0
-    flop: int = 0
-    peer_batch_pairs: int = 0
+PRETRAINED = {
+    "score-pretrained": partial(beside_minicons, examples=0),
+    "score-pretrained-examples": partial(beside_minicons, examples=8),
+    "score-pretrained-ctranslate2": beside_ctranslate2,
+    "tune-pretrained": beside_peft,
+}
+CASES = (*TRAINING, *SCORING, *PRETRAINED, "time-to-quality")
 
 
 @cache
@@ -102,12 +97,6 @@ def train(data: Path, peer: Peer, config: Seq2SeqConfig, steps: int, repeats: in
     return results[1:]  # the first warms both up
 
 
-def best_batch(seconds_at: Callable[[int], float], sizes: Sequence[int]) -> int:
-    """The peer gets its fastest. textmi runs at the size that users get."""
-    seconds_at(sizes[0])  # warms it up
-    return min(sizes, key=seconds_at)
-
-
 def score(data: Path, peer: Peer, config: Seq2SeqConfig, repeats: int) -> list[Repeat]:
     texts = sources, targets = iwslt_texts(data, "test", config)
     ours, method, results = build_both(peer, config), "score", []
@@ -116,7 +105,7 @@ def score(data: Path, peer: Peer, config: Seq2SeqConfig, repeats: int) -> list[R
         peer.ask("convert", 2)
         method = "score_converted"
     theirs = partial(peer.ask, method, *texts)
-    size = best_batch(lambda size: theirs(size).seconds, (16, 32, 64, 128, 256))
+    size = fastest(lambda size: theirs(size).seconds, (16, 32, 64, 128, 256))
     if config is TRANSFORMER:  # it too can take two batches at once, and gets the faster way
         two_at_once = theirs(size).seconds
         peer.ask("convert", 1)
@@ -125,27 +114,8 @@ def score(data: Path, peer: Peer, config: Seq2SeqConfig, repeats: int) -> list[R
     for _ in range(repeats):
         started = time.perf_counter()
         Role(ours.network, True).bits(list(map(Item, targets, ours.table_rows(sources))))
-        results.append(Repeat(time.perf_counter() - started, theirs(size).seconds, *work, size))
-    return results
-
-
-def score_prompted(data: Path, peer: Peer, count: int, repeats: int) -> list[Repeat]:
-    """Both roles of each pair, after the same examples."""
-    examples = read_split(data / "multi30k", "train")[:count]
-    pairs = read_split(data / "multi30k", "test")[: PROMPTED_PAIRS // (4 if count else 1)]
-    ours, results = textmi.load(f"hf:{PRETRAINED}", examples=examples or 0), []
-    peer.ask("load_pretrained", PRETRAINED)
-    alone = "".join(f"Target: {x}\n\n" for _, x in examples)
-    paired = "".join(f"Source: {y}\nTarget: {x}\n\n" for y, x in examples)
-    prompts = [f"{alone}Target:" for _ in pairs]
-    prompts += [f"{paired}Source: {y}\nTarget:" for y, _ in pairs]
-    theirs = partial(peer.ask, "score_prompted", prompts, [f"{x}\n" for _, x in pairs] * 2)
-    size = best_batch(lambda size: theirs(size).seconds, (4, 16))
-    for _ in range(repeats):
-        started = time.perf_counter()
-        ours.score(pairs)
         seconds = time.perf_counter() - started, theirs(size).seconds
-        results.append(Repeat(*seconds, peer_batch_pairs=size))
+        results.append(Repeat(*seconds, *work, f"{size} pairs a batch"))
     return results
 
 
@@ -158,7 +128,7 @@ def to_quality(race: Race, repeats: int) -> list[Repeat]:
     return results
 
 
-def summary(case: str, repeats: Sequence[Repeat], flops: float) -> dict[str, Any]:
+def summary(case: str, repeats: Sequence[Repeat]) -> dict[str, Any]:
     slowest = {k: max(getattr(r, k) for r in repeats) for k in ("our_seconds", "peer_seconds")}
     if math.inf in slowest.values():
         shown = {k: "did not finish" if v == math.inf else v for k, v in slowest.items()}
@@ -175,13 +145,14 @@ def summary(case: str, repeats: Sequence[Repeat], flops: float) -> dict[str, Any
         "peer_seconds": [r.peer_seconds for r in repeats],
     }
     if repeats[0].tokens:
+        flops = best_flops(torch.bfloat16 if repeats[0].in_bf16 else torch.float32)
         raw = {
             "our_tokens_per_second": [r.tokens / r.our_seconds for r in repeats],
             "peer_tokens_per_second": [r.tokens / r.peer_seconds for r in repeats],
             "ceiling_ratio": [r.peer_seconds * flops / r.flop for r in repeats],
         }
-    if repeats[0].peer_batch_pairs:
-        row["peer_batch_pairs"] = repeats[0].peer_batch_pairs
+    if repeats[0].peer_setting:
+        row["peer_setting"] = repeats[0].peer_setting
     return row | {name: statistics.median(values) for name, values in raw.items()}
 
 
@@ -189,7 +160,7 @@ def main() -> None:
     parser = parser_for(__doc__, CASES)
     parser.add_argument("--repeats", type=int, help="default: 5, and 2 for time-to-quality")
     arguments = parser.parse_args()
-    data, repeats, flops, rows = arguments.data, arguments.repeats, best_flops(), []
+    data, repeats, flops, rows = arguments.data, arguments.repeats, best_flops(torch.float32), []
     with running_peer() as peer, tempfile.TemporaryDirectory() as scratch:
         for case in arguments.cases or CASES:
             details = {}
@@ -197,13 +168,13 @@ def main() -> None:
                 timed = train(data, peer, *TRAINING[case], repeats or 5)
             elif case in SCORING:
                 timed = score(data, peer, SCORING[case], repeats or 5)
-            elif case in PROMPTED:
-                timed = score_prompted(data, peer, PROMPTED[case], repeats or 3)
+            elif case in PRETRAINED:
+                timed = PRETRAINED[case](data, peer, repeats or 5)
             else:
                 race = Race(data, Path(scratch), peer)
                 timed = to_quality(race, repeats or 2)
                 details = {"target_bits": TARGET_BITS, "peer_recipe": race.peer_recipe or None}
-            rows.append(summary(case, timed, flops) | details)
+            rows.append(summary(case, timed) | details)
     ratios = {row["case"]: row["ratio"] for row in rows}
     show(rows, arguments.json, ratios=ratios, peers=PEERS, best_gflops=round(flops / 1e9))
 

@@ -1,8 +1,9 @@
 """Timing whole training steps of q(X|Y), and the most that the hardware allows."""
 
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +21,22 @@ from textmi.training.products import product
 
 Texts = tuple[list[list[int]], list[list[int]]]
 """The tokens of some sources, and of their targets. Each side counts from zero."""
+Setting = TypeVar("Setting")
+
+
+class Repeat(NamedTuple):
+    our_seconds: float
+    peer_seconds: float
+    tokens: int = 0
+    flop: int = 0
+    peer_setting: str = ""
+    in_bf16: bool = False
+
+
+def fastest(seconds_at: Callable[[Setting], float], settings: Sequence[Setting]) -> Setting:
+    """The peer gets its best. textmi runs as it does for users."""
+    seconds_at(settings[0])  # warms it up
+    return min(settings, key=seconds_at)
 
 
 def target_tokens(batches: Sequence[Texts]) -> int:
@@ -60,10 +77,11 @@ class Stepper:
         return time.perf_counter() - started
 
 
-def best_flops() -> float:
-    """The best rate of either of torch's libraries on a large fp32 product."""
+@cache
+def best_flops(dtype: torch.dtype) -> float:
+    """The best rate of either of torch's libraries on a large product."""
     size, timings = 2048, []
-    matrix = torch.randn(size, size)
+    matrix = torch.randn(size, size, dtype=dtype)
     for multiply in (torch.mm, product) * 5:
         started = time.perf_counter()
         multiply(matrix, matrix)
