@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention, silu
+from torch.nn.functional import pad, scaled_dot_product_attention, silu
 
 from textmi.training.products import FrozenMatrix
 
@@ -21,6 +21,8 @@ Item = tuple[tuple[int, ...], tuple[int, ...]]
 SHARING_TOKENS = 48
 """Of targets after a shorter text. More in one row would spend more on attention than is saved."""
 CHUNK_STEPS = 256
+BF16_ROWS = 32
+"""oneDNN compiles its kernels anew for each number of rows, which took a quarter of a step."""
 _FUSED = (
     ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
     ("self_attn.o_proj",),
@@ -61,6 +63,15 @@ class Packed(NamedTuple):
             visible = ((keys == 0) | (keys == keys.mT)).tril()
         places = real.flatten().nonzero()[:, 0]
         return cls(ids, positions, grid, places, visible, torch.tensor(scored))
+
+    def rounded(self) -> Self:
+        """With more tokens that nothing attends to, and more scored ones."""
+        names = "ids", "positions", "places", "scored"
+        return self._replace(**{name: _rounded(getattr(self, name)) for name in names})
+
+
+def _rounded(indices: Tensor) -> Tensor:
+    return pad(indices, (0, -len(indices) % BF16_ROWS))
 
 
 @dataclass(frozen=True)
@@ -103,8 +114,11 @@ class Llama:
     def nats(
         self, items: Sequence[Item], lora: Mapping[str, Tensor], wanted: Tensor, bf16: bool
     ) -> Tensor:
-        states = self._states(Packed.of(items), lora, torch.bfloat16 if bf16 else torch.float32)
-        return _Nats.apply(states, self._output, wanted)
+        if not bf16:
+            states = self._states(Packed.of(items), lora, torch.float32)
+            return _Nats.apply(states, self._output, wanted)
+        states = self._states(Packed.of(items).rounded(), lora, torch.bfloat16)
+        return _Nats.apply(states, self._output, _rounded(wanted))[: len(wanted)]
 
     def _states(self, packed: Packed, lora: Mapping[str, Tensor], dtype: torch.dtype) -> Tensor:
         body = self.network.model
