@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from common import as_corpus, existing, parser_for, read_split, show
+from laws import headlines
 from noise import KINDS, add_noise
 from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
@@ -180,6 +181,7 @@ NOISY: dict[str, Callable[[Path], Noisy]] = {
     "clean-iwslt14": lambda data: add_noise(
         read_split(data / "iwslt14", "train")[:SHORT_CUT_PAIRS], 0
     ),
+    "clean-headlines": lambda data: add_noise(headlines(data, None), 0),
     "clean-tico19": partial(chinese, share=0),
     "clean-code-alpaca": partial(instructions, share=0),
 }

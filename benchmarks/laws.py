@@ -20,14 +20,14 @@ from textmi.scorer import Pair
 PAIRS, LEAD_WORDS = 300, 60
 
 
-def headlines(data: Path) -> list[Pair]:
+def headlines(data: Path, count: int | None = PAIRS) -> list[Pair]:
     """The opening of each of Reuters' first articles, and its headline, which is in capitals."""
     with tarfile.open(existing(data / "reuters21578" / "reuters21578.tar.gz")) as archive:
         file = archive.extractfile("reut2-000.sgm")
         assert file
         markup = file.read().decode("latin-1")
     found = re.findall(r"<TITLE>([^<]*)</TITLE>\s*<DATELINE>[^<]*</DATELINE><BODY>([^<]*)", markup)
-    texts = ([html.unescape(text).split() for text in article] for article in found[:PAIRS])
+    texts = ([html.unescape(text).split() for text in article] for article in found[:count])
     return [(" ".join(body[:LEAD_WORDS]), " ".join(title)) for title, body in texts]
 
 

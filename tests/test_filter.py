@@ -52,7 +52,9 @@ def test_under_200_pairs_the_pmi_decides(trained):
 
 def test_a_clean_corpus_is_left_alone(cli, trained):
     corpus = write_tsv("p.tsv", generated_pairs(500, seed=8))
-    said = cli("filter", corpus, "--model", trained.path, "--encoder=none", "--out=k.tsv", "--json").json
+    said = cli(
+        "filter", corpus, "--model", trained.path, "--encoder=none", "--out=k.tsv", "--json"
+    ).json
     assert (said["kept"] > 495, said["threshold"], said["warnings"]) == (True, 0, [])
 
 

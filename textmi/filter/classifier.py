@@ -155,7 +155,7 @@ def _negatives(
         measured = [*map(partial(_measure, fault, extractor), parts, copies[fault])]
         measured = [(features, parents) for features, parents in measured if parents]
         parents = np.searchsorted(scored, [row for _, own in measured for row in own])
-        names = [name for name in feature_names if name.startswith(fault.features)]
+        names = [*filter(fault.reads, feature_names)]
         if names and len(parents) >= MIN_NEGATIVES:
             features = {k: np.concatenate([own[k] for own, _ in measured]) for k in measured[0][0]}
             yield fault, Negatives(features, names, parents, fault.is_subtle, fault.max_share)

@@ -118,6 +118,8 @@ def _tf_idf(texts: Sequence[str]) -> "scipy.sparse.csr_array":
 SOURCE, TARGET = 0, 1
 _OF_ANY_PAIR = ("network", "target_words", "encoder.cosine", "encoder.target")
 _OF_MEANING = (*_OF_ANY_PAIR, "source_words", "encoder.source", "names", "signs", "numbers")
+_SUMS = ("network.pmi", "source_words.total", "target_words.total")
+"""They favour long texts. Among translations, the means alone rank better."""
 
 
 class Fault(NamedTuple):
@@ -128,6 +130,9 @@ class Fault(NamedTuple):
     features: tuple[str, ...]
     """How their names start."""
     max_share: float = 1.0
+
+    def reads(self, feature: str) -> bool:
+        return feature.startswith(self.features) and (self in OF_ANY_CORPUS or feature not in _SUMS)
 
     @property
     def is_of_meaning(self) -> bool:
@@ -144,9 +149,9 @@ OF_ANY_CORPUS = (Fault("low_pmi", Corrupter.unrelated, (SOURCE,), _OF_ANY_PAIR),
 """A summary or an answer need not match its source's length, numbers or language, nor cover it."""
 OF_TRANSLATIONS = (
     Fault("low_pmi", Corrupter.unrelated, (SOURCE,), (*_OF_MEANING, "length")),
-    Fault("near_miss", Corrupter.neighbour, (SOURCE, TARGET), (*_OF_MEANING, "length")),
+    Fault("near_miss", Corrupter.neighbour, (SOURCE, TARGET), _OF_MEANING),
     # Free translations look like these, so left to itself this fault would claim them all.
-    Fault("near_miss", Corrupter.half_replaced, (SOURCE, TARGET), (*_OF_MEANING, "length"), 0.005),
+    Fault("near_miss", Corrupter.half_replaced, (SOURCE, TARGET), _OF_MEANING, 0.005),
     Fault("target_incomplete", Corrupter.cut, (TARGET,), (*_OF_MEANING, "target_length")),
     Fault("source_incomplete", Corrupter.cut, (SOURCE,), (*_OF_MEANING, "source_length")),
     Fault("numbers_differ", Corrupter.renumbered, (SOURCE, TARGET), ("numbers",)),
