@@ -104,7 +104,9 @@ class JoinedRole:
         """The base's ln q of each class, and of those ranks within their classes."""
         by_rank, rare = self.tokens.by_rank.to(logits.device), self.tokens.sizes[0] - 1
         wanted, frequent = logits.gather(1, by_rank[ranks]), logits[:, by_rank[:rare]]
-        rest = logits.index_fill_(1, by_rank[:rare], -math.inf).logsumexp(1, keepdim=True)
+        # Their logsumexp. torch's own copies the logits, and takes over twice as long.
+        top = logits.index_fill_(1, by_rank[:rare], LEAST_NATS).amax(1, keepdim=True)
+        rest = top - torch.log_softmax(logits, 1, out=logits).amax(1, keepdim=True)
         log_q = torch.cat([frequent, rest], 1).log_softmax(1).clamp_(min=LEAST_NATS)
         return log_q, (wanted - rest).where(ranks >= rare, 0)
 
