@@ -117,7 +117,7 @@ def beside_peft(data: Path, peer: Peer, repeats: int) -> list[Repeat]:
     for repeat in range(repeats + 1):
         some, started = batches[repeat * TUNING_STEPS :][:TUNING_STEPS], time.perf_counter()
         for own in some:
-            batch = Batch.of(*zip(*own, strict=True))
+            batch = Batch.of([read for read, _ in own], [target for _, target in own])
             inputs = StepInputs(batch, (None,), batch.scored / batch.scored.sum())
             learner.step(inputs, TUNING.learning_rate)
         seconds = time.perf_counter() - started, peer.ask("tune", some).seconds

@@ -4,7 +4,7 @@ import math
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,7 @@ TRAINING: dict[str, tuple[Seq2SeqConfig, int]] = {
 }
 """Each with its batches a repeat."""
 SCORING = {"score": SMALL, "score-transformer": TRANSFORMER}
-PRETRAINED = {
+PRETRAINED: dict[str, Callable[[Path, Peer, int], list[Repeat]]] = {
     "score-pretrained": partial(beside_minicons, examples=0),
     "score-pretrained-examples": partial(beside_minicons, examples=8),
     "score-pretrained-ctranslate2": beside_ctranslate2,
