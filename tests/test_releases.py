@@ -60,8 +60,9 @@ def test_its_config_still_trains_the_model_that_it_trained(run):
         for name in ("train", "valid", "test")
     }
     found = textmi.train(splits.pop("train"), config=run / "config.toml", **splits).estimate
-    for key in ("h_x_bits", "h_x_given_y_bits"):
-        assert getattr(found, key) == pytest.approx(stored(run, "result.json")[key], abs=0.1)
+    # On another processor, the release's own code gave an H(X|Y) that was 0.11 away.
+    for key, bits in (("h_x_bits", 0.1), ("h_x_given_y_bits", 0.3)):
+        assert getattr(found, key) == pytest.approx(stored(run, "result.json")[key], abs=bits)
 
 
 def test_a_change_to_its_config_is_noticed(run):
