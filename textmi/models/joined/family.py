@@ -27,7 +27,6 @@ from textmi.models.pretrained.tuning import TUNING, tuned_costs
 from textmi.models.seq2seq.copy_fitting import new_head, sample_for_heads
 from textmi.models.seq2seq.copy_head import fit_head
 from textmi.models.seq2seq.family import Seq2SeqFamily
-from textmi.progress import progress_bar
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, Scorer
 from textmi.training.tensors import prefixed, save_tensors, under
 
@@ -175,13 +174,9 @@ def _fit_role(
 ) -> float:
     """The base reads each pair once, for the join and for the head. Returns the targets' nats."""
     found: dict[bool, list[Any]] = {False: [], True: []}
-    with progress_bar("joining", "pairs", total=len(items)) as bar:
-        for is_check, own in found.items():
-            for rows, each in role.opinions(
-                [items[n] for n in np.flatnonzero(kept_back == is_check).tolist()]
-            ):
-                own.append(each._replace(experts=each.experts.half()))
-                bar.update(len(rows))
+    for is_check, own in found.items():
+        chosen = [items[n] for n in np.flatnonzero(kept_back == is_check).tolist()]
+        own += (each._replace(experts=each.experts.half()) for _, each in role.opinions(chosen))
     every = [*found[False], *found[True]]
     stride = 1 + sum(each.experts.numel() for each in every) // JOIN_CELLS
     role.join.fit(

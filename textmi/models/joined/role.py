@@ -18,6 +18,7 @@ from textmi.models.seq2seq.copy_evidence import Texts
 from textmi.models.seq2seq.copy_head import CopyHead
 from textmi.models.seq2seq.network import Decoding
 from textmi.models.seq2seq.role import CopyingDecoding, Item, Role
+from textmi.progress import progress_bar
 from textmi.training.devices import full_precision, out_of_memory_means
 
 LEAST_NATS = -1e4
@@ -77,7 +78,8 @@ class JoinedRole:
     def opinions(self, items: Sequence[JoinedItem]) -> Iterator[tuple[list[int], Opinions]]:
         """A batch at a time, with its rows."""
         self.pretrained.base.network.eval()
-        for batch in self.pretrained.batches([item.pretrained for item in items]):
+        batches = self.pretrained.batches([item.pretrained for item in items])
+        for batch in progress_bar("reading", "batches", batches):
             with out_of_memory_means("Use shorter texts or a smaller base."):
                 yield batch.tolist(), self._opinions([items[row] for row in batch])
 

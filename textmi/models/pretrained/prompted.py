@@ -26,6 +26,7 @@ from textmi.models.pretrained.framing import CausalFraming, EncoderDecoderFramin
 from textmi.models.pretrained.prefix import AfterExamples
 from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
+from textmi.progress import progress_bar
 from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
 from textmi.training.ranks import DistributedScorer
 
@@ -68,7 +69,7 @@ class PromptedScorer:
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         found: list[TokenBits | None] = []
-        for start in range(0, len(examples), FRAMED_AT_ONCE):
+        for start in progress_bar("reading", "batches", range(0, len(examples), FRAMED_AT_ONCE)):
             frames = [*map(self._framing.frame, examples[start : start + FRAMED_AT_ONCE])]
             found += both_roles(self._base, frames, self._base.max_tokens, *self._roles)
         return found
