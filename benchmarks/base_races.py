@@ -15,6 +15,7 @@ from steps import Repeat, fastest
 
 import textmi
 from textmi.models.joined.config import JoinedConfig
+from textmi.models.pretrained import prompted
 from textmi.models.pretrained.adapters import Adapter, first_weights, shared_base
 from textmi.models.pretrained.base import Base
 from textmi.models.pretrained.framing import CausalFraming
@@ -60,7 +61,7 @@ def beside_minicons(data: Path, peer: Peer, repeats: int, examples: int) -> list
     shown = read_split(data / "multi30k", "train")[:examples]
     pairs = read_split(data / "multi30k", "test")[: SCORED_PAIRS // (4 if shown else 1)]
     ours = textmi.load(f"hf:{TUNING.base}", examples=shown or 0)
-    base = Base.load(TUNING.base, CPU, TUNING.revision)
+    base = prompted.shared_base(TUNING.base, CPU, TUNING.languages)
     peer.ask("load_minicons", TUNING.base)
     alone = "".join(f"Target: {x}\n\n" for _, x in shown)
     paired = "".join(f"Source: {y}\nTarget: {x}\n\n" for y, x in shown)
@@ -79,7 +80,7 @@ def beside_ctranslate2(data: Path, peer: Peer, repeats: int) -> list[Repeat]:
     """It is given our tokens, and must find our bits."""
     pairs = read_split(data / "multi30k", "test")[:SCORED_PAIRS]
     ours = textmi.load(f"hf:{TUNING.base}", examples=0)
-    base = Base.load(TUNING.base, CPU, TUNING.revision)
+    base = prompted.shared_base(TUNING.base, CPU, TUNING.languages)
     items = _items(base, pairs)
     peer.ask("convert_base", TUNING.base)
     theirs = partial(peer.ask, "score_generator", items)
@@ -87,10 +88,9 @@ def beside_ctranslate2(data: Path, peer: Peer, repeats: int) -> list[Repeat]:
     way = fastest(lambda way: theirs(*way).seconds, ways)
     bits = ours.score(pairs).to_pandas()[["h_x_bits", "h_x_given_y_bits"]].to_numpy().T.ravel()
     np.testing.assert_allclose(-np.array(theirs(*way).value) / math.log(2), bits, 0, AGREEMENT_BITS)
-    setting = f"{way[0]} workers, {way[1]} texts a batch"
+    work, setting = _work(base, items), f"{way[0]} workers, {way[1]} texts a batch"
     return [
-        Repeat(_seconds(ours, pairs), theirs(*way).seconds, *_work(base, items), setting)
-        for _ in range(repeats)
+        Repeat(_seconds(ours, pairs), theirs(*way).seconds, *work, setting) for _ in range(repeats)
     ]
 
 
