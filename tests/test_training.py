@@ -140,9 +140,9 @@ def test_both_roles_learn_from_extra_targets_and_none_that_is_held_out():
 
 def test_a_role_that_peaks_early_gets_a_second_try_and_keeps_its_better():
     valid = generated_pairs(50, seed=1)
-    settings = {"batch_tokens": 100, "epochs": 12, "second_try": True}
+    settings = {"batch_tokens": 25, "epochs": 12, "learning_rate": 0.03, "second_try": True}
     run = textmi.train(
-        generated_pairs(40) * 4, valid=valid, test=valid, config="tiny", settings=settings
+        generated_pairs(40), valid=valid, test=valid, config="tiny", settings=settings
     )
     assert 12 < len(run.history) <= 19
     for role, bits in [("marginal", "h_x_bits"), ("conditional", "h_x_given_y_bits")]:
@@ -150,8 +150,15 @@ def test_a_role_that_peaks_early_gets_a_second_try_and_keeps_its_better():
         assert getattr(run.estimate, bits) == pytest.approx(min(losses), abs=1e-3)
 
 
-@pytest.mark.parametrize(("copies", "epochs_in_all"), [(1, 2), (5, 4)])
-def test_repeated_pairs_get_a_second_try_though_no_role_peaked_early(copies, epochs_in_all):
-    valid, pairs = generated_pairs(50, seed=1), generated_pairs(100) * copies
-    run = textmi.train(pairs, valid=valid, test=valid, config="tiny", settings={"second_try": True})
-    assert len(run.history) == epochs_in_all
+def test_copies_of_a_rare_pair_teach_once_and_those_of_a_frequent_one_each_time():
+    valid, pairs = generated_pairs(50, seed=1), generated_pairs(200)
+    too_long = ("word " * 2000, "word")
+
+    def trained(rows):
+        return textmi.train(rows, valid=valid, test=valid, config="tiny")
+
+    once, thrice = trained([*pairs, too_long]), trained([*pairs, too_long] * 3)
+    assert thrice.history == once.history
+    assert (once.estimate.skipped, thrice.estimate.skipped) == ({"too_long": 1}, {"too_long": 3})
+    stock = trained(pairs + pairs[:1] * 100)
+    assert stock.score(pairs[:1]).h_x_bits[0] < once.score(pairs[:1]).h_x_bits[0] - 5

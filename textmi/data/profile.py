@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from hashlib import blake2b
 from typing import Any, Self
 
@@ -98,11 +97,19 @@ class Profile:
         """Equal within a user's group; and, for rows that have none, within what is joined."""
         return np.where(self.group_hashes == self.pair_hashes, self.groups.units, self.group_hashes)
 
-    @cached_property
-    def duplicates_per_pair(self) -> float:
-        """How often a distinct usable pair occurs, on average."""
-        hashes = self.pair_hashes[self.usable]
-        return len(hashes) / len(np.unique(hashes))
+    @property
+    def first_copies(self) -> NDArray[np.bool_]:
+        """One usable row of each distinct pair."""
+        rows, marks = np.flatnonzero(self.usable), np.zeros(len(self), bool)
+        marks[rows[np.unique(self.pair_hashes[rows], return_index=True)[1]]] = True
+        return marks
+
+    @property
+    def teaching(self) -> NDArray[np.bool_]:
+        """The rows to train on. A pair that is not frequent counts once: its copies are never
+        scored, so knowing it by heart can only mislead."""
+        is_frequent = self.groups.is_frequent("near_copy") | self.options.labels
+        return self.first_copies | (self.usable & is_frequent)
 
     @property
     def given(self) -> str | None:

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from pydantic import PositiveInt, TypeAdapter
 
-from textmi.data.corpus import Corpus
+from textmi.data.corpus import Corpus, usable_examples
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
@@ -184,9 +184,11 @@ def tokenise_splits(plan: Plan[Any], folder: Path, encode: Encoder, max_tokens: 
     """
     (folder / SCRATCH).mkdir(parents=True, exist_ok=True)
     parts = {"train": ("train", "extra"), "valid": ("valid",), "test": ("test",)}
+    train, teaching = plan.splits["train"], plan.splits["train"].profile.teaching
+    corpora = {**plan.splits, "train": train.subset(teaching)}
     for name, own in parts.items():
         if not (path := _tokens_path(folder, name)).exists():
-            write_tokens(path, [plan.splits[part] for part in own if part in plan.splits], encode)
+            write_tokens(path, [corpora[part] for part in own if part in corpora], encode)
     splits = {name: read_tokens(folder, name) for name in parts}
     for name, split in splits.items():
         if not len(split):
@@ -194,7 +196,9 @@ def tokenise_splits(plan: Plan[Any], folder: Path, encode: Encoder, max_tokens: 
                 f"Every pair of {plan.splits[name].name} is over the limit of {max_tokens} "
                 f"tokens. Raise max_tokens with {option('settings')}, or split the texts."
             )
-    return plan.usable_pairs("train") + plan.usable_pairs("extra") - len(splits["train"])
+    copies = train.subset(~teaching).batches()
+    fitting = len(splits["train"]) + sum(len([*encode(usable_examples(own))]) for own in copies)
+    return plan.usable_pairs("train") + plan.usable_pairs("extra") - fitting
 
 
 def read_tokens(folder: Path, split: str) -> TokenisedSplit:

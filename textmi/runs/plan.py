@@ -141,9 +141,5 @@ def _content_key(*corpora: Corpus) -> bytes:
 
 def _distinct_characters(corpus: Corpus) -> tuple[int, int]:
     """The size of its targets, and of its other texts. Duplicates add none."""
-    profile = corpus.profile
-    targets, read = (
-        round(int(sizes[profile.usable].sum(dtype=np.int64)) / profile.duplicates_per_pair)
-        for sizes in (profile.target_characters, profile.read_characters)
-    )
-    return targets, read
+    profile, rows = corpus.profile, corpus.profile.first_copies
+    return int(profile.target_characters[rows].sum()), int(profile.read_characters[rows].sum())

@@ -39,7 +39,7 @@ from textmi.training.tensors import prefixed, save_tensors, under
 from textmi.training.token_store import TokenisedSplit
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
-EARLY_PEAK_SHARE, MIN_SECOND_EPOCHS, MANY_COPIES = 0.6, 2, 2.5
+EARLY_PEAK_SHARE, MIN_SECOND_EPOCHS = 0.6, 2
 _HEAD, _GIVEN = "copying/", "reads_given"
 """Beside a network's weights: those of its copying head, and a mark that it was trained with Z."""
 
@@ -72,7 +72,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         config = plan.config
         build = partial(self.trainer, folder, config, sizes)
         trained = train_to_best(build, plan.device, folder / CHECKPOINT, plan.label)
-        if config.second_try and (again := _second_try(plan, trained)):
+        if config.second_try and (again := _second_try(config, trained)):
             build, label = partial(self.trainer, folder, again, sizes), f"{plan.label}, second try"
             second = train_to_best(build, plan.device, folder / SCRATCH / CHECKPOINT, label)
             trained = trained.followed_by(second)
@@ -156,16 +156,11 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         return Trainer(learners, TrainingBatches(train, config, device), valid_bits, config)
 
 
-def _second_try(plan: Plan[ItsConfig], first: TrainedWeights) -> ItsConfig | None:
-    """A role that peaked early was kept before its learning rate fell, far from its best.
-
-    Repeated pairs let q(X|Y) overfit even while its validation loss still falls.
-    """
-    config, copies = plan.config, plan.splits["train"].profile.duplicates_per_pair
+def _second_try(config: ItsConfig, first: TrainedWeights) -> ItsConfig | None:
+    """A role that peaked early was kept before its learning rate fell, far from its best."""
     epochs = max(MIN_SECOND_EPOCHS, min(first.best(role)[1] for role in ROLES))
-    again = config.against_overfitting(min(epochs, config.epochs), copies)
-    is_worth_it = epochs <= EARLY_PEAK_SHARE * config.epochs or copies >= MANY_COPIES
-    return again if is_worth_it and again != config else None
+    is_early = epochs <= EARLY_PEAK_SHARE * config.epochs
+    return config.against_overfitting(epochs) if is_early else None
 
 
 @torch.no_grad()
