@@ -41,12 +41,13 @@ def _items(base: Base, pairs: Sequence[Pair]) -> list[Item]:
     return alone + [(tuple(frame.informed), tuple(frame.target)) for frame in frames]
 
 
-def _work(base: Base, items: Sequence[Item]) -> tuple[int, int]:
+def _work(base: Base, items: Sequence[Item], examples: str = "") -> tuple[int, int]:
     """The target tokens, and the flop of a forward pass that reads each distinct text once."""
     table = base.network.get_output_embeddings().weight.numel()
     layers = sum(w.numel() for name, w in base.network.named_parameters() if "layers" in name)
     scored = sum(len(target) for _, target in items)
     read = sum(map(len, {read for read, _ in items})) + scored - len(items)
+    read += len(base.tokeniser(examples, add_special_tokens=False).input_ids)
     return scored, 2 * (read * layers + scored * table)
 
 
@@ -69,7 +70,7 @@ def beside_minicons(data: Path, peer: Peer, repeats: int, examples: int) -> list
     prompts += [f"{paired}Source: {y}\nTarget:" for y, _ in pairs]
     theirs = partial(peer.ask, "score_prompted", prompts, [f"{x}\n" for _, x in pairs] * 2)
     size = fastest(lambda size: theirs(size).seconds, (4, 16))
-    work = _work(base, _items(base, pairs))
+    work = _work(base, _items(base, pairs), alone + paired)
     return [
         Repeat(_seconds(ours, pairs), theirs(size).seconds, *work, f"{size} texts a batch")
         for _ in range(repeats)

@@ -29,3 +29,18 @@ def test_costs_and_gradients_are_the_librarys(bf16, tolerance):
     vars(base)["llama"] = None
     for found, expected in zip(quick, measured(), strict=True):
         assert (found - expected).norm() < tolerance * expected.norm()
+
+
+def test_batches_that_are_read_side_by_side_keep_their_order():
+    config = TuningConfig(family="pretrained", base=saved_model("llama")[3:])
+    reader = TargetCosts(shared_base(config, torch.device("cpu")))
+    items = [((5, 3 + n % 7, *[6] * (n % 11)), (3 + n % 5,) * (1 + n % 30)) for n in range(150)]
+    assert reader.llama and len(reader.batches(items)) > 2
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        found = reader.bits(items)
+    finally:
+        torch.set_num_threads(threads)
+    for bits, item in zip(found, items, strict=True):
+        assert bits == pytest.approx(reader.bits([item])[0], abs=1e-3)

@@ -176,7 +176,7 @@ def _fit_role(
     found: dict[bool, list[Any]] = {False: [], True: []}
     for is_check, own in found.items():
         chosen = [items[n] for n in np.flatnonzero(kept_back == is_check).tolist()]
-        own += (each._replace(experts=each.experts.half()) for _, each in role.opinions(chosen))
+        own += (each._replace(experts=each.experts.half()) for each in role.opinions(chosen))
     every = [*found[False], *found[True]]
     stride = 1 + sum(each.experts.numel() for each in every) // JOIN_CELLS
     role.join.fit(

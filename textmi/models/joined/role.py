@@ -19,10 +19,13 @@ from textmi.models.seq2seq.copy_head import CopyHead
 from textmi.models.seq2seq.network import Decoding
 from textmi.models.seq2seq.role import CopyingDecoding, Item, Role
 from textmi.progress import progress_bar
-from textmi.training.devices import full_precision, out_of_memory_means
+from textmi.training.devices import full_precision, in_halves, out_of_memory_means
 
 LEAST_NATS = -1e4
 """Stands for minus infinity, which a power of zero would turn into NaN."""
+Bits = tuple[NDArray[np.float64], list[float]]
+"""A target's bits by token, and its total by each member alone."""
+_REMEDY = "Use shorter texts or a smaller base."
 
 
 class Opinions(NamedTuple):
@@ -61,27 +64,37 @@ class JoinedRole:
 
     @torch.no_grad()
     @full_precision()
-    def bits(self, items: Sequence[JoinedItem]) -> list[tuple[NDArray[np.float64], list[float]]]:
-        """Each target's bits by token, and its total by each member alone."""
-        results = {}
-        for rows, found in self.opinions(items):
-            real, members = found.texts.target.real, 1 + len(self.scratch)
-            joined = self.head.nats(found.texts, found.log_q(self.join))[real]
-            came = found.answers(found.classes)[:, None].expand(-1, members, -1)
-            alone = found.experts[:, :members].gather(2, came)[..., 0] + found.answers(found.within)
-            bits = torch.cat([joined[:, None], -alone], 1).cpu().double() / math.log(2)
-            for row, own in zip(rows, bits.split(real.sum(1).tolist()), strict=True):
-                results[row] = own[:, 0].numpy(), own[:, 1:].sum(0).tolist()
-        return [results[row] for row in range(len(items))]
+    def bits(self, items: Sequence[JoinedItem]) -> list[Bits]:
+        with (
+            progress_bar("reading", "texts", total=len(items)) as bar,
+            out_of_memory_means(_REMEDY),
+        ):
+
+            def counted(some: Sequence[JoinedItem]) -> list[Bits]:
+                found = in_halves(self._batch_bits, some)
+                bar.update(len(some))
+                return found
+
+            return self.pretrained.by_batch(counted, items, [item.pretrained for item in items])
+
+    def _batch_bits(self, items: Sequence[JoinedItem]) -> list[Bits]:
+        found = self._opinions(items)
+        real, members = found.texts.target.real, 1 + len(self.scratch)
+        joined = self.head.nats(found.texts, found.log_q(self.join))[real]
+        came = found.answers(found.classes)[:, None].expand(-1, members, -1)
+        alone = found.experts[:, :members].gather(2, came)[..., 0] + found.answers(found.within)
+        bits = torch.cat([joined[:, None], -alone], 1).cpu().double() / math.log(2)
+        by_item = bits.split(real.sum(1).tolist())
+        return [(own[:, 0].numpy(), own[:, 1:].sum(0).tolist()) for own in by_item]
 
     @torch.no_grad()
-    def opinions(self, items: Sequence[JoinedItem]) -> Iterator[tuple[list[int], Opinions]]:
-        """A batch at a time, with its rows."""
+    def opinions(self, items: Sequence[JoinedItem]) -> Iterator[Opinions]:
+        """A batch at a time, in no set order."""
         self.pretrained.base.network.eval()
         batches = self.pretrained.batches([item.pretrained for item in items])
         for batch in progress_bar("reading", "batches", batches):
-            with out_of_memory_means("Use shorter texts or a smaller base."):
-                yield batch.tolist(), self._opinions([items[row] for row in batch])
+            with out_of_memory_means(_REMEDY):
+                yield self._opinions([items[row] for row in batch])
 
     def _opinions(self, items: Sequence[JoinedItem]) -> Opinions:
         own, rare = [item.scratch for item in items], self.tokens.sizes[0] - 1

@@ -5,8 +5,6 @@ that never change are multiplied in bf16 where training may use that.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -74,9 +72,13 @@ def _rounded(indices: Tensor) -> Tensor:
     return pad(indices, (0, -len(indices) % BF16_ROWS))
 
 
-@dataclass(frozen=True)
 class Llama:
-    network: Any
+    def __init__(self, network: Any) -> None:
+        self.network = network
+        with torch.inference_mode(False):
+            layers = network.model.layers
+            self._matrices = [[_fused(layer, names) for names in _FUSED] for layer in layers]
+            self._output = FrozenMatrix(network.get_output_embeddings().weight.detach())
 
     @staticmethod
     def computes(network: Any) -> bool:
@@ -88,24 +90,6 @@ class Llama:
             and not (config.attention_bias or config.mlp_bias or config.attention_dropout)
             and config.rope_parameters["rope_type"] in ("default", "llama3")
         )
-
-    @cached_property
-    def _matrices(self) -> list[list[FrozenMatrix]]:
-        """For each layer. The library's own weights become views of them, so no memory is added."""
-
-        def fused(layer: Any, names: Sequence[str]) -> FrozenMatrix:
-            weights = [layer.get_submodule(name).weight for name in names]
-            whole = torch.cat([weight.detach() for weight in weights])
-            for weight, part in zip(weights, whole.split([*map(len, weights)]), strict=True):
-                weight.data = part
-            return FrozenMatrix(whole)
-
-        with torch.inference_mode(False):
-            return [[fused(each, names) for names in _FUSED] for each in self.network.model.layers]
-
-    @cached_property
-    def _output(self) -> FrozenMatrix:
-        return FrozenMatrix(self.network.get_output_embeddings().weight.detach())
 
     def logit_chunks(self, items: Sequence[Item], lora: Mapping[str, Tensor]) -> Iterator[Tensor]:
         states = self._states(Packed.of(items), lora, torch.float32)
@@ -159,6 +143,15 @@ class Llama:
             query, key, value, packed.visible, is_causal=packed.visible is None, enable_gqa=True
         )
         return found.transpose(1, 2).flatten(2).flatten(0, 1).index_select(0, packed.places)
+
+
+def _fused(layer: Any, names: Sequence[str]) -> FrozenMatrix:
+    """The library's own weights become views of it, so no memory is added."""
+    weights = [layer.get_submodule(name).weight for name in names]
+    whole = torch.cat([weight.detach() for weight in weights])
+    for weight, part in zip(weights, whole.split([*map(len, weights)]), strict=True):
+        weight.data = part
+    return FrozenMatrix(whole)
 
 
 def _factors(

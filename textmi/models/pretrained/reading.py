@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,14 @@ from textmi.models.pretrained.framing import SEGMENT, Framed
 from textmi.models.pretrained.llama import Item, Llama
 from textmi.scorer import TokenBits
 from textmi.training.batch import batches_by_length
-from textmi.training.devices import full_precision, in_halves, out_of_memory_means
+from textmi.training.devices import (
+    Part,
+    Result,
+    full_precision,
+    in_halves,
+    out_of_memory_means,
+    side_by_side,
+)
 
 Costs = Callable[[Sequence[Item]], list[NDArray[np.float64]]]
 _IGNORED = -100
@@ -63,12 +70,25 @@ class TargetCosts:
     @torch.no_grad()
     @full_precision()
     def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
+        with out_of_memory_means("Use shorter texts or a smaller model."):
+            return self.by_batch(partial(in_halves, self._batch_bits), items, items)
+
+    def by_batch(
+        self,
+        work: Callable[[Sequence[Part]], list[Result]],
+        parts: Sequence[Part],
+        items: Sequence[Item],
+    ) -> list[Result]:
+        """What `work` gives for each of `parts`, which are batched as their `items` are."""
         self.base.network.eval()
-        results: dict[int, NDArray[np.float64]] = {}
-        for rows in self.batches(items):
-            with out_of_memory_means("Use shorter texts or a smaller model."):
-                found = in_halves(self._batch_bits, [items[row] for row in rows])
-            results |= zip(rows, found, strict=True)
+        batches = self.batches(items)
+        chosen, device = (
+            [[parts[row] for row in rows] for rows in batches],
+            self.base.network.device,
+        )
+        # The plain path swaps the network's weights during a call, so it takes one at a time.
+        found = side_by_side(work, chosen, device) if self.llama else map(work, chosen)
+        results = dict(zip(chain(*batches), chain(*found), strict=True))
         return [results[row] for row in range(len(items))]
 
     def _batch_bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
