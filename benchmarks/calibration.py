@@ -70,7 +70,9 @@ CASES = {
 }
 
 
-def measure(name: str, recipe: str, seed: int, data: Path, out: Path) -> dict[str, Any]:
+def measure(
+    name: str, recipe: str, seed: int, test_pairs: int, data: Path, out: Path
+) -> dict[str, Any]:
     case = CASES[name]
     truth = case.truth(data)
     sample = truth.sample(TEST_PAIRS + VALID_PAIRS + case.train_pairs, np.random.default_rng(1))
@@ -78,11 +80,11 @@ def measure(name: str, recipe: str, seed: int, data: Path, out: Path) -> dict[st
     estimate = textmi.train(
         rows[-case.train_pairs :] * case.copies,
         valid=rows[TEST_PAIRS : -case.train_pairs],
-        test=rows[:TEST_PAIRS],
+        test=rows[: min(test_pairs, TEST_PAIRS)],
         given_column="given" if "given" in rows[0] else None,
         config=recipe,
         seed=seed,
-        out=out / f"{name}-{Path(recipe).stem}-{seed}",
+        out=out / f"{name}-{Path(recipe).stem}-{seed}-{test_pairs}",
         resume=True,
     ).estimate
     return {
@@ -92,6 +94,7 @@ def measure(name: str, recipe: str, seed: int, data: Path, out: Path) -> dict[st
         "tuned_on": case.tuned_on,
         "true_bits": truth.mi_bits,
         "mi_bits": estimate.mi_bits,
+        "ci95_bits": estimate.ci95_bits,
         "error_bits": estimate.mi_bits - truth.mi_bits,
         "h_x_bits": estimate.h_x_bits,
         "h_x_given_y_bits": estimate.h_x_given_y_bits,
@@ -123,12 +126,13 @@ def main() -> None:
     parser = parser_for(__doc__, CASES)
     parser.add_argument("--recipes", nargs="+", default=["default", "lstm", "plain", "shared"])
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--test-pairs", type=int, default=TEST_PAIRS, help="score only so many")
     parser.add_argument("--out", type=Path, default=Path("checkpoints/calibration"))
     parser.add_argument("--plot", type=Path, metavar="FILE")
     arguments = parser.parse_args()
     out = of_this_code(arguments.out)
     rows = [
-        measure(name, recipe, seed, arguments.data, out)
+        measure(name, recipe, seed, arguments.test_pairs, arguments.data, out)
         for name in arguments.cases or CASES
         for recipe in arguments.recipes
         for seed in range(arguments.seeds)

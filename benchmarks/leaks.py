@@ -84,7 +84,7 @@ def main() -> None:
                 found = run.estimate
             low, high = found.ci95_bits or (np.nan, np.nan)
             figures = {"truth": true_bits, "mi_bits": found.mi_bits, "low": low, "high": high}
-            rows.append({"case": name, "split_seed": seed, **figures})
+            rows.append({"case": name, "split_seed": seed, **figures, "h_x_bits": found.h_x_bits})
     show(rows, arguments.json)
 
 

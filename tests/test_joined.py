@@ -3,18 +3,21 @@
 import math
 import shutil
 from pathlib import Path
+from string import ascii_lowercase
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import generated_pairs, new_pairs, write_tsv
+from support import generated_pairs, new_pairs, read_corpus, write_tsv
 from tiny_models import direct_bits, saved_model
 
 import textmi
+from textmi.models.joined.budget import tuning_splits
 from textmi.models.joined.casing import Casing
 from textmi.models.joined.join import Join
+from textmi.runs.stored import StoredRun
 from textmi.scorer import Example
 
 SMALL = {"epochs": 4, "width": 32, "dropout": 0.0, "batch_tokens": 300, "tuning_tokens": 4000}
@@ -150,3 +153,15 @@ def test_text_in_capitals_is_read_as_lower_case_and_copied_across_case():
     assert casing.shown(pairs[0]) == Example("Acme Corp said so", "acme buys 3 mills")
     assert casing.copyable("Acme Corp") == " Acme Corp acme corp"
     assert Casing.of([Example("a", "Acme Buys Mills")]).copyable("a MILL") == " a MILL A Mill"
+
+
+def test_the_base_is_tuned_on_one_of_a_pairs_near_copies_and_on_all_of_a_sources_targets(joined):
+    tokens = StoredRun(joined.path, torch.device("cpu")).models.marginal.tokens
+    words = np.random.default_rng(0).choice(list(ascii_lowercase), (200, 2, 30))
+    pairs = [("".join(y), "".join(x)) for y, x in words]
+    numbered = [(f"{y} {n}", f"{x} {n}") for y, x in pairs[:50] for n in range(4)]
+    answered = [(pairs[50 + n // 3][0], x) for n, (_, x) in enumerate(pairs[50:])]
+    splits = dict.fromkeys(("train", "valid"), read_corpus(numbered + answered))
+    chosen = [e[:2] for e in tuning_splits(splits, tokens.framing, 10**7)["train"].examples()]
+    assert [y[:30] for y, _ in chosen[:50]] == [y for y, _ in pairs[:50]]
+    assert chosen[50:] == answered

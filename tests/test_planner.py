@@ -54,12 +54,13 @@ def test_the_base_stays_only_if_it_beats_the_compressor(monkeypatch):
 
 
 def test_the_trial_reads_targets_of_validation_and_never_the_test_split():
-    train, valid = generated_pairs(60), generated_pairs(3, seed=1)
+    train, valid = generated_pairs(60), generated_pairs(6, seed=1)
     found = planned(train, valid=valid, test=generated_pairs(9, seed=2)).trial
     other = [(source[::-1], target) for source, target in valid]
     assert planned(train, valid=other, test=generated_pairs(5, seed=3)).trial == found
     characters = sum(len(target) for _, target in valid)
-    bits = sum(direct_bits(*opened(BASE), "Target:", f" {target}</s>") for _, target in valid)
+    runs = (f" {valid[n][1]}\n{valid[n + 3][1]}</s>" for n in range(3))
+    bits = sum(direct_bits(*opened(BASE), "Target:", run) for run in runs)
     assert found["base_bits_per_character"] == pytest.approx(bits / characters, rel=1e-4)
     alone = 8 * len(lzma.compress("\n".join(target for _, target in valid).encode()))
     assert 0 < found["compressor_bits_per_character"] < alone / characters

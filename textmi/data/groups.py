@@ -96,6 +96,11 @@ class Groups(NamedTuple):
     def is_frequent(self, kind: str) -> Rows:
         return self.frequent & 1 << KINDS.index(kind) > 0
 
+    @property
+    def are_alike(self) -> Rows:
+        """Joined as copies or near-copies, and not by one shared text."""
+        return np.isin(self.reasons, [REASONS.index("duplicate"), REASONS.index("near_copy")])
+
     def reversed(self) -> "Groups":
         """With sources and targets swapped."""
         source, target = self.frequent & 1, self.frequent & 2

@@ -38,7 +38,10 @@ def fitting_pairs(valid: Corpus, framing: Framing, budget_tokens: int) -> int:
 
 
 def _varied(corpus: Corpus, count: int) -> Corpus:
-    """A row of every group before a second of any, in an order that the sources do not sway."""
+    """A row of every group before a second of any, in an order that the sources do not sway.
+
+    Of near-copies there is only one, since a second would be a second pass, which overfits.
+    """
     profile = corpus.profile
     rows = np.flatnonzero(profile.usable)
     rows = rows[np.random.default_rng(0).permutation(len(rows))]
@@ -46,4 +49,6 @@ def _varied(corpus: Corpus, count: int) -> Corpus:
     by_unit = units.argsort(kind="stable")
     turns = np.empty(len(rows), int)
     turns[by_unit] = np.arange(len(rows)) - np.searchsorted(units[by_unit], units[by_unit])
-    return corpus.subset(marking(rows[turns.argsort(kind="stable")][:count], len(corpus)))
+    is_new = (turns == 0) | ~profile.groups.are_alike[rows]
+    rows = rows[is_new][turns[is_new].argsort(kind="stable")]
+    return corpus.subset(marking(rows[:count], len(corpus)))

@@ -18,6 +18,8 @@ from textmi.scorer import Example
 TRIED_CHARACTERS, PRIMING_CHARACTERS = 5000, 1_000_000
 TEXT_CHARACTERS = 1000
 """Of each text."""
+RUNS = 3
+"""The base reads the texts in so many runs, so that it too can pick up their common form."""
 
 
 def try_base(base: Base, train: Corpus, valid: Corpus) -> Trial:
@@ -27,8 +29,9 @@ def try_base(base: Base, train: Corpus, valid: Corpus) -> Trial:
         [*_texts(corpus, side, size)]
         for corpus, size in ((train, PRIMING_CHARACTERS), (valid, TRIED_CHARACTERS))
     )
-    shown = (getattr(framing.casing.shown(Example(text, text)), side) for text in tried)
-    frames = (CausalFraming.frame(framing, Example("", text)) for text in shown)
+    shown = [getattr(framing.casing.shown(Example(text, text)), side) for text in tried]
+    runs = ("\n".join(shown[start::RUNS]) for start in range(min(RUNS, len(shown))))
+    frames = (CausalFraming.frame(framing, Example("", text)) for text in runs)
     items = [((*f.alone,), (*f.target[: base.max_tokens - len(f.alone)],)) for f in frames]
     bits = sum(float(own.sum()) for own in TargetCosts(base).bits(items))
     packed_bits = _packed_bits([*known, *tried]) - _packed_bits(known)
