@@ -20,7 +20,7 @@ from textmi.models.joined.join import Join
 from textmi.models.joined.role import JoinedRole
 from textmi.models.joined.scorer import JoinedScorer
 from textmi.models.joined.tokens import JoinedItem, JoinedTokens, Shortened
-from textmi.models.joined.trial import try_base
+from textmi.models.joined.trial import knows_the_language, try_base
 from textmi.models.mixture import MIXTURE, member_folder, member_plans, together
 from textmi.models.pretrained.adapters import shared_base
 from textmi.models.pretrained.tuning import TUNING, tuned_costs
@@ -50,7 +50,7 @@ class Joined:
             with naming_lstm():
                 base = shared_base(config.tuning_config().pinned(), plan.device)
             trial = try_base(base, plan.splits["train"], plan.splits["valid"])
-            keeps_base = trial.base_bits_per_character < trial.compressor_bits_per_character
+            keeps_base = knows_the_language(trial)
         if keeps_base:
             return Chosen({}, config.small_corpus_folds, trial)
         folds = config.small_corpus_folds
