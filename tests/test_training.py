@@ -8,6 +8,9 @@ import pytest
 from support import SMALL, codes, generated_pairs, stored_splits, write, write_tsv
 
 import textmi
+from textmi.models.lstm.reference import LSTMConfig
+from textmi.models.seq2seq.family import _second_try
+from textmi.training.loop import TrainedWeights
 
 QUICK = {"config": "tiny", "epochs": 1}
 
@@ -144,10 +147,20 @@ def test_a_role_that_peaks_early_gets_a_second_try_and_keeps_its_better():
     run = textmi.train(
         generated_pairs(40), valid=valid, test=valid, config="tiny", settings=settings
     )
-    assert 12 < len(run.history) <= 19
+    assert 12 < len(run.history) <= 24
     for role, bits in [("marginal", "h_x_bits"), ("conditional", "h_x_given_y_bits")]:
         losses = [entry[f"valid_{role}_bits"] for entry in run.history]
         assert getattr(run.estimate, bits) == pytest.approx(min(losses), abs=1e-3)
+
+
+@pytest.mark.parametrize(("peak", "again"), [(2, 2), (3, 4), (4, None)])
+def test_a_second_try_is_shorter_only_after_an_early_peak(peak, again):
+    history = [
+        {"epoch": n, "valid_marginal_bits": -n, "valid_conditional_bits": abs(n - peak)}
+        for n in range(1, 5)
+    ]
+    found = _second_try(LSTMConfig(epochs=4), TrainedWeights({}, history, 0))
+    assert (found and (found.epochs, found.context_penalty)) == (again and (again, 0.75))
 
 
 def test_copies_of_a_rare_pair_teach_once_and_those_of_a_frequent_one_each_time():

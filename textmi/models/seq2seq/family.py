@@ -39,7 +39,7 @@ from textmi.training.tensors import prefixed, save_tensors, under
 from textmi.training.token_store import TokenisedSplit
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
-EARLY_PEAK_SHARE, MIN_SECOND_EPOCHS = 0.6, 2
+EARLY_PEAK_SHARE, LATE_PEAK_SHARE, MIN_SECOND_EPOCHS = 0.6, 0.75, 2
 _HEAD, _GIVEN = "copying/", "reads_given"
 """Beside a network's weights: those of its copying head, and a mark that it was trained with Z."""
 
@@ -157,10 +157,14 @@ class Seq2SeqFamily(Generic[ItsConfig]):
 
 
 def _second_try(config: ItsConfig, first: TrainedWeights) -> ItsConfig | None:
-    """A role that peaked early was kept before its learning rate fell, far from its best."""
-    epochs = max(MIN_SECOND_EPOCHS, min(first.best(role)[1] for role in ROLES))
-    is_early = epochs <= EARLY_PEAK_SHARE * config.epochs
-    return config.against_overfitting(epochs) if is_early else None
+    """A role that peaked early was kept before its learning rate fell, far from its best.
+
+    After a later peak, fewer epochs would cost more than they save.
+    """
+    peak = max(MIN_SECOND_EPOCHS, min(first.best(role)[1] for role in ROLES))
+    is_early = peak <= EARLY_PEAK_SHARE * config.epochs
+    again = config.against_overfitting(peak if is_early else config.epochs)
+    return again if peak <= LATE_PEAK_SHARE * config.epochs and again != config else None
 
 
 @torch.no_grad()

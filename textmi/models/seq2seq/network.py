@@ -42,7 +42,7 @@ class Seq2SeqConfig(TrainingConfig):
         return [Step(f"{self.family} of width {self.width}, {self.epochs} epochs", seconds)]
 
     def against_overfitting(self, epochs: int) -> Self:
-        """For a second try, after a first that peaked in that epoch."""
+        """For a second try of so many epochs."""
         return self.model_copy(update={"epochs": epochs})
 
 
