@@ -1,11 +1,13 @@
 """From pairs to a run, through the API."""
 
 import json
+from collections import Counter
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SMALL, codes, generated_pairs, stored_splits, write, write_tsv
+from support import SMALL, codes, generated_pairs, read_corpus, stored_splits, write, write_tsv
 
 import textmi
 from textmi.models.lstm.reference import LSTMConfig
@@ -159,19 +161,28 @@ def test_a_second_try_is_shorter_only_after_an_early_peak(peak, again):
         {"epoch": n, "valid_marginal_bits": -n, "valid_conditional_bits": abs(n - peak)}
         for n in range(1, 5)
     ]
-    found = _second_try(LSTMConfig(epochs=4), TrainedWeights({}, history, 0))
+    found = _second_try(LSTMConfig(epochs=4), TrainedWeights({}, history, 0), 1)
     assert (found and (found.epochs, found.context_penalty)) == (again and (again, 0.75))
 
 
-def test_copies_of_a_rare_pair_teach_once_and_those_of_a_frequent_one_each_time():
-    valid, pairs = generated_pairs(50, seed=1), generated_pairs(200)
-    too_long = ("word " * 2000, "word")
+@pytest.mark.parametrize(("copies", "epochs_in_all"), [(1, 2), (5, 4)])
+def test_repeated_pairs_get_a_second_try_though_no_role_peaked_early(copies, epochs_in_all):
+    valid, pairs = generated_pairs(50, seed=1), generated_pairs(100) * copies
+    run = textmi.train(pairs, valid=valid, test=valid, config="tiny", settings={"second_try": True})
+    assert len(run.history) == epochs_in_all
 
-    def trained(rows):
-        return textmi.train(rows, valid=valid, test=valid, config="tiny")
 
-    once, thrice = trained([*pairs, too_long]), trained([*pairs, too_long] * 3)
-    assert thrice.history == once.history
-    assert (once.estimate.skipped, thrice.estimate.skipped) == ({"too_long": 1}, {"too_long": 3})
-    stock = trained(pairs + pairs[:1] * 100)
-    assert stock.score(pairs[:1]).h_x_bits[0] < once.score(pairs[:1]).h_x_bits[0] - 5
+@pytest.mark.parametrize("usual", [1, 3])
+def test_a_rare_pair_is_taught_no_more_often_than_is_usual_and_a_frequent_one_each_time(usual):
+    pairs = [*dict.fromkeys(generated_pairs(200))]
+    rows = pairs * usual + pairs[:1] * 100 + pairs[1:4] * 4
+    taught = Counter(compress(rows, read_corpus(rows).profile.teaching))
+    assert taught == Counter(pairs * usual + pairs[:1] * 100)
+
+
+def test_copies_that_are_not_taught_still_count_as_too_long():
+    valid, rows = generated_pairs(50, seed=1), generated_pairs(200)
+    rows += rows[:2] + [("word " * 2000, "word")] * 3
+    assert textmi.train(rows, valid=valid, test=valid, config="tiny").estimate.skipped == {
+        "too_long": 3
+    }

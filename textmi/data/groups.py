@@ -62,12 +62,16 @@ def pair_keys(sides: Sequence[Keys]) -> Keys:
     return keys
 
 
+def occurrences(keys: Keys) -> NDArray[np.intp]:
+    """For each key, how often it has come before."""
+    order, counts = keys.argsort(kind="stable"), np.empty(len(keys), np.intp)
+    counts[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return counts
+
+
 def numbered(keys: Keys) -> Keys:
     """Distinct: a key's later occurrences step on from it by the golden ratio, so spread evenly."""
-    order = keys.argsort(kind="stable")
-    occurrences = np.empty(len(keys), np.uint64)
-    occurrences[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return keys + occurrences * _ODD
+    return keys + occurrences(keys).astype(np.uint64) * _ODD
 
 
 def least_of_each(groups: NDArray[np.integer], keys: Keys) -> Keys:

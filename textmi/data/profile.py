@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.data.groups import Groups, Keys, find_groups, wording, wording_key
+from textmi.data.groups import Groups, Keys, find_groups, occurrences, wording, wording_key
 from textmi.data.near_copies import Sketches, sketch
 from textmi.io.options import ReadOptions
 from textmi.io.rows import SKIP_REASONS, text_hash
@@ -98,18 +98,22 @@ class Profile:
         return np.where(self.group_hashes == self.pair_hashes, self.groups.units, self.group_hashes)
 
     @property
-    def first_copies(self) -> NDArray[np.bool_]:
-        """One usable row of each distinct pair."""
-        rows, marks = np.flatnonzero(self.usable), np.zeros(len(self), bool)
-        marks[rows[np.unique(self.pair_hashes[rows], return_index=True)[1]]] = True
-        return marks
+    def earlier_copies(self) -> NDArray[np.intp]:
+        """How many rows before each hold its pair."""
+        return occurrences(self.pair_hashes)
+
+    @property
+    def copies_a_rare_pair(self) -> float:
+        """How often a usable pair that is not frequent occurs, on average."""
+        hashes = self.pair_hashes[self.usable & ~self.groups.is_frequent("near_copy")]
+        return len(hashes) / len(np.unique(hashes)) if len(hashes) else 1.0
 
     @property
     def teaching(self) -> NDArray[np.bool_]:
-        """The rows to train on. A pair that is not frequent counts once: its copies are never
-        scored, so knowing it by heart can only mislead."""
+        """The rows to train on. A pair that is not frequent has at most the usual number of
+        copies: it is never scored again, so knowing it better than others can only mislead."""
         is_frequent = self.groups.is_frequent("near_copy") | self.options.labels
-        return self.first_copies | (self.usable & is_frequent)
+        return self.usable & (is_frequent | (self.earlier_copies < round(self.copies_a_rare_pair)))
 
     @property
     def given(self) -> str | None:

@@ -141,5 +141,6 @@ def _content_key(*corpora: Corpus) -> bytes:
 
 def _distinct_characters(corpus: Corpus) -> tuple[int, int]:
     """The size of its targets, and of its other texts. Duplicates add none."""
-    profile, rows = corpus.profile, corpus.profile.first_copies
+    profile = corpus.profile
+    rows = profile.usable & (profile.earlier_copies == 0)
     return int(profile.target_characters[rows].sum()), int(profile.read_characters[rows].sum())

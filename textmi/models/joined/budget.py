@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from textmi.data.corpus import Corpus, marking
+from textmi.data.groups import occurrences
 from textmi.models.joined.tokens import CasedFraming, Shortened
 from textmi.models.pretrained.framing import Framing
 
@@ -45,10 +46,7 @@ def _varied(corpus: Corpus, count: int) -> Corpus:
     profile = corpus.profile
     rows = np.flatnonzero(profile.usable)
     rows = rows[np.random.default_rng(0).permutation(len(rows))]
-    units = profile.groups.units[rows]
-    by_unit = units.argsort(kind="stable")
-    turns = np.empty(len(rows), int)
-    turns[by_unit] = np.arange(len(rows)) - np.searchsorted(units[by_unit], units[by_unit])
+    turns = occurrences(profile.groups.units[rows])
     is_new = (turns == 0) | ~profile.groups.are_alike[rows]
     rows = rows[is_new][turns[is_new].argsort(kind="stable")]
     return corpus.subset(marking(rows[:count], len(corpus)))

@@ -18,7 +18,8 @@ from textmi.training.batch import Batch
 from textmi.training.config import Config
 from textmi.training.network import Noise
 
-SECOND_PENALTY = 0.75
+PENALTY_A_COPY, PENALISED_COPIES = 0.25, (3, 8)
+"""In a second try. The more often a pair is seen, the more it pays to recognise its source."""
 
 
 class Variant(BaseModel):
@@ -65,8 +66,9 @@ class LSTMConfig(Seq2SeqConfig):
     def score_scale(self) -> float:
         return 1 / math.sqrt(self.width) if self.wiring.scaled_scores else 1.0
 
-    def against_overfitting(self, epochs: int) -> Self:
-        penalty = max(self.context_penalty, SECOND_PENALTY)
+    def against_overfitting(self, epochs: int, copies: float) -> Self:
+        least, most = PENALISED_COPIES
+        penalty = max(self.context_penalty, PENALTY_A_COPY * min(most, max(least, copies)))
         return self.model_copy(update={"epochs": epochs, "context_penalty": penalty})
 
 

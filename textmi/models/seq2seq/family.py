@@ -39,7 +39,7 @@ from textmi.training.tensors import prefixed, save_tensors, under
 from textmi.training.token_store import TokenisedSplit
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
-EARLY_PEAK_SHARE, LATE_PEAK_SHARE, MIN_SECOND_EPOCHS = 0.6, 0.75, 2
+EARLY_PEAK_SHARE, LATE_PEAK_SHARE, MIN_SECOND_EPOCHS, MANY_COPIES = 0.6, 0.75, 2, 2.5
 _HEAD, _GIVEN = "copying/", "reads_given"
 """Beside a network's weights: those of its copying head, and a mark that it was trained with Z."""
 
@@ -72,7 +72,8 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         config = plan.config
         build = partial(self.trainer, folder, config, sizes)
         trained = train_to_best(build, plan.device, folder / CHECKPOINT, plan.label)
-        if config.second_try and (again := _second_try(config, trained)):
+        copies = plan.splits["train"].profile.copies_a_rare_pair
+        if config.second_try and (again := _second_try(config, trained, copies)):
             build, label = partial(self.trainer, folder, again, sizes), f"{plan.label}, second try"
             second = train_to_best(build, plan.device, folder / SCRATCH / CHECKPOINT, label)
             trained = trained.followed_by(second)
@@ -156,15 +157,18 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         return Trainer(learners, TrainingBatches(train, config, device), valid_bits, config)
 
 
-def _second_try(config: ItsConfig, first: TrainedWeights) -> ItsConfig | None:
+def _second_try(config: ItsConfig, first: TrainedWeights, copies: float) -> ItsConfig | None:
     """A role that peaked early was kept before its learning rate fell, far from its best.
 
-    After a later peak, fewer epochs would cost more than they save.
+    Repeated pairs let q(X|Y) overfit even while its validation loss still falls. After a later
+    peak with no such pairs, fewer epochs would cost more than they save.
     """
     peak = max(MIN_SECOND_EPOCHS, min(first.best(role)[1] for role in ROLES))
-    is_early = peak <= EARLY_PEAK_SHARE * config.epochs
-    again = config.against_overfitting(peak if is_early else config.epochs)
-    return again if peak <= LATE_PEAK_SHARE * config.epochs and again != config else None
+    is_early = peak <= EARLY_PEAK_SHARE * config.epochs or copies >= MANY_COPIES
+    epochs = min(peak, config.epochs) if is_early else config.epochs
+    again = config.against_overfitting(epochs, copies)
+    is_worth_it = is_early or peak <= LATE_PEAK_SHARE * config.epochs
+    return again if is_worth_it and again != config else None
 
 
 @torch.no_grad()

@@ -41,8 +41,8 @@ class Seq2SeqConfig(TrainingConfig):
         seconds = LEAST_SECONDS + cells * SECONDS_A_CELL * max(1, self.width / 256)
         return [Step(f"{self.family} of width {self.width}, {self.epochs} epochs", seconds)]
 
-    def against_overfitting(self, epochs: int) -> Self:
-        """For a second try of so many epochs."""
+    def against_overfitting(self, epochs: int, copies: float) -> Self:
+        """For a second try of so many epochs, on so many copies a pair."""
         return self.model_copy(update={"epochs": epochs})
 
 
