@@ -20,7 +20,7 @@ from textmi.scorer import CONDITIONAL
 from textmi.training.feed import TrainingBatches
 from textmi.training.learner import learning_rate
 
-TRAIN_PAIRS, VALID_PAIRS, TARGET_BITS = 20_000, 1000, 145.0
+TRAIN_PAIRS, VALID_PAIRS, TARGET_BITS = 20_000, 1000, 125.0
 CHECKS_AN_EPOCH = 4
 """Validation is not timed. The moment of crossing is interpolated between two checks."""
 PEER_ADAM_RATE = 0.005
