@@ -51,7 +51,7 @@ def test_each_role_is_kept_at_its_own_best_epoch():
     valid = generated_pairs(50, seed=1)
     settings = {"batch_tokens": 50, "epochs": 40}
     run = textmi.train(
-        generated_pairs(40), valid=valid, test=valid, config="tiny", settings=settings
+        generated_pairs(40) * 4, valid=valid, test=valid, config="tiny", settings=settings
     )
     history = json.loads((run.path / "history.json").read_text())
     for role, bits in [("marginal", "h_x_bits"), ("conditional", "h_x_given_y_bits")]:
@@ -145,11 +145,11 @@ def test_both_roles_learn_from_extra_targets_and_none_that_is_held_out():
 
 def test_a_role_that_peaks_early_gets_a_second_try_and_keeps_its_better():
     valid = generated_pairs(50, seed=1)
-    settings = {"batch_tokens": 25, "epochs": 12, "learning_rate": 0.03, "second_try": True}
+    settings = {"batch_tokens": 100, "epochs": 12, "second_try": True}
     run = textmi.train(
         generated_pairs(40), valid=valid, test=valid, config="tiny", settings=settings
     )
-    assert 12 < len(run.history) <= 24
+    assert 12 < len(run.history) <= 19
     for role, bits in [("marginal", "h_x_bits"), ("conditional", "h_x_given_y_bits")]:
         losses = [entry[f"valid_{role}_bits"] for entry in run.history]
         assert getattr(run.estimate, bits) == pytest.approx(min(losses), abs=1e-3)

@@ -69,7 +69,8 @@ class LSTMConfig(Seq2SeqConfig):
     def against_overfitting(self, epochs: int, copies: float) -> Self:
         least, most = PENALISED_COPIES
         penalty = max(self.context_penalty, PENALTY_A_COPY * min(most, max(least, copies)))
-        return self.model_copy(update={"epochs": epochs, "context_penalty": penalty})
+        shorter = super().against_overfitting(epochs, copies)
+        return shorter.model_copy(update={"context_penalty": penalty})
 
 
 @dataclass(frozen=True)

@@ -81,11 +81,8 @@ class TargetCosts:
     ) -> list[Result]:
         """What `work` gives for each of `parts`, which are batched as their `items` are."""
         self.base.network.eval()
-        batches = self.batches(items)
-        chosen, device = (
-            [[parts[row] for row in rows] for rows in batches],
-            self.base.network.device,
-        )
+        batches, device = self.batches(items), self.base.network.device
+        chosen = [[parts[row] for row in rows] for rows in batches]
         # The plain path swaps the network's weights during a call, so it takes one at a time.
         found = side_by_side(work, chosen, device) if self.llama else map(work, chosen)
         results = dict(zip(chain(*batches), chain(*found), strict=True))
