@@ -180,6 +180,13 @@ def test_a_rare_pair_is_taught_no_more_often_than_is_usual_and_a_frequent_one_ea
     assert taught == Counter(pairs * usual + pairs[:1] * 100)
 
 
+def test_a_pair_is_taught_though_its_first_copy_is_skipped():
+    pairs = [*dict.fromkeys(generated_pairs(200))]
+    rows = pairs[:1] + pairs
+    corpus = read_corpus(rows).with_skips(np.arange(len(rows)) == 0, "empty")
+    assert [*compress(rows, corpus.profile.teaching)] == pairs
+
+
 def test_copies_that_are_not_taught_still_count_as_too_long():
     valid, rows = generated_pairs(50, seed=1), generated_pairs(200)
     rows += rows[:2] + [("word " * 2000, "word")] * 3

@@ -99,8 +99,8 @@ class Profile:
 
     @property
     def earlier_copies(self) -> NDArray[np.intp]:
-        """How many rows before each hold its pair."""
-        return occurrences(self.pair_hashes)
+        """How many usable rows before each usable one hold its pair."""
+        return occurrences(np.where(self.usable, self.pair_hashes, 0))
 
     @property
     def copies_a_rare_pair(self) -> float:
