@@ -4,6 +4,7 @@ The corpus is a cut of IWSLT14. Both sides' settings for its size were tuned on 
 """
 
 import math
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -20,7 +21,8 @@ from textmi.scorer import CONDITIONAL
 from textmi.training.feed import TrainingBatches
 from textmi.training.learner import learning_rate
 
-TRAIN_PAIRS, VALID_PAIRS, TARGET_BITS = 20_000, 1000, 125.0
+TRAIN_PAIRS, VALID_PAIRS, TARGET_BITS = 20_000, 1000, 150.0
+"""The peer must reach the target within its limit, even on a slow processor."""
 CHECKS_AN_EPOCH = 4
 """Validation is not timed. The moment of crossing is interpolated between two checks."""
 PEER_ADAM_RATE = 0.005
@@ -34,6 +36,7 @@ def seconds_to_target(progress: Progress, limit_seconds: float = math.inf) -> fl
     spent, before = 0.0, math.inf
     for seconds, bits in progress:
         spent += seconds
+        print(f"{bits:.1f} bits after {spent:.0f} s", file=sys.stderr)
         if bits <= TARGET_BITS:
             return spent - seconds * (TARGET_BITS - bits) / (before - bits)
         if spent > limit_seconds:
