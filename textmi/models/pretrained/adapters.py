@@ -64,7 +64,7 @@ def tokens_in(size: Characters) -> float:
     return (2 * size.targets + size.read) / CHARACTERS_A_TOKEN
 
 
-CHARACTERS_A_TOKEN, TUNING_PASSES, WEIGHTS_A_SECOND = 3, 2.3, 5e10
+CHARACTERS_A_TOKEN, TUNING_PASSES, WEIGHTS_A_SECOND = 3, 2.3, 3e10
 BF16_FROM_WIDTH = 256
 _DOT = "/"
 """For the dots in a weight's name, which a module's own parameters cannot have."""
