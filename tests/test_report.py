@@ -6,7 +6,7 @@ import pytest
 from support import generated_pairs, write_tsv
 
 MARKUP = '<img src="x.png" onerror="document.title=1"></p><script>alert(1)</script>{{7*7}}&amp;'
-QUIET = ["--disable-gpu", "--disable-info-networking", "--disable-component-update"]
+QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture

@@ -120,11 +120,13 @@ def methods(estimate: Estimate, model_name: str, training: Provenance | None) ->
     if training:
         versions = ", ".join(f"{name} {version}" for name, version in training.versions.items())
         path = f", on the {training.path} path" * (training.path not in ("", "plain"))
+        processes = f"{training.processes} process{'es' * (training.processes > 1)}"
+        threads = f"{training.threads} thread{'s' * (training.threads > 1)}"
         sentences += [
             f"Each role was {training.description or 'a model of the family in its config'}, "
             f"{_data(training)}.",
-            f"Training ran on {training.device} in {training.processes} process(es) of "
-            f"{training.threads} thread(s), with {versions}{path}.",
+            f"Training ran on {training.device} in {processes} of {threads}, "
+            f"with {versions}{path}.",
         ]
         sentences += [f"The command was: {training.command}."] * bool(training.command)
     else:
