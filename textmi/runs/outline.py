@@ -54,6 +54,7 @@ class Outline(Shown):
 
     def _blocks(self) -> list[Block]:
         in_folds = f"{self.pairs['test']:,}, each scored in one of {self.folds} folds"
+        minutes = max(1, self.core_minutes)
         lines = {
             "Plan": f"{printable(self.recipe)}, for {'labels' if self.labels else 'text'}",
             "Pairs": in_folds if self.folds else list_counts(self.pairs),
@@ -63,7 +64,7 @@ class Outline(Shown):
             ),
             "Models": printable("; ".join(self.models)),
             "Length limit": self.max_tokens and f"{self.max_tokens:,} tokens",
-            "Rough cost": f"{max(1, self.core_minutes):,.0f} min on one core, for each training",
+            "Rough cost": f"{minutes:,.0f} min on one core, for each seed and direction",
         }
         return [[(label, str(value)) for label, value in lines.items() if value]]
 
