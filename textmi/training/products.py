@@ -5,6 +5,7 @@ only with weights that outgrow the cache. The choice is never timed, so that run
 """
 
 import math
+import os
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -25,6 +26,11 @@ _CAPABILITIES = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabili
 PREFERS_ONEDNN = _CAPABILITIES.get("sse4a") and torch.backends.cpu.get_cpu_capability() == "AVX512"
 CPU_HAS_BF16 = bool(_CAPABILITIES.get("avx512_bf16") or _CAPABILITIES.get("amx_bf16"))
 _spare_tables: deque[NDArray[np.float32]] = deque(maxlen=2)  # one for each role
+
+# oneDNN and torch each keep the kernels of the last 1,024 shapes. Nearly every batch of text has
+# new ones, so that comes to gigabytes. Both read these at their first use.
+for _cache_size in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache_size, "64")
 
 
 def _suits_onednn(weight: Tensor, rows: int) -> bool:
