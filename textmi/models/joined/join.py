@@ -1,10 +1,14 @@
 """How several models' chances for the next class become one model's, and the fitting of that."""
 
+from itertools import chain
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
 FITTING_ROUNDS = 40
+CHUNK_CELLS = 1 << 20
+"""Chances that are weighed at once in fitting, so that the work stays in a processor's cache."""
 POWER_SD, GATE_SD, SHARE_SD = 0.3, 0.1, 2.0
 """Of the priors, which keep a few validation pairs from moving much away from the base alone."""
 PRODUCT_LEAD_NATS = 3.0
@@ -79,7 +83,11 @@ class Join(nn.Module):
             (self.biases, POWER_SD),
             (self.mixing, SHARE_SD),
         )
-        doubts = self.doubts(experts)
+        rows = 1 + CHUNK_CELLS // experts[0].numel() if experts.is_cpu else len(experts)
+        chunks = [
+            (some, came, self.doubts(some))
+            for some, came in zip(experts.split(rows), answers.split(rows), strict=True)
+        ]
         optimiser = torch.optim.LBFGS(
             self.parameters(),
             max_iter=FITTING_ROUNDS,
@@ -89,9 +97,11 @@ class Join(nn.Module):
 
         def loss() -> Tensor:
             optimiser.zero_grad()
-            nats = sum((weights / sd).square().sum() / 2 for weights, sd in priors)
-            mean = (nats - self(experts, answers, doubts).sum()) / len(answers)
-            mean.backward()
-            return mean.detach()
+            nats = torch.stack([(weights / sd).square().sum() / 2 for weights, sd in priors]).sum()
+            total = experts.new_zeros(())
+            for part in chain([nats], (-self(*chunk).sum() for chunk in chunks)):
+                (part / len(answers)).backward()
+                total += part.detach()
+            return total / len(answers)
 
         optimiser.step(loss)
