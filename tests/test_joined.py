@@ -117,27 +117,52 @@ def test_a_third_text_and_labels(cli, flags):
     )
 
 
-def test_the_join_finds_the_powers_that_made_the_data():
+def opinions(steps):
+    """Of two members and a contrast, on 12 classes, with each step's place in its text."""
     generator = torch.Generator().manual_seed(0)
-    experts = torch.randn(20_000, 3, 12, generator=generator).mul(2).log_softmax(2)
-    true_log_q = (torch.tensor([0.6, 0.8, -0.4]) @ experts).log_softmax(1)
-    answers = torch.multinomial(true_log_q.exp(), 1, generator=generator)
+    experts = torch.randn(steps, 3, 12, generator=generator).mul(2).log_softmax(2)
+    return experts, torch.arange(steps) % 20
+
+
+def fitted_join(experts, places, true_log_q):
+    """On classes drawn from the truth. Also gives the nats that it spends, and the truth's."""
+    answers = torch.multinomial(true_log_q.exp(), 1, generator=torch.Generator().manual_seed(1))
     join = Join(2, 1, torch.full((12,), -math.log(12)))
-    join.fit(experts, answers)
-    nats, true_nats = (
-        -q.mean().item() for q in (join(experts, answers), true_log_q.gather(1, answers))
-    )
+    join.fit(experts, answers, places)
+    log_q = join(experts, answers, join.cues(experts, places))
+    return join, -log_q.mean().item(), -true_log_q.gather(1, answers).mean().item()
+
+
+def test_the_join_finds_the_powers_that_made_the_data(monkeypatch):
+    monkeypatch.setattr("textmi.models.joined.join.CHUNK_CELLS", 200_000)
+    experts, places = opinions(20_000)
+    true_log_q = (torch.tensor([0.6, 0.8, -0.4]) @ experts).log_softmax(1)
+    join, nats, true_nats = fitted_join(experts, places, true_log_q)
     assert nats == pytest.approx(true_nats, abs=0.005)
-    assert join.shares == pytest.approx([0.6 / 1.4, 0.8 / 1.4], abs=0.04)
+    assert join.shares.tolist() == pytest.approx([0.6 / 1.4, 0.8 / 1.4], abs=0.04)
+
+
+def test_the_join_follows_one_member_in_a_texts_opening_and_the_other_after_it():
+    experts, places = opinions(5000)
+    true_log_q = experts[:, 1].where(places[:, None] < 5, experts[:, 0])
+    join, nats, true_nats = fitted_join(experts, places, true_log_q)
+    assert nats == pytest.approx(true_nats, abs=0.05)
+    assert join.shares.tolist() == pytest.approx([0.75, 0.25], abs=0.04)
+
+
+def test_the_join_learns_whom_to_follow_where_equally_sure_members_disagree():
+    experts, places = opinions(5000)
+    near = (experts[:, 0] + 0.25 * experts[:, 2]).log_softmax(1)
+    far = torch.arange(len(experts))[:, None] // 20 % 2 == 0
+    experts[:, 1] = experts[:, 1].where(far, near)
+    true_log_q = experts[:, 1].where(far, (2 * experts[:, 0]).log_softmax(1))
+    _, nats, true_nats = fitted_join(experts, places, true_log_q)
+    assert nats == pytest.approx(true_nats, abs=0.03)
 
 
 def test_a_scratch_marginal_cannot_help_the_conditional_role():
-    generator = torch.Generator().manual_seed(0)
-    experts = torch.randn(2000, 3, 12, generator=generator).mul(2).log_softmax(2)
-    answers = torch.multinomial(experts[:, 2].exp(), 1, generator=generator)
-    join = Join(2, 1, torch.full((12,), -math.log(12)))
-    join.fit(experts, answers)
-    assert -join(experts, answers).mean().item() > math.log(12) - 0.02
+    experts, places = opinions(2000)
+    assert fitted_join(experts, places, experts[:, 2])[1] > math.log(12) - 0.02
 
 
 @given(st.text(st.sampled_from("aAßẞǅİıſµȺⱥΣςя1 ") | st.characters()))

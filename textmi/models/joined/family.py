@@ -182,6 +182,7 @@ def _fit_role(
     role.join.fit(
         torch.cat([each.experts[::stride].float() for each in every]),
         torch.cat([each.answers(each.classes)[::stride] for each in every]),
+        torch.cat([each.places[::stride] for each in every]),
     )
     with torch.no_grad():
         lessons, checks = (

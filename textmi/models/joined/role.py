@@ -41,11 +41,17 @@ class Opinions(NamedTuple):
         target = self.texts.target
         return of_candidates.gather(1, target.slots[target.real][:, None])
 
+    @property
+    def places(self) -> Tensor:
+        """(N,): how many of its target's tokens come before each step."""
+        return self.texts.target.real.nonzero()[:, 1]
+
     def log_q(self, join: Join) -> Tensor:
         """(B, T, K)"""
-        real = self.texts.target.real
+        real, experts = self.texts.target.real, self.experts.float()
+        log_q = join(experts, self.classes, join.cues(experts, self.places)) + self.within
         table = self.within.new_full((*real.shape, self.within.shape[1]), LEAST_NATS)
-        return table.index_put_((real,), join(self.experts.float(), self.classes) + self.within)
+        return table.index_put_((real,), log_q)
 
 
 @dataclass(frozen=True)
@@ -152,7 +158,9 @@ class _Decoding:
             so_far = zip(blind, classes[:, 1:].tolist(), strict=True)
             texts = [item._replace(target=target) for item, target in so_far]
             others.append(one.all_log_q(texts, rare + 1)[:, -1])
-        return role.join(torch.stack([log_q, *others], 1), ranks.clamp(max=rare)) + within
+        experts = torch.stack([log_q, *others], 1)
+        cues = role.join.cues(experts, tokens.new_full((len(tokens),), tokens.shape[1] - 1))
+        return role.join(experts, ranks.clamp(max=rare), cues) + within
 
     def keep(self, rows: Tensor) -> None:
         self._base.keep(rows)

@@ -20,7 +20,7 @@ class JoinedScorer:
 
     @property
     def info(self) -> ScorerInfo:
-        shares = self.marginal.join.shares, self.conditional.join.shares
+        shares = self.marginal.join.shares.tolist(), self.conditional.join.shares.tolist()
         members = (*map(MemberInfo, self.member_names, *shares),)
         return ScorerInfo(self.marginal.tokens.base.signature, members=members)
 
