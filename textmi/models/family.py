@@ -14,7 +14,7 @@ from textmi.data.corpus import Corpus, usable_examples
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
-from textmi.scorer import Example, History, Scorer
+from textmi.scorer import Example, History, Scorer, TokenBits
 from textmi.training.config import Choices, Config
 from textmi.training.token_store import Encoder, TokenisedSplit, write_tokens
 
@@ -64,6 +64,8 @@ class Plan(Generic[ItsConfig]):
     trial: Trial | None = None
     train_percent: int = 100
     """Of each fold's training pairs, for a learning curve."""
+    one_pass: bool = False
+    """If so, `test` is the whole corpus, and the family scores each row before it learns it."""
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -81,6 +83,27 @@ class Plan(Generic[ItsConfig]):
         return self.splits[split].profile.usable_pairs if split in self.splits else 0
 
 
+class Halfway(NamedTuple):
+    """What a one-pass training would have found, had the corpus ended half way."""
+
+    pairs: int
+    h_x_bits: float
+    h_x_given_y_bits: float
+
+
+@dataclass(frozen=True)
+class HeldOutScores:
+    """The scores of a one-pass training. Rows are numbered among the corpus's usable ones."""
+
+    real: Sequence[TokenBits | None]
+    """One entry a usable row, in order. It is None for a pair over the length limit."""
+    mismatched: Sequence[TokenBits]
+    """A sample of the targets, each scored with another row's source."""
+    mismatched_rows: Sequence[tuple[int, int]]
+    """For each of those, the row of its source and then the row of its target."""
+    halfway: Halfway | None = None
+
+
 @dataclass(frozen=True)
 class Fitted:
     files: Sequence[Path]
@@ -95,6 +118,8 @@ class Fitted:
     """How the gradients were computed, where a family has several ways."""
     valid_bits_per_character: float | None = None
     """Under q(X), where the family has that figure and scoring again would be costly."""
+    held_out: HeldOutScores | None = None
+    """It is given if the plan is for one pass."""
 
 
 class Family(Protocol[ItsConfig]):
