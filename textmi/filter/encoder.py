@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from textmi.filter.text_features import Features, named
+from textmi.models.pretrained import hub_code
 from textmi.models.pretrained.base import find_revision, hub_keywords, loading
 from textmi.progress import progress_bar
 from textmi.scorer import Pair
@@ -47,15 +48,18 @@ class Encoder:
         """`name` is a hub name or a folder."""
         revision = find_revision(name, revision)
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        with loading(name, f"Choose a sentence encoder, such as hf:{DEFAULT_NAME}.", quiet=False):
+        remedy = f"Choose a sentence encoder, such as hf:{DEFAULT_NAME}."
+        with loading(name, remedy, quiet=False):
             from sentence_transformers import SentenceTransformer
 
             network = SentenceTransformer(
                 name,
                 device=str(device),
-                model_kwargs={"dtype": torch.float32},
+                model_kwargs={"dtype": torch.float32, **hub_code.WITHOUT_KERNELS},
                 **hub_keywords(name, revision),
             )
+        hub_code.check_is_plain(network, name)
+        with loading(name, remedy):
             network.max_seq_length = min(MAX_TOKENS, network.max_seq_length or MAX_TOKENS)
             encoder = cls(name, revision, network)
             encoder.features([("a", "b c")])  # other kinds of model load too, and fail here

@@ -200,7 +200,10 @@ def _open_hub(name: str, options: ReadOptions) -> dict[str, Reader]:
     import datasets
 
     try:
-        loaded = datasets.load_dataset(name.removeprefix(HUB_PREFIX), options.hf_config)
+        # Before version 4, `datasets` would offer to run a dataset's own script.
+        loaded = datasets.load_dataset(
+            name.removeprefix(HUB_PREFIX), options.hf_config, trust_remote_code=False
+        )
     except Exception as error:  # the hub's clients raise many kinds, with no common base
         raise TextmiError(
             f"Cannot load {name}: {error} Check its name, {option('hf_config')} and your "

@@ -23,6 +23,7 @@ from textmi.models import FIRST_FAMILY, find_family
 from textmi.runs import migrate
 from textmi.runs.outline import Outline
 from textmi.training.config import Choices, Config
+from textmi.training.devices import is_out_of_memory, no_room_for
 from textmi.version import __version__
 
 MANIFEST, CONFIG, RESULT, HISTORY = "run.json", "config.toml", "result.json", "history.json"
@@ -39,10 +40,12 @@ def is_run(folder: Path) -> bool:
 
 @contextmanager
 def reading(path: Path) -> Iterator[Path]:
-    """Whatever goes wrong while reading a run's file means that it is damaged."""
+    """Whatever goes wrong while reading a run's file means that it is damaged, but for memory."""
     try:
         yield path
-    except _DAMAGE as error:
+    except (*_DAMAGE, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise no_room_for(path.parent) from None
         cause = str(error)
         if isinstance(error, ValidationError):
             problem = error.errors()[0]

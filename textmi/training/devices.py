@@ -1,6 +1,7 @@
 """Where the work runs: the device, its precision and its memory."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -12,6 +13,8 @@ from textmi.errors import TextmiError, option
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+_NO_MEMORY = re.compile(r"can('t|not) allocate memory|out of memory|ALLOC\w*_FAILED", re.IGNORECASE)
+"""As torch's allocators, the system, CUDA, and cuBLAS or cuDNN put it."""
 
 
 def choose_device(name: "str | torch.device | None") -> torch.device:
@@ -94,8 +97,17 @@ def side_by_side(
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    known = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    return known or any(words in str(error) for words in ("can't allocate memory", "out of memory"))
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    return bool(_NO_MEMORY.search(str(error)))
+
+
+def no_room_for(what: object) -> TextmiError:
+    """The error for a model that is whole, but cannot be loaded now."""
+    return TextmiError(
+        f"Out of memory while loading {what}. Free some memory, or choose another "
+        f"{option('device')}."
+    )
 
 
 def free_bytes(device: torch.device) -> int | None:

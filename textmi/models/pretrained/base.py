@@ -15,11 +15,12 @@ from typing import Any, Literal, Self
 import torch
 
 from textmi.errors import TextmiError, option
+from textmi.models.pretrained import hub_code
 from textmi.models.pretrained.compact import hold_compactly
 from textmi.models.pretrained.llama import Llama
 from textmi.models.pretrained.tokens import Tokens, added_around, special_tokens
 from textmi.training.config import MAX_PAIR_TOKENS
-from textmi.training.devices import free_bytes, out_of_memory_means
+from textmi.training.devices import free_bytes, is_out_of_memory, no_room_for, out_of_memory_means
 from textmi.training.products import FasterLinear
 
 Kind = Literal["causal", "encoder-decoder", "classifier"]
@@ -86,18 +87,21 @@ class Base:
                 )
         # The faster kinds of attention leave out Gemma 2's cap, in some versions silently.
         has_cap = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+        kernels = hub_code.WITHOUT_KERNELS | {"attn_implementation": "eager" if has_cap else None}
+        hub_code.ask_for_plain_weights(config)
         with loading(name):
             tokeniser = transformers.AutoTokenizer.from_pretrained(name, **where)
             network, report = getattr(transformers, loader).from_pretrained(
                 name,
                 config=config,
                 dtype=torch.float32,
-                attn_implementation="eager" if has_cap else None,
                 output_loading_info=True,
                 adapter_kwargs={"local_files_only": where.get("local_files_only", False)},
                 ignore_mismatched_sizes=kind == "classifier",
+                **kernels,
                 **where,
             )
+        hub_code.check_is_plain(network, name)
         body = f"{network.base_model_prefix}."
         head = frozenset(
             key
@@ -308,8 +312,11 @@ def loading(
     level = logging.get_verbosity()
     logging.set_verbosity(logging.ERROR if quiet else level)
     try:
-        yield
+        with hub_code.refusing_kernels():
+            yield
     except Exception as error:  # the hub's clients raise many kinds, with no common base
+        if is_out_of_memory(error):
+            raise no_room_for(f"hf:{name}") from None
         cause = str(error).strip().partition("\n")[0]
         raise TextmiError(f"Cannot load hf:{name}: {cause} {remedy}") from None
     finally:
