@@ -36,7 +36,7 @@ from textmi.runs.recipes import Recipe
 import torch
 from textmi.models.family import read_tokens
 from textmi.models.seq2seq.family import tokenise
-from textmi.runs.fitting import store_plan
+from textmi.runs.beginning import store_plan
 from textmi.runs.plan import plan_training
 from textmi.training.feed import TrainingBatches
 plan = plan_training({"train": as_corpus(sys.argv[1])}, Recipe("lstm"), torch.device("cpu"))

@@ -15,6 +15,7 @@ from textmi.io.options import ReadOptions
 from textmi.models.lstm.family import LSTMNetwork
 from textmi.models.lstm.reference import LSTMConfig
 from textmi.models.seq2seq.role import Item, Role
+from textmi.runs.stored import StoredRun
 from textmi.synthetic.translation import NoisyTranslation
 from textmi.training.batch import Batch
 
@@ -95,6 +96,11 @@ def unrelated_pairs(count, seed=1):
 
 def codes(result):
     return {warning.code for warning in result.warnings}
+
+
+def open_run(run):
+    """The folder of a `textmi.Run`, for a test of what lies under the public API."""
+    return StoredRun(run.path, torch.device("cpu"))
 
 
 def stored_splits(run):

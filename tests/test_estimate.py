@@ -11,15 +11,16 @@ from support import FAMILY, codes, generated_pairs, new_pairs, read_corpus
 from textmi.data.groups import Groups
 from textmi.data.profile import Profile
 from textmi.estimate import bounds
-from textmi.estimate.bounds import contrastive_bound, from_critic
+from textmi.estimate.bounds import from_critic
 from textmi.estimate.comparison import Side, compare_sides
 from textmi.estimate.difference import mean_pmi, summarise
 from textmi.estimate.interval import grouped_mean
 from textmi.estimate.pairing import Pairing, Shape
-from textmi.estimate.scores import ScoredRows, score_corpus
+from textmi.estimate.scores import ScoredRows
 from textmi.estimate.unrelated import fit_mixture
 from textmi.estimate.warnings import find_collapse
 from textmi.io.options import ReadOptions
+from textmi.models.scoring import contrastive_bound, score_corpus
 from textmi.scorer import ScorerInfo, TokenBits
 from textmi.synthetic.topic import HiddenTopic
 
@@ -126,7 +127,7 @@ def test_a_weak_model_is_not_taken_for_a_noisy_corpus(share):
     rng = np.random.default_rng(0)
     scores = as_scores(rng.normal(np.where(rng.random(4000) < share, -16, 7), 12))
     assert fit_mixture(scores.pmi_bits).share > share + 0.1
-    found = summarise(scores, FAMILY.info, mismatched_median_bits=lambda: -16)
+    found = summarise(scores, FAMILY.info, mismatched_bits=rng.normal(-16, 12, 4000))
     assert found.unrelated_share_is_ceiling and "many_unrelated" not in codes(found)
     assert share <= found.unrelated_share < share + 0.07
 

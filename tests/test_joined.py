@@ -10,14 +10,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import generated_pairs, new_pairs, read_corpus, write_tsv
+from support import generated_pairs, new_pairs, open_run, read_corpus, write_tsv
 from tiny_models import direct_bits, saved_model
 
 import textmi
 from textmi.models.joined.budget import tuning_splits
 from textmi.models.joined.casing import Casing
 from textmi.models.joined.join import Join
-from textmi.runs.stored import StoredRun
 from textmi.scorer import Example
 
 SMALL = {"epochs": 4, "width": 32, "dropout": 0.0, "batch_tokens": 300, "tuning_tokens": 4000}
@@ -52,7 +51,7 @@ def test_the_base_alone_scores_as_the_library_does(joined, monkeypatch):
 
     monkeypatch.chdir(joined.path.parent)
     source, target = TEST[0]
-    (bits,) = joined._model.scorer.token_bits([Example(source, target)])
+    (bits,) = open_run(joined).scorer.token_bits([Example(source, target)])
     prompts = {"marginal": "Target:", "conditional": f"Source: {source}\nTarget:"}
     for (role, prompt), found in zip(prompts.items(), bits.total_bits_by_member[0], strict=True):
         model = rebuilt("llama", f"members/base/{role}", "lora")
@@ -61,7 +60,7 @@ def test_the_base_alone_scores_as_the_library_does(joined, monkeypatch):
 
 def test_each_step_is_a_distribution_and_decoding_agrees_with_scoring(joined):
     """Decoding has its own path, which sees no later token and no other pair."""
-    role = joined._model.models.conditional
+    role = open_run(joined).trainings[0].models.conditional
     examples = [Example(*TEST[0]), Example(f"{TEST[1][0]} Zürich 17", f"Zürich {TEST[1][1]}")]
     items = [informed for *_, informed in role.tokens.items(examples)]
     for place, (bits, _) in enumerate(role.bits(items)):
@@ -181,7 +180,7 @@ def test_text_in_capitals_is_read_as_lower_case_and_copied_across_case():
 
 
 def test_the_base_is_tuned_on_one_of_a_pairs_near_copies_and_on_all_of_a_sources_targets(joined):
-    tokens = StoredRun(joined.path, torch.device("cpu")).models.marginal.tokens
+    tokens = open_run(joined).trainings[0].models.marginal.tokens
     words = np.random.default_rng(0).choice(list(ascii_lowercase), (200, 2, 30))
     pairs = [("".join(y), "".join(x)) for y, x in words]
     numbered = [(f"{y} {n}", f"{x} {n}") for y, x in pairs[:50] for n in range(4)]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import generated_pairs, write, write_tsv
+from support import generated_pairs, open_run, write, write_tsv
 
 import textmi
 from textmi.models.mixture import best_shares
@@ -45,7 +45,7 @@ def test_a_mixture_is_the_weighted_sum_of_its_members_and_a_run_like_any(cli, si
     assert not [*Path("run").rglob("checkpoint*")]
 
     run, example = textmi.load("run"), Example(*generated_pairs(1, 5)[0])
-    mixed = run._model.models
+    mixed = open_run(run).trainings[0].models
     chances = sum(
         member["conditional_share"] * 2 ** -scorer.token_bits([example])[0].conditional
         for member, scorer in zip(result["members"], mixed.members, strict=True)
@@ -54,7 +54,7 @@ def test_a_mixture_is_the_weighted_sum_of_its_members_and_a_run_like_any(cli, si
     assert len(run.translate([example.source]).translations) == 1
     control = textmi.sanity(run).shuffled
     assert control.mi_bits < 0.3 and result["mi_bits"] > 1
-    assert Recipe("run/config.toml").config_for(10**8) == run._model.config
+    assert Recipe("run/config.toml").config_for(10**8) == open_run(run).config
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file
-from support import generated_pairs, read_corpus, write, write_tsv
+from support import generated_pairs, open_run, read_corpus, write, write_tsv
 from tiny_models import CHAT, LONG_ROPE, PAIRS, opened, own_bits, saved_model
 
 import textmi
@@ -337,7 +337,9 @@ def test_bert_is_told_which_text_each_token_is_from():
     stored = load_file("run/conditional.safetensors")
     network.load_state_dict({key.replace("/", "."): weight for key, weight in stored.items()})
     examples = [Example(row["source"], row["target"], row["z"]) for row in rows[:5]]
-    for example, bits in zip(examples, run._model.models.inner.token_bits(examples), strict=True):
+    for example, bits in zip(
+        examples, open_run(run).trainings[0].models.inner.token_bits(examples), strict=True
+    ):
         inputs = opened("bert")[1](example.source, example.given, return_tensors="pt")
         assert inputs["token_type_ids"].any()
         nats = network(**inputs, labels=torch.tensor(["ab".index(example.target)])).loss.item()

@@ -10,7 +10,6 @@ import pytest
 from support import ROOT, generated_pairs, read_jsonl, write
 
 import textmi
-from textmi.runs.folder import FORMAT_VERSION
 from textmi.runs.recipes import Recipe
 
 FIXTURES = ROOT / "tests"
@@ -20,9 +19,9 @@ def stored(run, name):
     return json.loads((run / name).read_text())
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(path.name for path in FIXTURES.glob("format-[0-9]")))
 def run(request):
-    return Path(shutil.copytree(FIXTURES / f"format-{request.param}", "old"), "run")
+    return Path(shutil.copytree(FIXTURES / request.param, "old"), "run")
 
 
 def test_it_scores_tabulates_reports_and_translates(cli, run):

@@ -114,7 +114,7 @@ class Run(Model):
     def __init__(self, path: options.PathLike, device: str | None = None) -> None:
         self._as_named, self._device = Path(path), device
         self._model = StoredRun(self._as_named, choose_device(device))
-        self._model.scorer  # noqa: B018 (loaded now, so that the folder may be moved afterwards)
+        self._model.verify_files()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Run, (self._model.folder, self._device), {"_as_named": self._as_named}
@@ -132,6 +132,7 @@ class Run(Model):
 
     seeds, reverse, direction_gap_bits = map(_of_result, ("seeds", "reverse", "direction_gap_bits"))
     folds, resumed_from_step = map(_of_result, ("folds", "resumed_from_step"))
+    one_pass, halfway = map(_of_result, ("one_pass", "halfway"))
 
     @property
     def members(self) -> list[Member] | None:

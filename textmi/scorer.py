@@ -117,7 +117,7 @@ class Partitioned(Protocol):
     """A scorer that gives each pair to the one of its parts that was not trained on it."""
 
     def parts(self, pair_hashes: NDArray[np.uint64]) -> list[tuple[Scorer, NDArray[np.bool_]]]:
-        """Each part, with the rows that are its own."""
+        """Gives each part that has any of these pairs, with the rows that are its own."""
         ...
 
 

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.data.corpus import Corpus, marking
+from textmi.data.groups import Rows
+from textmi.data.profile import Profile
 from textmi.errors import TextmiError
 from textmi.estimate.interval import group_sizes
 from textmi.estimate.scores import ScoredRows
-from textmi.progress import progress_bar
-from textmi.scorer import Example, Pair, Scorer
 
 BOUND_KEYS = ("h_x_bound95_bits", "h_x_given_y_bound95_bits", "bounds_vacuous")
 UNIFORM_SHARE = 2.0**-10
@@ -76,13 +75,12 @@ class Contrastive:
     pairs: int
 
 
-def contrastive_bound(scorer: Scorer, corpus: Corpus, scores: ScoredRows) -> Contrastive:
-    """On a fixed random sample of the rows, with at most one from each of the user's groups.
+def contrastive_blocks(profile: Profile, allowed: Rows) -> NDArray[np.intp]:
+    """Draws (blocks, N) of the allowed rows, with at most one from each of the user's groups.
 
     Repeated texts stay in. Without them a block is easier than the corpus, and bounds nothing.
     """
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(scores.is_counted))
-    profile = scores.profile
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(allowed))
     if profile.has_groups:
         groups = profile.group_hashes[rows]
         drawn = groups == profile.pair_hashes[rows]  # rows with no group
@@ -91,19 +89,7 @@ def contrastive_bound(scorer: Scorer, corpus: Corpus, scores: ScoredRows) -> Con
     size = min(BLOCK_PAIRS, len(rows))
     if size < 2:
         raise TextmiError("The contrastive bound needs two independent pairs. Give more pairs.")
-    rows = rows[: size * min(MAX_BLOCKS, len(rows) // size)]
-    examples = corpus.subset(marking(rows, len(corpus))).examples()
-    pair_at = {row: pair[:2] for row, pair in zip(np.sort(rows), examples, strict=True)}
-    blocks = progress_bar("contrastive bound", "blocks", rows.reshape(-1, size))
-    return from_critic(np.stack([_critic(scorer, [pair_at[r] for r in block]) for block in blocks]))
-
-
-def _critic(scorer: Scorer, pairs: list[Pair]) -> NDArray[np.float64]:
-    """[i, j]: the PMI of source i with target j. A pair too long to score counts as zero."""
-    crossed = scorer.token_bits(
-        [Example(source, target) for source, _ in pairs for _, target in pairs]
-    )
-    return np.reshape([bits.pmi_bits if bits else 0.0 for bits in crossed], (len(pairs), -1))
+    return rows[: size * min(MAX_BLOCKS, len(rows) // size)].reshape(-1, size)
 
 
 def from_critic(critic_bits: NDArray[np.float64]) -> Contrastive:

@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,15 +62,12 @@ def _label(fields: Mapping[str, Any], column: str, target: str) -> str:
 
 
 def estimates_by(
-    labels: Labels,
-    scores: ScoredRows,
-    info: ScorerInfo,
-    mismatched_median_bits: Callable[[], float],
+    labels: Labels, scores: ScoredRows, info: ScorerInfo, mismatched_bits: NDArray[np.float64]
 ) -> dict[str, Estimate]:
     estimates = {}
     for code in np.unique(labels.codes[scores.is_counted]):
-        own = labels.codes == code
-        if (own & scores.is_counted).sum() == 1:  # or its leaked pairs would come back
-            own &= scores.is_counted
-        estimates[labels.names[code]] = summarise(scores.select(own), info, mismatched_median_bits)
+        rows = labels.codes == code
+        if (rows & scores.is_counted).sum() == 1:  # or its leaked pairs would come back
+            rows &= scores.is_counted
+        estimates[labels.names[code]] = summarise(scores.select(rows), info, mismatched_bits)
     return estimates

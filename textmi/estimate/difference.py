@@ -1,8 +1,7 @@
 """The estimate: a difference of two cross-entropies (McAllester and Stratos 2020, equation 17)."""
 
-import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from textmi.estimate.bounds import theorem_1_1_limit_bits
 from textmi.estimate.interval import Mean, group_sizes
 from textmi.estimate.result import Estimate, Figures, LabelFigures, Member
 from textmi.estimate.scores import ScoredRows
-from textmi.estimate.unrelated import find_unrelated, median_when_needed
-from textmi.scorer import Scorer, ScorerInfo
+from textmi.estimate.unrelated import NO_BITS, Bits, find_unrelated
+from textmi.scorer import ScorerInfo
 from textmi.version import __version__
 
 
@@ -27,20 +26,22 @@ def mean_pmi(rows: ScoredRows) -> Mean:
     return mean.across_seeds(np.subtract(*rows.mean_bits("by_seed").T))
 
 
-def estimate_corpus(scorer: Scorer, corpus: Corpus, rows: ScoredRows) -> Estimate:
-    """With the warnings that need its texts too."""
+def summarise_corpus(
+    rows: ScoredRows, corpus: Corpus, info: ScorerInfo, mismatched_bits: Bits
+) -> Estimate:
+    """Gives the estimate with the warnings that need the corpus's texts too."""
     notices = [*corpus.notices, *warnings.about_collapse(rows, corpus)]
-    notices += familiarity.about_sources(corpus, scorer.info.seen)
-    return summarise(rows, scorer.info, median_when_needed(scorer, corpus, rows), notices)
+    notices += familiarity.about_sources(corpus, info.seen)
+    return summarise(rows, info, mismatched_bits, notices)
 
 
 def summarise(
     all_rows: ScoredRows,
     info: ScorerInfo,
-    mismatched_median_bits: Callable[[], float] = lambda: math.inf,
+    mismatched_bits: Bits = NO_BITS,
     notices: Iterable[Notice] = (),
 ) -> Estimate:
-    """`mismatched_median_bits` is called only where the model is too weak to do without it."""
+    """Gives the estimate. `mismatched_bits` holds the PMI of some mismatched pairs."""
     skipped, rows = count_skips(all_rows["skip_code"]), all_rows.counted
     if not len(rows):
         remedy = "For longer pairs, train with a higher max_tokens."
@@ -50,11 +51,11 @@ def summarise(
     profile, mean, scored = rows.profile, mean_pmi(rows), all_rows.without_skips
     leaks, left_out = int(scored["leaked"].sum()), len(rows) < len(scored)
     h_x_bits, h_x_given_y_bits = _cross_entropies(rows)
-    unrelated = find_unrelated(rows.pmi_bits, info, mismatched_median_bits)
+    unrelated = find_unrelated(rows.pmi_bits, info, mismatched_bits)
     groups = len(group_sizes(profile.independent_hashes))
     tokens = int(rows["tokens"].sum())
     unknown_rate = int(rows["unknown_tokens"].sum()) / tokens
-    found = (
+    all_notices = (
         *notices,
         *info.notices,
         *warnings.about_skips(skipped, len(all_rows), "the pairs to score"),
@@ -85,7 +86,7 @@ def summarise(
         unrelated_share_is_ceiling=unrelated.ceiling is not None,
         mixture_mi_bits=unrelated.mixture_mi_bits,
         lower_bound_limit_bits=theorem_1_1_limit_bits(groups),
-        warnings=warnings.one_of_each_code(found),
+        warnings=warnings.one_of_each_code(all_notices),
         signature=_signature(info, all_rows.profile),
     )
 
@@ -95,8 +96,7 @@ def _cross_entropies(rows: ScoredRows) -> tuple[float, float]:
 
 
 def _figures(rows: ScoredRows) -> Figures:
-    alone, informed = _cross_entropies(rows)
-    return Figures(len(rows), alone - informed, alone, informed)
+    return Figures.of(len(rows), *_cross_entropies(rows))
 
 
 def _accuracy(rows: ScoredRows) -> float:
@@ -107,14 +107,26 @@ def _by_label(rows: ScoredRows) -> dict[str, LabelFigures]:
     labels, places = np.unique(rows["label"], return_inverse=True)
     figures = {}
     for place, label in enumerate(labels):
-        own = rows.select(places == place)
-        figures[label] = LabelFigures(**vars(_figures(own)), accuracy=_accuracy(own))
+        labelled = rows.select(places == place)
+        figures[label] = LabelFigures(**vars(_figures(labelled)), accuracy=_accuracy(labelled))
     return figures
 
 
 def _members(rows: ScoredRows, info: ScorerInfo) -> list[Member]:
-    found = zip(info.members, rows.mean_bits("by_member").tolist(), strict=False)
-    return [Member(own[0], x, x_given_y, x - x_given_y, *own[1:]) for own, (x, x_given_y) in found]
+    if not info.members:
+        return []
+    entropies = rows.mean_bits("by_member").tolist()
+    return [
+        Member(
+            recipe=member.recipe,
+            h_x_bits=h_x_bits,
+            h_x_given_y_bits=h_x_given_y_bits,
+            mi_bits=h_x_bits - h_x_given_y_bits,
+            marginal_share=member.marginal_share,
+            conditional_share=member.conditional_share,
+        )
+        for member, (h_x_bits, h_x_given_y_bits) in zip(info.members, entropies, strict=True)
+    ]
 
 
 def _signature(info: ScorerInfo, profile: Profile) -> str:

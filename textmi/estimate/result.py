@@ -26,6 +26,11 @@ class Figures:
     h_x_bits: float
     h_x_given_y_bits: float
 
+    @staticmethod
+    def of(pairs: int, h_x_bits: float, h_x_given_y_bits: float) -> "Figures":
+        h_x_bits, h_x_given_y_bits = float(h_x_bits), float(h_x_given_y_bits)
+        return Figures(int(pairs), h_x_bits - h_x_given_y_bits, h_x_bits, h_x_given_y_bits)
+
 
 @dataclass(frozen=True)
 class LabelFigures(Figures):

@@ -107,7 +107,13 @@ def _inconclusive(reason: str, advice: str) -> Verdict:
 
 DOSE_PERCENTS = (0, 25, 50, 75, 100)
 # These tell of a fault in a real corpus. In a control they are the intended result.
-_EXPECTED_IN_CONTROLS = {"negative_estimate", "many_unrelated", "pmi_collapse", "seen_in_training"}
+_EXPECTED_IN_CONTROLS = {
+    "negative_estimate",
+    "many_unrelated",
+    "pmi_collapse",
+    "seen_in_training",
+    "data_limited",
+}
 
 
 @dataclass(frozen=True)
@@ -141,7 +147,15 @@ class Sanity(Shown):
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
-        return (*self.real.warnings, *_about_curve(self.curve))
+        if len(self.curve) < 2:
+            return self.real.warnings
+        half, whole = self.curve[-2:]
+        # The curve speaks for itself, in place of what one pass saw half way.
+        others = (notice for notice in self.real.warnings if notice.code != "data_limited")
+        move = about_move(
+            half.estimate.mi_bits, half.train_pairs, whole.estimate, whole.train_pairs
+        )
+        return (*others, *move)
 
     @property
     def tolerance_bits(self) -> float:
@@ -183,7 +197,9 @@ class Sanity(Shown):
     def to_dict(self) -> dict[str, Any]:
         keys = ["verdict", "reason", "advice", "real", "shuffled", "mismatched", "passed"]
         keys += ["tolerance_bits", "distinguishable_from_zero", "dose", "warnings"]
-        values = {key: getattr(self, key) for key in keys + ["curve"] * bool(self.curve)}
+        if self.curve:
+            keys.append("curve")
+        values = {key: getattr(self, key) for key in keys}
         return TypeAdapter(Any).dump_python(values, mode="json")
 
     def _blocks(self) -> list[Block]:
@@ -207,17 +223,18 @@ class Sanity(Shown):
         return [verdict, *parts, [("Signature", self.real.signature)]]
 
 
-def _about_curve(curve: Sequence[CurvePoint]) -> Iterator[Notice]:
-    if len(curve) > 1:
-        half, whole = curve[-2:]
-        move_bits = whole.estimate.mi_bits - half.estimate.mi_bits
-        if abs(move_bits) > _half_width(whole.estimate):
-            yield Notice(
-                "data_limited",
-                f"Going from {half.train_pairs:,} to {whole.train_pairs:,} training pairs moved "
-                f"the estimate by {move_bits:+.2f} bits, which is more than its interval allows "
-                "for. More data would probably move it again, so report the training size.",
-            )
+def about_move(
+    earlier_bits: float, earlier_pairs: int, estimate: Estimate, pairs: int
+) -> Iterator[Notice]:
+    """Warns if the estimate from fewer training pairs lies outside the present one's interval."""
+    move_bits = estimate.mi_bits - earlier_bits
+    if abs(move_bits) > _half_width(estimate):
+        yield Notice(
+            "data_limited",
+            f"Going from {earlier_pairs:,} to {pairs:,} training pairs moved the estimate by "
+            f"{move_bits:+.2f} bits, which is more than its interval allows for. More data would "
+            "probably move it again, so report the training size.",
+        )
 
 
 def judge_dose(intact_share: float, estimate: Estimate, real: Estimate) -> Dose:

@@ -1,6 +1,6 @@
-"""Applying a scorer: a batch of pairs in, a batch of their scores out."""
+"""Each row's scores, summed over its tokens."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -9,39 +9,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.data.corpus import Corpus, usable_examples, with_columns
 from textmi.data.profile import Profile, skip_code
 from textmi.errors import TextmiError
 from textmi.estimate.interval import Mean, grouped_mean
 from textmi.estimate.words import word_columns
-from textmi.io.rows import SKIP_REASONS, example_hash
-from textmi.progress import progress_bar
-from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
+from textmi.io.rows import SKIP_REASONS
+from textmi.scorer import ScorerInfo, TokenBits
 
 _REASONS = pa.array([None, *SKIP_REASONS])
-
-
-def score_batch(scorer: Scorer, batch: pa.RecordBatch, words: bool = False) -> pa.RecordBatch:
-    """A row for each row. One that is not scored has NaN for its bits, and a `skip_code`."""
-    batch = without_examples(batch, info := scorer.info)
-    return tabulate_bits(batch, row_bits(scorer.token_bits, batch), info, words)
-
-
-def without_examples(batch: pa.RecordBatch, info: ScorerInfo) -> pa.RecordBatch:
-    """A pair that the prompt shows gets no score."""
-    if not info.example_hashes:
-        return batch
-    codes = batch["skip_code"].to_numpy().copy()
-    shown = [example_hash(example) in info.example_hashes for example in usable_examples(batch)]
-    codes[codes == 0] = np.where(shown, skip_code("example"), 0)
-    return with_columns(batch, skip_code=codes)
-
-
-def row_bits(
-    token_bits: Callable[[Sequence[Example]], list[TokenBits | None]], batch: pa.RecordBatch
-) -> list[TokenBits | None]:
-    scored = iter(token_bits(usable_examples(batch)))
-    return [None if code else next(scored) for code in batch["skip_code"].to_pylist()]
 
 
 def tabulate_bits(
@@ -50,30 +25,29 @@ def tabulate_bits(
     info: ScorerInfo,
     words: bool = False,
 ) -> pa.RecordBatch:
-    too_long, unseen_label = skip_code("too_long"), skip_code("unseen_label")
-    codes = [
-        0 if bits else code or (too_long if bits is None else unseen_label)
-        for code, bits in zip(batch["skip_code"].to_pylist(), all_bits, strict=True)
-    ]
+    """Sums each row's bits. One that has none gets NaN, and a `skip_code` that says why."""
+    codes = np.array(list(map(_skip_code, batch["skip_code"].to_pylist(), all_bits)), np.uint8)
     totals = np.array([bits.total_bits if bits else (np.nan, np.nan) for bits in all_bits])
-    for broken in np.flatnonzero(~np.isfinite(totals.sum(1)) & (np.array(codes) == 0)):
+    is_broken = ~np.isfinite(totals.sum(1)) & (codes == 0)
+    if is_broken.any():
         raise TextmiError(
-            f"The model gives the pair at line {batch['line'][broken]} no finite score. "
-            "Train it again with a lower learning_rate."
+            f"The model gives the pair at line {batch['line'][is_broken.argmax()]} no finite "
+            "score. Train it again with a lower learning_rate."
         )
     columns = {
         "h_x_bits": totals[:, 0],
         "h_x_given_y_bits": totals[:, 1],
         "tokens": pa.array([len(bits.ends) if bits else 0 for bits in all_bits], pa.int32()),
         "unknown_tokens": pa.array([b.unknown_tokens if b else 0 for b in all_bits], pa.int16()),
-        "skip_code": pa.array(codes, pa.uint8()),
+        "skip_code": codes,
         "leaked": batch["leaked"],
     }
-    counts = {"by_seed": info.seeds * (info.seeds > 1), "by_member": len(info.members)}
-    for name in filter(counts.get, counts):
-        blank = np.full((counts[name], 2), np.nan)
-        each = [getattr(bits, f"total_bits_{name}") if bits else blank for bits in all_bits]
-        columns[name] = pa.FixedSizeListArray.from_arrays(np.ravel(each), blank.size)
+    if info.seeds > 1:
+        by_seed = [bits.total_bits_by_seed if bits else None for bits in all_bits]
+        columns["by_seed"] = _totals_column(by_seed, info.seeds)
+    if info.members:
+        by_member = [bits.total_bits_by_member if bits else None for bits in all_bits]
+        columns["by_member"] = _totals_column(by_member, len(info.members))
     if info.labels:
         predicted = pa.array([bits.predicted if bits else None for bits in all_bits], pa.string())
         columns |= {"label": batch["target"], "predicted": predicted}
@@ -82,13 +56,26 @@ def tabulate_bits(
     return pa.record_batch(columns)
 
 
+def _skip_code(code_in_corpus: int, bits: TokenBits | None) -> int:
+    if code_in_corpus or bits:
+        return code_in_corpus
+    return skip_code("too_long" if bits is None else "unseen_label")
+
+
+def _totals_column(totals: Sequence[Sequence[tuple[float, float]] | None], count: int) -> pa.Array:
+    """Each row holds H(X) and H(X|Y) of each of `count` models, in turn."""
+    blank = np.full((count, 2), np.nan)
+    values = np.ravel([blank if row is None else row for row in totals])
+    return pa.FixedSizeListArray.from_arrays(values, blank.size)
+
+
 def marking_leaked(
     scores: Iterable[pa.RecordBatch], leaked: NDArray[np.bool_]
 ) -> Iterator[pa.RecordBatch]:
     """Leaks are found over a whole corpus, so a batch that was scored alone does not show them."""
     for batch in scores:
-        own, leaked = np.split(leaked, [len(batch)])
-        yield batch.set_column(batch.schema.get_field_index("leaked"), "leaked", pa.array(own))
+        marks, leaked = np.split(leaked, [len(batch)])
+        yield batch.set_column(batch.schema.get_field_index("leaked"), "leaked", pa.array(marks))
 
 
 def per_pair_columns(scores: pa.RecordBatch, first_index: int) -> pa.RecordBatch:
@@ -121,7 +108,7 @@ def per_pair_batches(scores: Iterable[pa.RecordBatch], rows: int = 0) -> Iterato
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """What `score_batch` gave for a corpus, beside that corpus's profile."""
+    """A corpus's scores, as `tabulate_bits` gives them, beside its profile."""
 
     table: pa.Table
     profile: Profile
@@ -179,15 +166,3 @@ class ScoredRows:
     @cached_property
     def counted(self) -> "ScoredRows":
         return self if self.is_counted.all() else self.select(self.is_counted)
-
-
-def with_progress(corpus: Corpus) -> Iterator[pa.RecordBatch]:
-    with progress_bar("scoring", "pairs", total=len(corpus)) as bar:
-        for batch in corpus.batches():
-            yield batch
-            bar.update(len(batch))
-
-
-def score_corpus(scorer: Scorer, corpus: Corpus, words: bool = False) -> ScoredRows:
-    scores = (score_batch(scorer, batch, words) for batch in with_progress(corpus))
-    return ScoredRows(pa.Table.from_batches(scores), corpus.profile)

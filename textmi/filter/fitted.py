@@ -11,25 +11,14 @@ from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus, usable_examples
 from textmi.data.profile import skip_code
-from textmi.estimate.scores import (
-    per_pair_columns,
-    row_bits,
-    score_corpus,
-    tabulate_bits,
-    without_examples,
-)
-from textmi.estimate.unrelated import (
-    MEDIAN_PAIRS,
-    even_odds_bits,
-    find_unrelated,
-    median_when_needed,
-    mismatched_scores,
-)
+from textmi.estimate.scores import per_pair_columns, tabulate_bits
+from textmi.estimate.unrelated import NO_BITS, even_odds_bits, find_unrelated, needs_mismatched
 from textmi.filter.classifier import Classifier, fit_classifier, is_translation
 from textmi.filter.encoder import Encoder
 from textmi.filter.text_features import is_copy
 from textmi.filter.threshold import mismatched_bar
 from textmi.io.rows import SKIP_REASONS
+from textmi.models.scoring import mismatched_pmi_bits, row_bits, score_corpus, without_examples
 from textmi.scorer import Example, Scorer, TokenBits
 
 MEANINGS = {
@@ -109,7 +98,7 @@ def fit_filter(scorer: Scorer, corpus: Corpus, max_pairs: int, encoder: Encoder 
     if fit := fit_classifier(scorer, corpus, encoder, max_pairs):
         drop_copies = bool(fit.classifier.extractor.languages)
         return Filter(scorer, SCORE, drop_copies=drop_copies, **fit._asdict())
-    mismatched = mismatched_scores(scorer, corpus.sample(MEDIAN_PAIRS)).without_skips.pmi_bits
+    mismatched = mismatched_pmi_bits(scorer, corpus)
     return Filter(
         scorer,
         PMI,
@@ -125,8 +114,10 @@ def pmi_threshold(scorer: Scorer, corpus: Corpus) -> float | None:
     rows = score_corpus(scorer, sample)
     if not rows.is_scored.any():
         return None
-    median = median_when_needed(scorer, sample, rows)
-    found = find_unrelated(rows.without_skips.pmi_bits, scorer.info, median)
+    pmi_bits, mismatched_bits = rows.without_skips.pmi_bits, NO_BITS
+    if needs_mismatched(pmi_bits, scorer.info):
+        mismatched_bits = mismatched_pmi_bits(scorer, sample)
+    found = find_unrelated(pmi_bits, scorer.info, mismatched_bits)
     return None if (found.ceiling or 0) > MAX_UNSURE_CEILING else even_odds_bits(found.share)
 
 

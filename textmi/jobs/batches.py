@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from textmi.data.corpus import Corpus, as_batch
 from textmi.errors import TextmiError, option
-from textmi.estimate.scores import per_pair_columns, score_batch
+from textmi.estimate.scores import per_pair_columns
 from textmi.filter.fitted import Filter
 from textmi.filter.result import verdicts_of
 from textmi.io.kept_rows import free_name
@@ -19,6 +19,7 @@ from textmi.jobs.inputs import has_labels, open_model
 from textmi.jobs.options import BatchOptions
 from textmi.jobs.stored_filter import StoredFilter
 from textmi.models.family import Prompted
+from textmi.models.scoring import score_batch
 from textmi.scorer import Scorer
 
 _OF_A_WHOLE_CORPUS = ("index", "leaked")

@@ -10,8 +10,8 @@ from textmi.estimate.comparison import Comparison, Side, compare_sides
 from textmi.estimate.pairing import pair_up, shape_of
 from textmi.io.opening import HUB_PREFIX, path_names
 from textmi.jobs.inputs import open_model, read_corpus
+from textmi.jobs.measuring import measure
 from textmi.jobs.options import CompareOptions, ModelFlags
-from textmi.jobs.score import measure
 from textmi.models.family import Model, Prompted
 from textmi.runs.folder import is_run
 from textmi.runs.stored import StoredRun

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus, as_batch
 from textmi.errors import Notice, TextmiError, option
-from textmi.estimate.difference import estimate_corpus
-from textmi.estimate.scores import ScoredRows, marking_leaked, with_progress
+from textmi.estimate.scores import ScoredRows, marking_leaked
 from textmi.filter.classifier import MIN_PAIRS, is_translation
 from textmi.filter.encoder import DEFAULT_NAME, DEFAULT_REVISION, Encoder
 from textmi.filter.fitted import IFD, PMI, SCORE, Filter, fit_filter, keep_best
@@ -34,6 +33,7 @@ from textmi.jobs.stored_filter import Origin, Runs, StoredFilter, check_destinat
 from textmi.jobs.unfinished import Results, work_folder
 from textmi.jobs.workers import open_workers
 from textmi.models.family import Model, Prompted
+from textmi.models.scoring import estimate_corpus, with_progress
 from textmi.report.review import write_review
 from textmi.runs.outputs import check_output, check_page_output, check_scores_output
 from textmi.scorer import Scorer

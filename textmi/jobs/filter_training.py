@@ -9,11 +9,11 @@ from textmi.data.corpus import Corpus, marking
 from textmi.data.groups import Rows
 from textmi.data.splitting import shuffle_keys
 from textmi.errors import TextmiError, option
-from textmi.estimate.scores import score_corpus
 from textmi.filter.fitted import find_copies, pmi_threshold
 from textmi.jobs.options import FilterOptions
 from textmi.jobs.stored_filter import Runs
 from textmi.models.combined import Folds, deal_folds
+from textmi.models.scoring import score_corpus
 from textmi.runs.fitting import fit_run
 from textmi.runs.folder import settings_hash
 from textmi.runs.plan import plan_training

@@ -7,24 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from textmi.data.corpus import Corpus, marking, random_rows
+from textmi.data.corpus import Corpus, marking
 from textmi.display import Block, Shown
 from textmi.errors import Notice
-from textmi.estimate.difference import summarise
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import ScoredRows
-from textmi.estimate.unrelated import mismatched_scores
 from textmi.estimate.words import word_bits
 from textmi.jobs.inputs import open_model, read_corpus
+from textmi.jobs.measuring import Measurement, measure, measure_test_split
 from textmi.jobs.options import ModelFlags, ReportOptions
-from textmi.jobs.score import measure
 from textmi.models.family import Model
+from textmi.models.scoring import mismatched_sample
 from textmi.report.page import Contents, Doubt, ShownPair, write_report
 from textmi.runs.outputs import check_page_output
+from textmi.runs.result import read_result
 from textmi.runs.stored import StoredRun
-from textmi.scorer import Scorer
 
-MISMATCHED_PAIRS = 2000
 SHOWN_PAIRS = 6
 SHOWN_DOUBTS = 20
 
@@ -50,43 +48,56 @@ def report(model: Model, options: ReportOptions) -> Report:
     beside = [open_model(other, ModelFlags()) for other in options.beside or ()]
     files = [path for one in (model, *beside) for path in one.files]
     check_page_output(out, [*given.paths, *files], options.overwrite)
-    own_test_split = options.pairs is None and options.split in (None, "test")
-    contents = _gather(model, given, beside, own_test_split)
+    is_test_split = options.pairs is None and options.split in (None, "test")
+    contents = _gather(model, given, beside, is_test_split)
     write_report(out, contents)
     return Report(contents.estimates["real"], out)
 
 
-def _gather(model: Model, given: Corpus, beside: Sequence[Model], own_test_split: bool) -> Contents:
+def _gather(model: Model, corpus: Corpus, beside: Sequence[Model], is_test_split: bool) -> Contents:
     run = model if isinstance(model, StoredRun) else None
-    scorer, corpus, scores, real = measure(model, given)
-    estimates, checked = {}, None
-    if run and own_test_split:
-        # Only the training saw what was skipped in the other splits.
-        checked, manifest = run.sanity, run.manifest
-        corpus = replace(corpus, name=manifest.title or corpus.name, text_names=manifest.text_names)
-        stored = (*run.estimate.warnings, *(checked.warnings if checked else ()))
-        real = replace(real, warnings=tuple(dict.fromkeys(stored + real.warnings)))
-        if checked and checked.shuffled:
-            estimates["shuffled"] = checked.shuffled
-    mismatched = mismatched_scores(scorer, corpus, random_rows(scores.is_counted, MISMATCHED_PAIRS))
-    highest, lowest = extreme_pairs(scorer, corpus, scores)
-    others = [(other.name, measure(other, given).estimate) for other in beside]
+    checked = halfway = None
+    if run and is_test_split:
+        measured, checked = measure_test_split(run, corpus), run.sanity
+        result = read_result(run.folder)
+        title, text_names = run.manifest.title or corpus.name, run.manifest.text_names
+        real = _with_warnings(measured.estimate, (checked or result).warnings)
+        halfway = result.halfway
+    else:
+        measured = measure(model, corpus)
+        title, text_names, real = corpus.title, list(corpus.text_names), measured.estimate
+    mismatched_rows, mismatched = measured.mismatched(mismatched_sample(measured.corpus))
+    estimates = {"real": real, "mismatched": mismatched}
+    if checked and checked.shuffled:
+        estimates["shuffled"] = checked.shuffled
+    highest, lowest = extreme_pairs(measured)
+    others = [(other.name, measure(other, corpus).estimate) for other in beside]
+    has_labels = bool(measured.scorer.info.labels)
     return Contents(
         model_name=model.name,
-        corpus_name=corpus.title,
-        text_names=corpus.text_names,
-        estimates=estimates | {"real": real, "mismatched": summarise(mismatched, scorer.info)},
+        corpus_name=title,
+        text_names=text_names,
+        estimates=estimates,
         checked=checked,
+        halfway=halfway,
         beside=sorted([(model.name, real), *others], key=_total_bits) if others else [],
-        training=run.manifest.provenance if run else None,
+        manifest=run.manifest if run else None,
+        is_test_split=is_test_split,
         settings=run.config.model_dump() if run else {},
-        history=run.history if run else [],
-        scores=scores,
-        mismatched_bits=mismatched.without_skips.pmi_bits,
+        history=run.trainings[0].history if run else [],
+        scores=measured.rows,
+        mismatched_bits=mismatched_rows.without_skips.pmi_bits,
         highest=highest,
         lowest=lowest,
-        doubts=likely_mislabelled(corpus, scores) if scorer.info.labels else [],
+        doubts=likely_mislabelled(measured.corpus, measured.rows) if has_labels else [],
     )
+
+
+def _with_warnings(estimate: Estimate, stored: Sequence[Notice]) -> Estimate:
+    """The stored warnings come first, since only the training saw the other splits."""
+    codes = {notice.code for notice in stored}
+    further = [notice for notice in estimate.warnings if notice.code not in codes]
+    return replace(estimate, warnings=(*stored, *further))
 
 
 def _total_bits(named: tuple[str, Estimate]) -> float:
@@ -102,19 +113,20 @@ def likely_mislabelled(corpus: Corpus, scores: ScoredRows) -> list[Doubt]:
     return sorted(doubts, key=lambda doubt: doubt.chance)
 
 
-def extreme_pairs(
-    scorer: Scorer, corpus: Corpus, scores: ScoredRows
-) -> tuple[list[ShownPair], list[ShownPair]]:
-    """The highest and the lowest, each from the extreme inwards, with no pair twice."""
+def extreme_pairs(measured: Measurement) -> tuple[list[ShownPair], list[ShownPair]]:
+    """Gives the highest and the lowest, each from the extreme inwards, with no pair twice."""
+    scores = measured.rows
     rows = np.flatnonzero(scores.is_counted)
     rows = rows[np.unique(scores.profile.pair_hashes[rows], return_index=True)[1]]
     rows = rows[scores.pmi_bits[rows].argsort()]
-    chosen = corpus.subset(marking(np.r_[rows[:SHOWN_PAIRS], rows[-SHOWN_PAIRS:]], len(corpus)))
-    examples = [*chosen.examples()]
-    found = zip(chosen.column("line"), examples, scorer.token_bits(examples), strict=True)
+    is_shown = marking(np.r_[rows[:SHOWN_PAIRS], rows[-SHOWN_PAIRS:]], len(scores))
+    chosen = measured.corpus.subset(is_shown)
+    pairs = zip(
+        chosen.column("line"), chosen.examples(), measured.token_bits(is_shown), strict=True
+    )
     shown = [
-        ShownPair(line, row.source, row.given, word_bits(row.target, bits), bits.pmi_bits)
-        for line, row, bits in found
+        ShownPair(line, pair.source, pair.given, word_bits(pair.target, bits), bits.pmi_bits)
+        for line, pair, bits in pairs
         if bits
     ]
     shown.sort(key=lambda pair: pair.pmi_bits)

@@ -3,32 +3,31 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from textmi.data.corpus import Corpus
 from textmi.data.shuffling import shuffled
 from textmi.errors import Interrupted, TextmiError, option
-from textmi.estimate.difference import summarise
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import DOSE_PERCENTS, CurvePoint, Sanity, as_control, judge_dose
-from textmi.estimate.unrelated import mismatched_scores
 from textmi.io.files import write_json
 from textmi.io.opening import SPLITS
 from textmi.jobs.inputs import as_run, open_model, read_corpus
+from textmi.jobs.measuring import measure, measure_test_split
 from textmi.jobs.options import SanityOptions
-from textmi.jobs.score import measure
-from textmi.models.combined import fold_folder
 from textmi.models.family import Model, Plan, Prompted
+from textmi.models.kept import keeping_models
 from textmi.runs import folder as layout
 from textmi.runs import staging
 from textmi.runs.fitting import fit
-from textmi.runs.folder import read_manifest
 from textmi.runs.plan import thinned
 from textmi.runs.stored import StoredRun
-from textmi.scorer import Scorer
 
 CURVE_PERCENTS = (25, 50)
 _IN_ORDER = (*SPLITS, "extra")
 
 
+@keeping_models()
 def sanity(options: SanityOptions) -> Sanity:
     model = open_model(options.model, options)
     if options.pairs is None:
@@ -46,82 +45,88 @@ def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
     if isinstance(model, Prompted):  # it learns from the corpus itself, so needs no training
         control = as_control(measure(model.for_control(), shuffled(corpus, seed=1)).estimate)
     real = measure(model, corpus)
-    return Sanity(real.estimate, control, _mismatched(real.scorer, real.corpus))
+    _, mismatched = real.mismatched(real.corpus.profile.usable)
+    return Sanity(real.estimate, control, mismatched)
 
 
 def check_by_retraining(run: StoredRun, *, dose: bool = False, curve: bool = False) -> Sanity:
-    """Stores the result in the run."""
+    """Retrains on the run's own pairs, re-paired, and stores the result in the run."""
     with staging.locked(run.folder):
-        plan, real = _stored_plan(run), run.estimate
+        plan, real, earlier = _stored_plan(run), run.estimate, run.sanity
+        test = plan.splits["test"]
+        _, mismatched = measure_test_split(run, test).mismatched(test.profile.usable)
+        doses = []
+        points = earlier.curve if earlier else ()  # a stored curve stays, since it took trainings
         try:
-            by_percent = {
-                percent: real if percent == 100 else _control(run, plan, percent)
-                for percent in (DOSE_PERCENTS if dose else (0,))
-            }
-            # A curve that was stored stays, since it took two trainings.
-            stored = run.sanity
-            points = _curve(run, plan) if curve else stored.curve if stored else ()
+            control = _control(run, plan, intact_percent=0)
+            if dose:
+                for percent in DOSE_PERCENTS:
+                    estimate = real if percent == 100 else _control(run, plan, percent)
+                    doses.append(judge_dose(percent / 100, estimate, real))
+            if curve:
+                points = _curve(run, plan)
         except Interrupted as stop:
             raise Interrupted(f"{stop} The same command continues from there.") from None
-        result = Sanity(
-            real,
-            by_percent[0],
-            _mismatched(*run.scorer_for(plan.splits["test"])),
-            tuple(judge_dose(p / 100, e, real) for p, e in by_percent.items() if dose),
-            points,
-        )
+        result = Sanity(real, control, mismatched, tuple(doses), points)
         write_json(run.folder / layout.SANITY, result.to_dict())
     return result
 
 
 def _stored_plan(run: StoredRun) -> Plan[Any]:
+    manifest = run.manifest
     splits: dict[str, Corpus] = {
-        name: run.split(name) for name in _IN_ORDER if name in run.manifest.data
+        name: run.split(name) for name in _IN_ORDER if name in manifest.data
     }
-    plan = Plan(splits, run.config, run.device, control_of=run.folder, folds=run.manifest.folds)
+    plan = Plan(splits, run.config, run.device, folds=manifest.folds, one_pass=manifest.one_pass)
     with layout.reading(run.folder / layout.SPLITS):
-        if plan.fingerprints != run.manifest.data:
+        if plan.fingerprints != manifest.data:
             raise ValueError("its pairs are not those that the run was trained on")
     return plan
 
 
-def _mismatched(scorer: Scorer, corpus: Corpus) -> Estimate:
-    return as_control(summarise(mismatched_scores(scorer, corpus), scorer.info))
-
-
 def _control(run: StoredRun, real: Plan[Any], intact_percent: int) -> Estimate:
-    splits = {
-        name: shuffled(corpus, real.config.split_seed + number, intact_percent / 100)
-        for number, (name, corpus) in enumerate(real.splits.items())
-        if name != "extra"
-    }
-    splits = {**real.splits, **splits}
+    """Retrains with all but that share of each split's pairs re-paired."""
+    splits = dict(real.splits)
+    for number, (name, corpus) in enumerate(real.splits.items()):
+        if name != "extra":
+            splits[name] = shuffled(corpus, real.config.split_seed + number, intact_percent / 100)
     label = f"{intact_percent}% intact" if intact_percent else "shuffled control"
-    return _retrained(run, f"intact-{intact_percent}", replace(real, splits=splits, label=label))
+    plan = replace(real, splits=splits, label=label, control_of=run.folder)
+    return _retrained(run, f"intact-{intact_percent}", plan)
 
 
 def _curve(run: StoredRun, real: Plan[Any]) -> tuple[CurvePoint, ...]:
-    """Each sample learns a vocabulary of its own. With folds, the counts are the first fold's."""
-    whole = StoredRun(fold_folder(run.folder, 0), run.device) if real.folds else run
-    train, points = whole.split("train"), []
+    """Retrains on samples of the training pairs, each of which learns a vocabulary of its own.
+
+    In folds, the counts of pairs are the first fold's.
+    """
+    taught = "test" if real.one_pass else "train"
+    whole = layout.read_split(run.trainings[0].folder, taught, run.manifest.question)
+    points = []
     for percent in CURVE_PERCENTS:
-        sample = thinned(train, percent, real.config.split_seed)
-        splits = real.splits if real.folds else {**real.splits, "train": sample}
-        plan = replace(real, splits=splits, train_percent=percent, control_of=None)
-        found = _retrained(run, f"curve-{percent}", replace(plan, label=f"{percent}% of the pairs"))
-        points.append(CurvePoint(sample.profile.usable_pairs, found))
-    return (*points, CurvePoint(train.profile.usable_pairs, run.estimate))
+        sample = thinned(whole, percent, real.config.split_seed)
+        plan = replace(real, label=f"{percent}% of the pairs")
+        if real.folds:
+            plan = replace(plan, train_percent=percent)
+        else:
+            plan = replace(plan, splits={**real.splits, taught: sample})
+        estimate = _retrained(run, f"curve-{percent}", plan)
+        points.append(CurvePoint(sample.profile.usable_pairs, estimate))
+    return (*points, CurvePoint(whole.profile.usable_pairs, run.estimate))
 
 
 def _retrained(run: StoredRun, name: str, plan: Plan[Any]) -> Estimate:
-    """Trained once: afterwards only its estimate is kept."""
+    """Trains once. Afterwards only the estimate is kept."""
     work = run.folder / layout.CONTROLS / name
     kept = work.with_suffix(".json")
     if kept.exists():
         return layout.read_as(Estimate, kept)
-    if (work / layout.MANIFEST).exists() and read_manifest(work).data != plan.fingerprints:
-        staging.discard(work)  # it was begun on other pairs
-    estimate = as_control(fit(work, plan))
+    if (work / layout.MANIFEST).exists():
+        begun = layout.read_manifest(work)
+        if begun.data != plan.fingerprints or begun.format_version != layout.FORMAT_VERSION:
+            staging.discard(work)  # it was begun on other pairs, or by another release
+    no_mismatched_pairs = np.zeros(len(plan.splits["test"]), bool)
+    estimate = as_control(fit(work, plan, no_mismatched_pairs))
     write_json(kept, estimate.to_dict())
     staging.discard(work)
     return estimate

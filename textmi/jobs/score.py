@@ -4,29 +4,26 @@ import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.data.corpus import Corpus
 from textmi.data.profile import Profile
 from textmi.data.spool import applied_to
 from textmi.display import Block, Grid, Shown, data_frame, interval, printable
 from textmi.errors import Notice, TextmiError, option
-from textmi.estimate.bounds import BOUND_KEYS, Contrastive, contrastive_bound, theorem_5_1
+from textmi.estimate.bounds import BOUND_KEYS, Contrastive, theorem_5_1
 from textmi.estimate.breakdown import estimates_by, label_rows
-from textmi.estimate.difference import estimate_corpus
+from textmi.estimate.difference import summarise_corpus
 from textmi.estimate.result import Estimate, breakdown
 from textmi.estimate.scores import (
     ScoredRows,
     marking_leaked,
     per_pair_batches,
-    score_batch,
-    score_corpus,
 )
-from textmi.estimate.unrelated import median_when_needed
+from textmi.estimate.unrelated import NO_BITS, needs_mismatched
 from textmi.estimate.words import WORD_COLUMNS, Gain, top_gains
 from textmi.io.opening import open_reader
 from textmi.jobs.inputs import reading_for
@@ -36,8 +33,8 @@ from textmi.jobs.row_files import ScoreFiles
 from textmi.jobs.unfinished import WHOLE, Results, work_folder
 from textmi.jobs.workers import open_workers
 from textmi.models.family import Model
+from textmi.models.scoring import contrastive_bound, mismatched_pmi_bits, score_batch
 from textmi.runs.outputs import check_scores_output
-from textmi.scorer import Scorer
 
 if TYPE_CHECKING:
     import pandas
@@ -46,9 +43,9 @@ if TYPE_CHECKING:
 def score(model: Model, options: ScoreOptions, device: str | None = None) -> "Scores | Shard":
     """`device` is the one that the user named, if any."""
     out, folder = None if options.out is None else Path(options.out), as_folder(options.out)
-    for asked in options.non_default("resume", "shard", "with_columns") if out is None else ():
+    if out is None and (need_a_file := options.non_default("resume", "shard", "with_columns")):
         raise TextmiError(
-            f"{option(asked)} needs a file for the scores. Name it with "
+            f"{option(need_a_file[0])} needs a file for the scores. Name it with "
             f"{option('out', flag='--pairs')}."
         )
     shard, shards = _shard_numbers(options.shard or "1/1")
@@ -84,11 +81,13 @@ def score(model: Model, options: ScoreOptions, device: str | None = None) -> "Sc
         left_out = WORD_COLUMNS if out and options.words else ()
         found = (batch.drop_columns(left_out) for batch in marking_leaked(results, leaked))
         rows = ScoredRows(pa.Table.from_batches(found), corpus.profile)
-        median = median_when_needed(scorer, corpus, rows)
+        mismatched_bits = NO_BITS
+        if labels or needs_mismatched(rows.counted.pmi_bits, scorer.info):
+            mismatched_bits = mismatched_pmi_bits(scorer, corpus)
         scores = Scores(
-            estimate_corpus(scorer, corpus, rows),
+            summarise_corpus(rows, corpus, scorer.info, mismatched_bits),
             top_words=top_gains(results, rows.is_counted) if options.words else None,
-            by=estimates_by(labels, rows, scorer.info, median) if labels else None,
+            by=estimates_by(labels, rows, scorer.info, mismatched_bits) if labels else None,
             contrastive=contrastive_bound(scorer, corpus, rows) if options.contrastive else None,
             _bounds=theorem_5_1(rows, scorer.info.max_sequence_bits) if options.bounds else {},
             _table=rows.table,
@@ -105,21 +104,6 @@ def _shard_numbers(shard: str) -> tuple[int, int]:
             f"{option('shard', shard)} is not a shard. The shards of four are 1/4 to 4/4."
         )
     return int(match[1]), int(match[2])
-
-
-class Measurement(NamedTuple):
-    """What the jobs that build on scoring start from."""
-
-    scorer: Scorer
-    corpus: Corpus
-    rows: ScoredRows
-    estimate: Estimate
-
-
-def measure(model: Model, given: Corpus) -> Measurement:
-    scorer, corpus = model.scorer_for(given)
-    rows = score_corpus(scorer, corpus)
-    return Measurement(scorer, corpus, rows, estimate_corpus(scorer, corpus, rows))
 
 
 def _array(name: str) -> Any:

@@ -21,7 +21,15 @@ from textmi.models import open_prompt
 from textmi.models.combined import CrossFitted, Folds, read_folds, table_path, write_folds
 from textmi.models.family import Prompt
 from textmi.runs import staging
-from textmi.runs.folder import PAIRS, SPLITS, check_version, checksums, read_as, verify_checksums
+from textmi.runs.folder import (
+    PAIRS,
+    SCORES,
+    SPLITS,
+    check_version,
+    checksums,
+    read_as,
+    verify_checksums,
+)
 from textmi.runs.outputs import own_files_of_run
 from textmi.runs.stored import StoredRun, marking_leaks
 from textmi.scorer import Scorer
@@ -137,8 +145,10 @@ def save_filter(out: Path, fitted: Filter, origin: Origin) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for number, run in enumerate(runs):
+        # Only a one-pass run needs its score table in order to score.
+        left_out = [PAIRS] if run.manifest.one_pass else [PAIRS, SCORES]
         for path in filter(Path.is_file, run.files):
-            if path.parent.name != SPLITS and path.name != PAIRS:
+            if path.parent.name != SPLITS and path.name not in left_out:
                 copy = _run_folder(folder, number) / path.relative_to(run.folder)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, copy)

@@ -15,9 +15,10 @@ from textmi.io.opening import HUB_PREFIX, open_reader, open_splits, path_names, 
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
 from textmi.jobs.inputs import open_recipe, open_texts
-from textmi.jobs.options import TrainOptions
+from textmi.jobs.options import Pairs, TrainOptions
 from textmi.models import find_family
 from textmi.models.family import Plan, Planner
+from textmi.models.kept import keeping_models
 from textmi.runs import staging
 from textmi.runs.fitting import fit, fit_other_seeds
 from textmi.runs.folder import REPEATS
@@ -26,12 +27,15 @@ from textmi.runs.plan import plan_training
 from textmi.runs.result import read_result
 from textmi.training.devices import choose_device
 
-_CORPORA = ("pairs", "valid", "test", "extra_targets")
+_OTHER_CORPORA = ("valid", "test", "extra_targets")
 _LEAVE_THE_MODEL_ALONE = ("out", "device", "resume", "overwrite", "both_directions")
+_NOT_SETTINGS = ("pairs", *_OTHER_CORPORA, *_LEAVE_THE_MODEL_ALONE)
 _FOR_FREE_TEXT = ("both_directions", "extra_targets", "no_labels")
 
 
+@keeping_models()
 def train(options: TrainOptions) -> Path | Outline:
+    """Gives the finished run's folder, or for a dry run the plan's outline."""
     _check(options)
     recipe, out = open_recipe(options), None if options.out is None else Path(options.out)
     extra = options.extra_targets
@@ -66,8 +70,10 @@ def _check(options: TrainOptions) -> None:
             f"{option('folds')} scores every pair of the corpus, so drop {option('valid')} and "
             f"{option('test')}."
         )
-    for other in options.non_default(*_FOR_FREE_TEXT) if options.labels else ():
-        raise TextmiError(f"{option(other)} is for free text. Drop it or {option('labels', True)}.")
+    if options.labels and (clashes := options.non_default(*_FOR_FREE_TEXT)):
+        raise TextmiError(
+            f"{option(clashes[0])} is for free text. Drop it or {option('labels', True)}."
+        )
     if options.resume and options.out is None:
         raise TextmiError(
             f"Name the run's folder with {option('out')}, so that it can be found again."
@@ -83,16 +89,16 @@ def _has_folds(options: TrainOptions) -> bool:
 
 
 def _read_splits(options: TrainOptions) -> dict[str, Corpus]:
-    """Those that were given, or that the corpus has."""
+    """Reads the splits that were given, and any others that the corpus has."""
     reading = options.reading(bool(options.labels))
     opened = open_splits(options.pairs, reading)
-    own = {"train": opened} if isinstance(opened, Reader) else opened
-    readers = {"train": pick_split(own, "train")}
+    in_corpus = {"train": opened} if isinstance(opened, Reader) else opened
+    readers = {"train": pick_split(in_corpus, "train")}
     for name, heldout in (("valid", options.valid), ("test", options.test)):
         if heldout is not None:
             readers[name] = open_reader(heldout, reading, usual_split=name)
-        elif name in own and not _has_folds(options):
-            readers[name] = own[name]
+        elif name in in_corpus and not _has_folds(options):
+            readers[name] = in_corpus[name]
     return {name: Corpus.read(reader) for name, reader in readers.items()}
 
 
@@ -103,23 +109,39 @@ def _other_direction(folder: Path, plan: Plan[Any]) -> Estimate:
 
 
 def _as_command(options: TrainOptions) -> str:
-    """For a report's methods. A report is sent on, so files are named without their folders."""
-    words = ["textmi", "train"]
-    for each in sorted(fields(options), key=lambda each: each.name not in _CORPORA):
-        value, flag = getattr(options, each.name), f"--{each.name.replace('_', '-')}"
-        if value is None or each.name in _LEAVE_THE_MODEL_ALONE:
+    """Gives the command for a report's methods. A report is sent on, so it names no folders."""
+    words = ["textmi", "train", *_corpus_words(options.pairs)]
+    for name in _OTHER_CORPORA:
+        if (corpus := getattr(options, name)) is not None:
+            words += [_flag(name), *_corpus_words(corpus)]
+    for field in fields(options):
+        value = getattr(options, field.name)
+        if field.name in _NOT_SETTINGS or value is None:
             continue
-        if each.name in _CORPORA:
-            names = [_file_name(path) for path in path_names(value) if _is_path(path)]
-            words += [flag] * (each.name != "pairs") + (names or ["CORPUS"])
-        elif each.name == "settings":
-            for key, own in dict(value).items():
-                words += ["--set", f"{key}={str(own).lower() if isinstance(own, bool) else own}"]
-        elif value != each.default:
-            for one in value if isinstance(value, list | tuple) else [value]:
-                shown = _file_name(str(one)) if each.name == "config" else str(one)
-                words += [flag] if one is True else [flag, shown]
+        if field.name == "settings":
+            for key, setting in dict(value).items():
+                shown = str(setting).lower() if isinstance(setting, bool) else setting
+                words += ["--set", f"{key}={shown}"]
+        elif value != field.default:
+            words += _flag_words(field.name, value)
     return shlex.join(words)
+
+
+def _corpus_words(corpus: Pairs) -> list[str]:
+    return [_file_name(path) for path in path_names(corpus) if _is_path(path)] or ["CORPUS"]
+
+
+def _flag_words(name: str, value: object) -> list[str]:
+    if value is True:
+        return [_flag(name)]
+    if name == "config":
+        return [_flag(name), _file_name(str(value))]
+    values = value if isinstance(value, list | tuple) else [value]
+    return [word for each in values for word in (_flag(name), str(each))]
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _file_name(path: str) -> str:

@@ -10,7 +10,6 @@ from textmi.io.files import write_bytes
 from textmi.io.rows import in_chunks
 from textmi.jobs.inputs import open_texts, reading_for
 from textmi.jobs.options import TranslateOptions
-from textmi.models.combined import fold_folder
 from textmi.models.family import Model
 from textmi.progress import progress_bar
 from textmi.runs.outputs import check_output
@@ -60,19 +59,17 @@ class Translated(Shown):
 def translate(model: Model, options: TranslateOptions) -> Translated:
     reader = open_texts(options.sources, reading_for(model, options), options.split)
     out = None if options.out is None else Path(options.out)
-    files = model.files
-    if isinstance(model, StoredRun) and model.manifest.folds:
-        model = StoredRun(fold_folder(model.folder, 0), model.device)
-    if not (isinstance(model, StoredRun) and isinstance(model.models, Translator)):
+    translator = model.trainings[0].models if isinstance(model, StoredRun) else None
+    if not (isinstance(model, StoredRun) and isinstance(translator, Translator)):
         raise TextmiError(f"{model.name} can score text but not write it. Use a run of text pairs.")
     if out:
-        check_output(out, [*reader.paths, *files], options.overwrite)
+        check_output(out, [*reader.paths, *model.files], options.overwrite)
     rows = list(reader)
     model.check_given(any(row.given is not None for row in rows))
     found = [
         line
         for chunk in in_chunks(progress_bar("translating", "sources", rows))
-        for line in model.models.translate([row.example for row in chunk], options.beam)
+        for line in translator.translate([row.example for row in chunk], options.beam)
     ]
     lines = [line or "" for line in found]
     notices = list(reader.notices)

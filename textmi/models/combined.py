@@ -1,21 +1,24 @@
-"""Several trainings as one scorer: folds, each for the pairs that it has not seen; and seeds."""
+"""Trainings as one scorer, which gives every pair to a model that had not learned from it."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 
-from textmi.data.groups import Keys
+from textmi.data.groups import Keys, Rows
 from textmi.data.profile import Profile
+from textmi.estimate.score_table import ScoreTable, mean_bits
 from textmi.io.files import write_bytes
 from textmi.io.rows import example_hash, text_hash
 from textmi.scorer import Example, MemberInfo, Scorer, ScorerInfo, TokenBits
 
+_FREQUENT_SOURCES = "frequent_source_keys"
+_SPELLING = ("trigram_bits", "usual_trigram_bits")
 MIN_TRAINING_SHARE = 0.1
 """Groups that would leave a fold's model less than this, as one document does, are ignored."""
 
@@ -61,31 +64,83 @@ class CrossFitted:
     scorers: Sequence[Scorer]
     """Scorer k was trained without fold k."""
 
-    @property
+    @cached_property
     def info(self) -> ScorerInfo:
-        first = self.scorers[0].info
-        mark = text_hash(*(scorer.info.signature for scorer in self.scorers)) % 2**32
-        signature = f"{first.signature.partition('|')[0]}|folds:{len(self.scorers)}-{mark:08x}"
-        small = tuple(notice for notice in first.notices if notice.code == "small_sample")
-        labels = {label for scorer in self.scorers for label in scorer.info.labels}
-        key, seen = "frequent_source_keys", {}  # a fold's other sources are unseen by its model
-        if key in first.seen:
-            seen[key] = np.unique(
-                np.concatenate([s.info.seen[key].view("<u8") for s in self.scorers])
-            )
-        labelled, members = (*sorted(labels),), _mean_members(self.scorers)
-        return ScorerInfo(signature, None, seen, None, small, labelled, first.seeds, members)
+        infos = [scorer.info for scorer in self.scorers]
+        first = infos[0]
+        recipe = first.signature.partition("|")[0]
+        mark = text_hash(*(info.signature for info in infos)) % 2**32
+        return ScorerInfo(
+            signature=f"{recipe}|folds:{len(infos)}-{mark:08x}",
+            seen=_seen_though_held_out(infos),
+            notices=tuple(notice for notice in first.notices if notice.code == "small_sample"),
+            labels=tuple(sorted({label for info in infos for label in info.labels})),
+            seeds=first.seeds,
+            members=_mean_members(infos),
+        )
 
-    def parts(self, pair_hashes: NDArray[np.uint64]) -> list[tuple[Scorer, NDArray[np.bool_]]]:
-        folds = self.folds.of(pair_hashes)
-        return [(scorer, folds == fold) for fold, scorer in enumerate(self.scorers)]
+    def parts(self, pair_hashes: Keys) -> list[tuple[Scorer, Rows]]:
+        fold_of = self.folds.of(pair_hashes)
+        return [(self.scorers[fold], fold_of == fold) for fold in np.unique(fold_of).tolist()]
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         results: dict[int, TokenBits | None] = {}
-        for scorer, own in self.parts(np.fromiter(map(example_hash, examples), np.uint64)):
-            rows = np.flatnonzero(own).tolist()
-            results |= zip(rows, scorer.token_bits([examples[row] for row in rows]), strict=True)
+        for scorer, marks in self.parts(_hashes(examples)):
+            rows = np.flatnonzero(marks).tolist()
+            all_bits = scorer.token_bits([examples[row] for row in rows])
+            results.update(zip(rows, all_bits, strict=True))
         return [results[row] for row in range(len(examples))]
+
+
+@dataclass(frozen=True)
+class OnePass:
+    """A pair of the training's own corpus gets the bits that it had before it was learned.
+
+    Any other pair is scored by the final model.
+    """
+
+    held_out: ScoreTable
+    final: Scorer
+
+    @cached_property
+    def info(self) -> ScorerInfo:
+        info = self.final.info
+        spelling = {key: info.seen[key] for key in _SPELLING if key in info.seen}
+        return replace(info, seen=_seen_though_held_out([info]) | spelling)
+
+    def knows(self, pair_hashes: Keys) -> Rows:
+        return np.isin(pair_hashes, self.held_out.pair_hashes[self.held_out.has_bits("real")])
+
+    def parts(self, pair_hashes: Keys) -> list[tuple[Scorer, Rows]]:
+        is_known = self.knows(pair_hashes)
+        parts: list[tuple[Scorer, Rows]] = [(self, is_known), (self.final, ~is_known)]
+        return [(scorer, rows) for scorer, rows in parts if rows.any()]
+
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        hashes = _hashes(examples)
+        stored = self._stored_bits(hashes)
+        keys = hashes.tolist()
+        new = [example for example, key in zip(examples, keys, strict=True) if key not in stored]
+        fresh = iter(self.final.token_bits(new) if new else ())
+        return [stored[key] if key in stored else next(fresh) for key in keys]
+
+    def _stored_bits(self, pair_hashes: Keys) -> dict[int, TokenBits]:
+        """The copies of a pair get their mean, so that the corpus scores as it did in training."""
+        is_asked_for = np.isin(self.held_out.pair_hashes, pair_hashes)
+        table = self.held_out.select(np.flatnonzero(is_asked_for))
+        copies: dict[int, list[TokenBits]] = {}
+        for key, bits in zip(table.pair_hashes.tolist(), table.token_bits("real"), strict=True):
+            if bits is not None:
+                copies.setdefault(key, []).append(bits)
+        return {key: _mean_of_copies(all_bits) for key, all_bits in copies.items()}
+
+
+def _mean_of_copies(copies: Sequence[TokenBits]) -> TokenBits:
+    mean = mean_bits(copies) if len(copies) > 1 else None
+    if not mean:
+        return copies[0]
+    by_seed = np.mean([bits.total_bits_by_seed for bits in copies], axis=0).tolist()
+    return replace(mean, total_bits_by_seed=by_seed)
 
 
 @dataclass(frozen=True)
@@ -94,32 +149,39 @@ class MeanOfSeeds:
 
     scorers: Sequence[Scorer]
 
-    @property
+    @cached_property
     def info(self) -> ScorerInfo:
-        first, count = self.scorers[0].info, len(self.scorers)
-        signature, members = f"{first.signature}|seeds:{count}", _mean_members(self.scorers)
-        return replace(first, signature=signature, seeds=count, members=members)
+        infos = [scorer.info for scorer in self.scorers]
+        signature = f"{infos[0].signature}|seeds:{len(infos)}"
+        return replace(
+            infos[0], signature=signature, seeds=len(infos), members=_mean_members(infos)
+        )
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
-        by_row = zip(*(scorer.token_bits(examples) for scorer in self.scorers), strict=True)
-        return [_mean_bits([*filter(None, own)]) if own[0] else own[0] for own in by_row]
+        by_seed = [scorer.token_bits(examples) for scorer in self.scorers]
+        return [mean_bits(row) for row in zip(*by_seed, strict=True)]
 
 
-def _mean_bits(parts: Sequence[TokenBits]) -> TokenBits:
-    return replace(
-        parts[0],
-        marginal=np.mean([bits.marginal for bits in parts], axis=0),
-        conditional=np.mean([bits.conditional for bits in parts], axis=0),
-        predicted=statistics.mode(bits.predicted for bits in parts),
-        total_bits_by_seed=[bits.total_bits for bits in parts],
-        total_bits_by_member=np.mean([bits.total_bits_by_member for bits in parts], 0).tolist(),
-    )
+def _hashes(examples: Sequence[Example]) -> Keys:
+    return np.fromiter(map(example_hash, examples), np.uint64)
 
 
-def _mean_members(scorers: Sequence[Scorer]) -> tuple[MemberInfo, ...]:
+def _seen_though_held_out(infos: Sequence[ScorerInfo]) -> dict[str, NDArray[Any]]:
+    """Of a held-out row's texts, its model can have seen only a frequent one."""
+    if _FREQUENT_SOURCES not in infos[0].seen:
+        return {}
+    keys = [info.seen[_FREQUENT_SOURCES].view("<u8") for info in infos]
+    return {_FREQUENT_SOURCES: np.unique(np.concatenate(keys))}
+
+
+def _mean_members(infos: Sequence[ScorerInfo]) -> tuple[MemberInfo, ...]:
     return tuple(
-        MemberInfo(each[0].recipe, *np.mean([own[1:] for own in each], 0).tolist())
-        for each in zip(*(scorer.info.members for scorer in scorers), strict=True)
+        MemberInfo(
+            recipe=alike[0].recipe,
+            marginal_share=float(np.mean([member.marginal_share for member in alike])),
+            conditional_share=float(np.mean([member.conditional_share for member in alike])),
+        )
+        for alike in zip(*(info.members for info in infos), strict=True)
     )
 
 

@@ -14,7 +14,7 @@ from textmi.data.corpus import Corpus, usable_examples
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
-from textmi.scorer import Example, History, Scorer, TokenBits
+from textmi.scorer import Example, History, Scorer, ScorerInfo, TokenBits
 from textmi.training.config import Choices, Config
 from textmi.training.token_store import Encoder, TokenisedSplit, write_tokens
 
@@ -100,8 +100,10 @@ class HeldOutScores:
     mismatched: Sequence[TokenBits]
     """A sample of the targets, each scored with another row's source."""
     mismatched_rows: Sequence[tuple[int, int]]
-    """For each of those, the row of its source and then the row of its target."""
+    """For each of those, the row of its source and then the row of its target, which is unique."""
     halfway: Halfway | None = None
+    info: ScorerInfo | None = None
+    """What the scorer from `load` would say of itself. Without it, the run loads that scorer."""
 
 
 @dataclass(frozen=True)

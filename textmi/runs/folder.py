@@ -17,17 +17,21 @@ from safetensors import SafetensorError
 from textmi.data.corpus import SCHEMA, Corpus, arrow_stream
 from textmi.data.groups import Groups
 from textmi.errors import Notice, TextmiError, option
+from textmi.estimate import score_table
+from textmi.estimate.score_table import ScoreTable
 from textmi.io.files import write_bytes, write_json
 from textmi.io.options import ReadOptions
 from textmi.models import FIRST_FAMILY, find_family
-from textmi.runs import migrate
+from textmi.runs.legacy.configs import hashed_settings, upgrade_settings
+from textmi.runs.legacy.folders import has_groups, upgrade_manifest, upgrade_pairs
 from textmi.runs.outline import Outline
+from textmi.scorer import MemberInfo
 from textmi.training.config import Choices, Config
 from textmi.training.devices import is_out_of_memory, no_room_for
 from textmi.version import __version__
 
 MANIFEST, CONFIG, RESULT, HISTORY = "run.json", "config.toml", "result.json", "history.json"
-SANITY, SEEN, PAIRS = "sanity.json", "seen.safetensors", "pairs.jsonl"
+SANITY, SEEN, PAIRS, SCORES = "sanity.json", "seen.safetensors", "pairs.jsonl", "scores.arrow"
 SPLITS, CONTROLS, REPEATS, FOLDS = "splits", "controls", "repeats", "folds"
 Stored = TypeVar("Stored")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)
@@ -69,7 +73,7 @@ def _not_a_number(name: str) -> Any:
     raise ValueError(f"{name} is not a number")
 
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _NOT_HASHED = {"recipe", "seed", "base", "checkpoint_seconds", "batch_parts", "gpu_path"}
 Split = Literal["train", "valid", "test", "extra"]
 
@@ -99,6 +103,20 @@ class Question(BaseModel):
     group: str | None = None
     labels: bool = False
 
+    @classmethod
+    def of(cls, options: ReadOptions) -> Self:
+        return cls.model_validate(options, from_attributes=True)
+
+
+class ModelsInfo(BaseModel):
+    """What a training's models say of themselves, so that they need not be loaded to say it."""
+
+    signature: str
+    max_sequence_bits: float | None = None
+    notices: tuple[Notice, ...] = ()
+    labels: tuple[str, ...] = ()
+    members: tuple[MemberInfo, ...] = ()
+
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
@@ -112,6 +130,8 @@ class Manifest(BaseModel):
     text_names: list[str] = []
     """Of the corpus that the test split came from, and of its columns."""
     folds: int | None = Field(None, ge=2)
+    one_pass: bool = False
+    """If so, the model scored each row of the corpus and then learned from it."""
     other_seeds: list[int] = []
     """Of the runs in `repeats/` whose bits are averaged with this one's."""
     given: str | None = None
@@ -123,12 +143,21 @@ class Manifest(BaseModel):
     familiar_bits_per_character: float | None = None
     sha256: dict[str, str] = {}
     """Of each file that scores depend on. Empty until the training has ended."""
+    models: ModelsInfo | None = None
+    scores_sha256: str | None = None
+    """Of the score table, if the run has one."""
 
     @model_validator(mode="after")
     def _check_splits(self) -> Self:
-        if missing := ({"test"} if self.folds else {"train", "valid", "test"}) - self.data.keys():
+        needed = {"test"} if self.scores_every_row else {"train", "valid", "test"}
+        if missing := needed - self.data.keys():
             raise ValueError(f"data has no {min(missing)} split")
         return self
+
+    @property
+    def scores_every_row(self) -> bool:
+        """If so, its `test` split is the whole corpus."""
+        return bool(self.folds) or self.one_pass
 
     def write(self, folder: Path) -> None:
         write_json(folder / MANIFEST, self.model_dump(mode="json"))
@@ -154,7 +183,7 @@ def check_version(path: Path, latest: int) -> None:
 
 def read_manifest(folder: Path) -> Manifest:
     check_version(folder / MANIFEST, FORMAT_VERSION)
-    return read_as(Manifest, folder / MANIFEST, migrate.manifest)
+    return read_as(Manifest, folder / MANIFEST, upgrade_manifest)
 
 
 def write_config(folder: Path, config: Config) -> None:
@@ -168,21 +197,27 @@ def read_config(folder: Path) -> Config:
         stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         stored.pop("extends", None)
         config = find_family(stored.get("family", FIRST_FAMILY)).config_type(
-            **migrate.settings(stored)
+            **upgrade_settings(stored)
         )
-        if settings_hash(migrate.hashed(stored, manifest.format_version)) != manifest.settings_hash:
+        if (
+            settings_hash(hashed_settings(stored, manifest.format_version))
+            != manifest.settings_hash
+        ):
             raise ValueError("its settings are not those that the run was trained with")
     return config
 
 
 def settings_hash(settings: Mapping[str, Any]) -> str:
     """For signatures. A base model's revision names its weights, so its folder may move."""
+    text = json.dumps(_hashed_keys(settings), sort_keys=True)
+    return blake2b(text.encode(), digest_size=3).hexdigest()
 
-    def chosen(own: Mapping[str, Any]) -> dict[str, Any]:
-        kept = {key: own[key] for key in own.keys() - _NOT_HASHED}
-        return kept | ({"members": [*map(chosen, own["members"])]} if "members" in own else {})
 
-    return blake2b(json.dumps(chosen(settings), sort_keys=True).encode(), digest_size=3).hexdigest()
+def _hashed_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
+    hashed = {key: value for key, value in settings.items() if key not in _NOT_HASHED}
+    if "members" in settings:
+        hashed["members"] = [_hashed_keys(member) for member in settings["members"]]
+    return hashed
 
 
 def checksums(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
@@ -194,9 +229,9 @@ def checksums(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
 
 
 def verify_checksums(folder: Path, paths: Iterable[Path], stored: dict[str, str]) -> None:
-    for name, found in checksums(folder, paths).items():
+    for name, sha256 in checksums(folder, paths).items():
         with reading(folder / name):
-            if found != stored.get(name):
+            if sha256 != stored.get(name):
                 raise ValueError("its checksum has changed")
 
 
@@ -226,16 +261,33 @@ def read_split(folder: Path, name: str, question: Question) -> Corpus:
         with reading(path), pa.OSFile(str(path)) as file:
             yield from pa.ipc.open_stream(file)
 
-    own = [
-        [*map(np.array, b.select(Groups._fields).columns)]
-        for b in stored()
-        if "units" in b.schema.names
+    parts = [
+        Groups(*map(np.array, b.select(Groups._fields).columns)) for b in stored() if has_groups(b)
     ]
-    groups = Groups(*map(np.concatenate, zip(*own, strict=True))) if own else None
+    groups = Groups(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
     options = ReadOptions(**question.model_dump())
     return Corpus.of(
-        f"the {name} split", lambda: map(migrate.pairs, stored()), options, [path], groups=groups
+        f"the {name} split", lambda: map(upgrade_pairs, stored()), options, [path], groups=groups
     )
+
+
+def write_score_table(folder: Path, scores: ScoreTable) -> None:
+    """Stores the table, and then its checksum in the manifest."""
+    with arrow_stream(folder / SCORES, score_table.SCHEMA) as writer:
+        writer.write_table(scores.table)
+    manifest = read_manifest(folder)
+    manifest.scores_sha256 = checksums(folder, [folder / SCORES])[SCORES]
+    manifest.write(folder)
+
+
+def read_score_table(folder: Path) -> ScoreTable | None:
+    """Gives None if the run never had one, or if its user has deleted it."""
+    path, sha256 = folder / SCORES, read_manifest(folder).scores_sha256
+    if sha256 is None or not path.exists():
+        return None
+    verify_checksums(folder, [path], {SCORES: sha256})
+    with reading(path), pa.OSFile(str(path)) as file:
+        return ScoreTable(pa.ipc.open_stream(file).read_all())
 
 
 def seed_folder(folder: Path, seed: int) -> Path:

@@ -17,13 +17,14 @@ class Outline(Shown):
     labels: bool
     folds: int | None
     pairs: dict[str, int]
-    """By split. With folds, `test` is the whole corpus."""
+    """By split. With folds or in one pass, `test` is the whole corpus."""
     models: list[str]
     max_tokens: int | None
     trial: dict[str, float] | None
     """What validation texts cost the untuned base, and a compressor, in bits a character."""
     core_minutes: float
     """On one core of a laptop, whatever this machine is. It may be out by a factor of two."""
+    one_pass: bool = False
 
     @classmethod
     def of(cls, plan: Plan[Any]) -> Self:
@@ -35,6 +36,8 @@ class Outline(Shown):
                 "valid": whole * share,
                 "test": whole / folds,
             }
+        elif plan.one_pass:  # each row is scored by the pass that then learns from it
+            sizes = {"train": sizes["test"], "valid": np.zeros(2), "test": np.zeros(2)}
         train, valid, test = (Characters(*sizes[name]) for name in ("train", "valid", "test"))
         steps = plan.config.steps(train, valid, test)
         settings = plan.config.model_dump()
@@ -47,17 +50,22 @@ class Outline(Shown):
             settings.get("members", [settings])[0].get("max_tokens"),
             plan.trial and plan.trial._asdict(),
             round(sum(step.seconds for step in steps) * (folds or 1) / 60, 1),
+            plan.one_pass,
         )
 
     def to_dict(self) -> dict[str, Any]:
         return {"plan": asdict(self)}
 
     def _blocks(self) -> list[Block]:
-        in_folds = f"{self.pairs['test']:,}, each scored in one of {self.folds} folds"
+        pairs = list_counts(self.pairs)
+        if self.folds:
+            pairs = f"{self.pairs['test']:,}, each scored in one of {self.folds} folds"
+        elif self.one_pass:
+            pairs = f"{self.pairs['test']:,}, each scored and then learned, in one pass"
         minutes = max(1, self.core_minutes)
         lines = {
             "Plan": f"{printable(self.recipe)}, for {'labels' if self.labels else 'text'}",
-            "Pairs": in_folds if self.folds else list_counts(self.pairs),
+            "Pairs": pairs,
             "Trial": self.trial
             and "the untuned base costs {:.2f} bits a character, and a compressor {:.2f}".format(
                 *self.trial.values()

@@ -24,6 +24,7 @@ from textmi.runs.folder import (
     REPEATS,
     RESULT,
     SANITY,
+    SCORES,
     SEEN,
     read_manifest,
     split_path,
@@ -35,7 +36,7 @@ PAGE_MARK = '<meta name="generator" content="textmi">'
 _FIXED_NAMES = (MANIFEST, CONFIG, RESULT, HISTORY, SANITY, SEEN)
 _USUAL_PATTERNS = [f"{role}.safetensors" for role in ROLES] + ["*-tokens.model", "*-tokens.json"]
 _USUAL_PATTERNS += ["splits/*.arrow", *(f"{name}/*/**/*" for name in (REPEATS, FOLDS, MEMBERS))]
-_USUAL_PATTERNS += [f"{CONTROLS}/intact-*.json", f"{CONTROLS}/curve-*.json"]
+_USUAL_PATTERNS += [SCORES, f"{CONTROLS}/intact-*.json", f"{CONTROLS}/curve-*.json"]
 _CONTROL_NAMES = [
     f"{kind}-{percent}" for kind in ("intact", "curve") for percent in (0, 25, 50, 75)
 ]
@@ -120,7 +121,11 @@ def own_files_of_run(folder: Path) -> set[Path]:
         return own | {path for pattern in _USUAL_PATTERNS for path in folder.glob(pattern)}
     if not manifest.sha256:  # a training that has not ended has no list yet
         return own | {*folder.rglob("*")}
-    own |= {folder / name for name in (*manifest.sha256, *[PAIRS] * bool(manifest.folds))}
+    own |= {folder / name for name in manifest.sha256}
+    if manifest.scores_every_row:
+        own.add(folder / PAIRS)
+    if manifest.scores_sha256:
+        own.add(folder / SCORES)
     own |= {split_path(folder, name) for name in manifest.data}
     own |= {folder / CONTROLS / f"{name}.json" for name in _CONTROL_NAMES}
     for inner in (CONTROLS, REPEATS, FOLDS):

@@ -1,6 +1,6 @@
 """The planner: from the corpora and a recipe to splits and a complete config.
 
-Every setting that follows the corpus is decided here. With folds, `fitting` calls `make_splits`
+Every setting that follows the corpus is decided here. With folds, `folds.py` calls `make_splits`
 for each fold.
 """
 
@@ -21,8 +21,9 @@ from textmi.io.rows import Reader
 from textmi.models import find_family
 from textmi.models.family import Chosen, Plan, Planner
 from textmi.models.labels import count_labels
-from textmi.runs import migrate
 from textmi.runs.folder import MANIFEST, SPLITS, Question, read_config, read_manifest, read_split
+from textmi.runs.legacy.configs import resumed_settings
+from textmi.runs.legacy.folders import asks_alike
 from textmi.runs.recipes import Recipe
 from textmi.runs.staging import partial_folder
 from textmi.training.config import Config
@@ -74,7 +75,7 @@ def plan_training(
     config = config.model_copy(update=chosen.settings)
     if begun:
         config = type(config)(
-            **migrate.resumed(config.model_dump(), read_config(begun).model_dump())
+            **resumed_settings(config.model_dump(), read_config(begun).model_dump())
         )
     notices = (*(notice for corpus in corpora.values() for notice in corpus.notices),)
     plan = Plan(splits, config.pinned(), device, folds=folds, notices=notices)
@@ -112,8 +113,8 @@ def make_splits(
     made = ["train", *(name for name in ("test", "valid") if name not in corpora)]
     if begun and len(made) > 1 and (begun / SPLITS).is_dir() and (begun / MANIFEST).exists():
         manifest = read_manifest(begun)
-        asked = Question.model_validate(corpora["train"].profile.options, from_attributes=True)
-        if not manifest.folds and migrate.asks_alike(
+        asked = Question.of(corpora["train"].profile.options)
+        if not manifest.scores_every_row and asks_alike(
             manifest.format_version, manifest.question, asked
         ):
             stored = {name: read_split(begun, name, manifest.question) for name in made}

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from textmi.errors import TextmiError
 from textmi.io.opening import HUB_PREFIX
 from textmi.models import FIRST_FAMILY, find_family
-from textmi.runs import migrate
+from textmi.runs.legacy.configs import extends_nothing, key_name, upgrade_settings
 from textmi.training.config import Choices, Config
 
 _PACKAGE = Path(__file__).parents[1]
@@ -75,7 +75,7 @@ class Recipe:
         own = (table for layer in self._layers if not layer.is_built_in for table in layer.tables)
         self.choices = Choices(
             built_in[-1] if built_in else "",
-            sorted({migrate.key_name(key) for table in own for key in table}),
+            sorted({key_name(key) for table in own for key in table}),
         )
 
     @classmethod
@@ -110,7 +110,7 @@ class Recipe:
         for layer in self._layers:
             settings = layer.settings_at((target_characters, source_characters), labels)
             is_planned = "members" in merged and origins["members"] == _DEFAULT
-            if merged["family"] == "joined" and _LSTM_KEYS & {*map(migrate.key_name, settings)}:
+            if merged["family"] == "joined" and _LSTM_KEYS & {*map(key_name, settings)}:
                 settings = {"family": FIRST_FAMILY} | settings
             elif settings.keys() & {"width", "family"} == {"width"} and is_planned:
                 # A Transformer, which the planner might choose, does not take every width.
@@ -120,7 +120,7 @@ class Recipe:
                 by_family[str(merged["family"])] = merged
                 common = {key: merged[key] for key in merged if key in Config.model_fields}
                 merged = by_family.get(str(family), {}) | common
-            merged = migrate.settings(merged | settings)
+            merged = upgrade_settings(merged | settings)
             origins |= dict.fromkeys(settings, layer.origin)
         kind = find_family(merged["family"]).config_type
         if "members" in kind.model_fields and "members" in merged:
@@ -189,7 +189,7 @@ def _read_layers(path: Path, extended_by: tuple[Path, ...]) -> list[_Layer]:
         raise TextmiError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise TextmiError(f"{path} is not valid TOML: {error}.") from None
-    is_whole = path.parent == BUILT_IN or migrate.extends_nothing(settings)
+    is_whole = path.parent == BUILT_IN or extends_nothing(settings)
     parent = settings.pop("extends", "" if is_whole else "default")
     tiers = settings.pop("by_size", [])
     if not isinstance(tiers, list) or not all(

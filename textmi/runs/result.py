@@ -6,7 +6,7 @@ from typing import Any
 
 from textmi.display import Block, Shown
 from textmi.errors import Notice
-from textmi.estimate.result import Estimate
+from textmi.estimate.result import Estimate, Figures
 from textmi.io.files import write_json
 from textmi.runs.folder import RESULT, read_as
 
@@ -27,6 +27,9 @@ class Trained(Shown):
     seeds: Seeds | None = None
     reverse: Estimate | None = None
     folds: int | None = None
+    one_pass: bool = False
+    halfway: Figures | None = None
+    """What one pass would have found, had the corpus ended half way."""
     run: str | None = None
     """The folder, as the user named it. It is not stored, so that a run can be moved."""
 
@@ -45,6 +48,8 @@ class Trained(Shown):
             "reverse": self.reverse and self.reverse.to_dict(),
             "direction_gap_bits": self.direction_gap_bits,
             "folds": self.folds,
+            "one_pass": self.one_pass or None,
+            "halfway": self.halfway and asdict(self.halfway),
             "run": self.run,
         }
         return self.estimate.to_dict() | {k: v for k, v in optional.items() if v is not None}
@@ -57,6 +62,15 @@ class Trained(Shown):
         if self.folds:
             lines.append(
                 ("Folds", f"{self.folds}; every pair's scores are in the run's pairs.jsonl")
+            )
+        if self.one_pass:
+            lines.append(
+                ("One pass", "each pair was scored, then learned; see the run's pairs.jsonl")
+            )
+        if halfway := self.halfway:
+            move = f"the rest moved it by {self.estimate.mi_bits - halfway.mi_bits:+.2f}"
+            lines.append(
+                ("Half way", f"{halfway.mi_bits:.2f} bits from {halfway.pairs:,} pairs; {move}")
             )
         if self.reverse:
             gap = f"the gap of {self.direction_gap_bits:.2f} is model error"
@@ -74,6 +88,8 @@ class _BesideTheEstimate:
     seeds: Seeds | None = None
     reverse: Estimate | None = None
     folds: int | None = None
+    one_pass: bool = False
+    halfway: Figures | None = None
 
 
 def read_result(folder: Path) -> Trained:

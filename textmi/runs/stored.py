@@ -1,48 +1,46 @@
-"""A finished run: what it has stored, and its models as a scorer."""
+"""A finished run: what it has stored, and its trainings as one scorer."""
 
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from safetensors.numpy import load_file
 
 from textmi.data.corpus import Corpus
+from textmi.data.groups import Rows
 from textmi.data.leaks import find_leaks
 from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
-from textmi.models import find_family
-from textmi.models.combined import CrossFitted, MeanOfSeeds, fold_folder, read_folds
-from textmi.runs import migrate
+from textmi.estimate.score_table import ScoreTable
+from textmi.models.combined import CrossFitted, MeanOfSeeds, OnePass, fold_folder, read_folds
+from textmi.models.scoring import mismatched_sample, score_table
 from textmi.runs.folder import (
-    HISTORY,
     MANIFEST,
     SANITY,
+    SCORES,
     SEEN,
-    Split,
+    Question,
     read_as,
     read_config,
     read_manifest,
+    read_score_table,
     read_split,
-    reading,
     seed_folder,
 )
 from textmi.runs.outputs import own_files_of_run
 from textmi.runs.result import read_result
 from textmi.runs.staging import partial_folder
-from textmi.scorer import ROLES, History, Scorer, parts_of
+from textmi.runs.training import Training
+from textmi.scorer import History, Scorer, parts_of
 from textmi.training.config import Config
-from textmi.training.ranks import DistributedScorer, WithInfo
-
-_LEARNED_FROM: tuple[Split, ...] = ("train", "valid", "extra")
-_EPOCH_KEYS = {"epoch", *(f"{part}_{role}_bits" for part in ("train", "valid") for role in ROLES)}
 
 
 class StoredRun:
-    """Its models are loaded when they are first needed."""
+    """A list of trainings. A plain run has one; folds and seeds have several.
+
+    No model is loaded until a pair needs it.
+    """
 
     def __init__(self, path: Path, device: torch.device) -> None:
         _check_is_run(path)
@@ -70,77 +68,107 @@ class StoredRun:
         return read_result(self.folder).estimate
 
     @property
-    def history(self) -> History:
-        epochs = read_as(History, self.folder / HISTORY)
-        with reading(self.folder / HISTORY):
-            if missing := {key for entry in epochs for key in _EPOCH_KEYS - entry.keys()}:
-                raise ValueError(f"an epoch has no {min(missing)}")
-        return epochs
-
-    @property
     def sanity(self) -> Sanity | None:
         path = self.folder / SANITY
         return read_as(Sanity, path) if path.exists() else None
 
-    @property
-    def train_pairs(self) -> int | None:
-        """With folds, about what each model had."""
-        folder = fold_folder(self.folder, 0) if self.manifest.folds else self.folder
-        made = read_manifest(folder).provenance
-        return made.pairs["train"] if made else None
-
     def split(self, name: str) -> Corpus:
         return read_split(self.folder, name, self.manifest.question)
 
+    @property
+    def seed_folders(self) -> list[Path]:
+        """Each holds a run of one seed. The first is this run's own folder."""
+        others = [seed_folder(self.folder, seed) for seed in self.manifest.other_seeds]
+        return [self.folder, *others]
+
     @cached_property
-    def models(self) -> Scorer:
-        """As its family loads them, with whatever else that family's scorers can do."""
-        family = find_family(self.config.family, self.manifest.question.labels)
-        self.manifest.verify_files(self.folder)
-        if count := self.manifest.folds:
-            parts = (StoredRun(fold_folder(self.folder, n), self.device) for n in range(count))
-            return CrossFitted(read_folds(self.folder, count), [part.scorer for part in parts])
-        with reading(self.folder / MANIFEST):
-            return family.load(self.folder, self.config, self.device)
+    def trainings(self) -> list[Training]:
+        """They come by seed, and within a seed by fold."""
+        if not self.manifest.folds:
+            return [Training(folder, self.device) for folder in self.seed_folders]
+        return [
+            Training(fold_folder(folder, fold), self.device, fold)
+            for folder in self.seed_folders
+            for fold in range(self.manifest.folds)
+        ]
+
+    def verify_files(self) -> None:
+        """Checks that the settings and the models are those that were trained."""
+        read_config(self.folder)
+        if self.manifest.folds:
+            self.manifest.verify_files(self.folder)
+        for training in self.trainings:
+            training.verify_files()
+
+    @property
+    def history(self) -> History:
+        """The epochs of the first seed. In folds, each says which `fold` it is of, from 1."""
+        if not self.manifest.folds:
+            return self.trainings[0].history
+        return [
+            epoch | {"fold": training.fold + 1}
+            for training in self.trainings[: self.manifest.folds]
+            for epoch in training.history
+        ]
+
+    @property
+    def train_pairs(self) -> int | None:
+        """In folds, this is about what each model had."""
+        folder = fold_folder(self.folder, 0) if self.manifest.folds else self.folder
+        provenance = read_manifest(folder).provenance
+        if provenance is None:
+            return None
+        return provenance.pairs["test" if self.manifest.one_pass else "train"]
 
     @cached_property
     def scorer(self) -> Scorer:
-        folders = [seed_folder(self.folder, seed) for seed in self.manifest.other_seeds]
-        if not folders:
-            return self._one_seed()
-        seeds: list[Any] = [
-            self._one_seed(),
-            *(StoredRun(own, self.device).scorer for own in folders),
-        ]
-        if not isinstance(first := seeds[0], CrossFitted):
-            return MeanOfSeeds(seeds)
-        by_fold = zip(*(each.scorers for each in seeds), strict=True)
-        return CrossFitted(first.folds, [*map(MeanOfSeeds, by_fold)])
+        if folds := self.manifest.folds:
+            self.manifest.verify_files(self.folder)
+            by_fold = [self._mean_of_seeds(fold) for fold in range(folds)]
+            return CrossFitted(read_folds(self.folder, folds), by_fold)
+        scorer = self._mean_of_seeds(fold=0)
+        if self.manifest.one_pass and self._stored_scores:
+            return OnePass(self._stored_scores, final=scorer)
+        return scorer
 
-    def _one_seed(self) -> Scorer:
-        own, config, manifest = self.models.info, self.config, self.manifest
-        if manifest.folds:  # each fold's run has its own info
-            return self.models
-        with reading(self.folder / SEEN) as path:
-            seen = migrate.seen(load_file(path))
-        data = (f"{name}:{manifest.data[name]}" for name in _LEARNED_FROM if name in manifest.data)
-        recipe = f"recipe:{config.recipe}-{manifest.settings_hash}"
-        info = replace(
-            own,
-            signature="|".join([recipe, own.signature, *data, f"seed:{config.seed}"]),
-            seen=seen,
-            familiar_bits_per_character=manifest.familiar_bits_per_character,
-            notices=(*own.notices, *manifest.notices),
-        )
-        return DistributedScorer(
-            WithInfo(self.models, info),
-            partial(_models, self.folder, manifest.sha256),
-            self.device,
-        )
+    def _mean_of_seeds(self, fold: int) -> Scorer:
+        trainings = [training for training in self.trainings if training.fold == fold]
+        return MeanOfSeeds(trainings) if len(trainings) > 1 else trainings[0]
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
         self.check_given(corpus.profile.given is not None)
         return self.scorer, marking_leaks(self.scorer, corpus)
+
+    def has_scores_of(self, corpus: Corpus) -> bool:
+        """Says whether that is the run's test split, read the same way, and its table is there."""
+        profile = corpus.profile
+        return (
+            profile.fingerprint == self.manifest.data["test"]
+            and Question.of(profile.options) == self.manifest.question
+            and self._stored_scores is not None
+        )
+
+    def test_scores(self, test: Corpus, sample: Rows | None = None) -> ScoreTable:
+        """Gives the stored table. A run that has none scores its test split afresh.
+
+        `sample` then marks the rows to mismatch, where those are not the usual ones.
+        """
+        if self._stored_scores:
+            return self._stored_scores
+        if self.manifest.one_pass:
+            raise TextmiError(
+                f"{self.folder} has no {SCORES}, and its model has learned from every pair, so "
+                f"cannot score them again. Restore that file, or give new {option('pairs')}."
+            )
+        sample = mismatched_sample(test) if sample is None else sample
+        return score_table(*self.scorer_for(test), sample)
+
+    @cached_property
+    def _stored_scores(self) -> ScoreTable | None:
+        tables = [table for folder in self.seed_folders if (table := read_score_table(folder))]
+        if len(tables) < len(self.seed_folders):
+            return None
+        return ScoreTable.mean_of_seeds(tables)
 
     def check_given(self, has_given: bool) -> None:
         question = self.manifest.question
@@ -158,16 +186,11 @@ class StoredRun:
 
 
 def marking_leaks(scorer: Scorer, corpus: Corpus) -> Corpus:
+    """Marks each row that leaks from the training of the model that will score it."""
     leaked, profile = np.zeros(len(corpus), bool), corpus.profile
-    for part, own in parts_of(scorer, profile.pair_hashes):
-        leaked[own] = find_leaks(profile if own.all() else profile.select(own), part.info.seen)
+    for part, rows in parts_of(scorer, profile.pair_hashes):
+        leaked[rows] = find_leaks(profile if rows.all() else profile.select(rows), part.info.seen)
     return corpus.with_leaks(leaked)
-
-
-def _models(folder: Path, sha256: dict[str, str], device: torch.device) -> Scorer:
-    if (run := StoredRun(folder, device)).manifest.sha256 != sha256:
-        raise TextmiError(f"{folder} has been replaced since it was loaded. Load it again.")
-    return run.models
 
 
 def _check_is_run(folder: Path) -> None:

@@ -11,6 +11,7 @@ from pydantic import Field, field_validator
 from torch import Tensor, nn
 
 from textmi.errors import TextmiError, option
+from textmi.models.kept import keep_for_job
 from textmi.models.pretrained.base import Base, Languages, find_revision, rough_weights
 from textmi.models.pretrained.llama import Item
 from textmi.models.pretrained.reading import TargetCosts
@@ -80,6 +81,7 @@ def shared_base(
     key = config.base, config.revision, shape, device
     if not (base := _OPEN.get((key, config.seed) if to_tune else key)):
         base = _OPEN[key] = _OPEN[key, config.seed] = _open_base(config, device, labels)
+    keep_for_job(key, base)
     return base
 
 

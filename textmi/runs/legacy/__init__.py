@@ -1,0 +1,1 @@
+"""All that is known of earlier formats. Each function gives what they stored in today's form."""
