@@ -23,11 +23,11 @@ EXAMPLES = re.findall(
 )
 # One Ray serves all the commands, since it is slow to start.
 SESSION = """
-import io, json, sys
+import io, json, sys, torch
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from textmi.cli import main
-from textmi.jobs.ray_workers import on_ray
+from textmi.jobs.ray_workers import on_ray, place_workers
 
 def outcome(command):
     with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
@@ -36,6 +36,7 @@ def outcome(command):
 commands, example = json.loads(sys.argv[1])
 with on_ray(None, None, Path(".")):
     outcomes, names = [*map(outcome, commands)], {}
+    assert torch.cuda.is_available() or place_workers(None) == ("cpu", 2)
     tables = (Path(f"/proc/net/{kind}").read_text().splitlines()[1:] for kind in ("tcp", "tcp6"))
     listening = [row.split()[1] for rows in tables for row in rows if row.split()[3] == "0A"]
     exec(example, names)
@@ -59,7 +60,7 @@ def kept_ids(trained):
     )
 
 
-def test_ray_gives_what_one_process_does(cli, trained, kept_ids):
+def test_ray_gives_what_one_process_does(cli, trained, kept_ids, monkeypatch):
     if not (can_isolate() or os.environ.get("TEXTMI_NEEDS_RAY")):
         pytest.skip("a network namespace cannot be made here")
     files = write_tsv("a.tsv", PAIRS[:4200]), write_tsv("b.tsv", PAIRS[4200:])
@@ -82,6 +83,8 @@ def test_ray_gives_what_one_process_does(cli, trained, kept_ids):
             ["score", str(trained.path), "c.jsonl", "d.jsonl", "--pairs", f"{out}/never.jsonl"],
         ]
 
+    # As on Apple Silicon, Ray counts a GPU that is not CUDA's.
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 1}')
     asked = json.dumps([commands("many"), EXAMPLES[1]])
     subprocess.run(isolated(sys.executable, "-c", SESSION, asked), check=True, timeout=600)
     outcomes, listening, example_ids = json.loads(Path("session.json").read_text())

@@ -156,7 +156,8 @@ def _run(argv: Sequence[str] | None) -> int:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         remedy = "Check the path, its permissions and the free space, then run again."
-        return _refuse(f"{where}{error.strerror or error}. {remedy}")
+        notes = getattr(error, "__notes__", [])
+        return _refuse(" ".join([f"{where}{error.strerror or error}.", remedy, *notes]))
     except KeyboardInterrupt as stop:
         print(f"textmi: interrupted. {stop}".strip(), file=sys.stderr)
         return INTERRUPTED

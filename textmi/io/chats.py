@@ -52,6 +52,10 @@ def is_conversation(value: Any) -> bool:
     return is_list(value) and any(map(is_turn, value))
 
 
+def holds_records(value: Any) -> bool:
+    return is_list(value) and any(isinstance(item, dict) for item in value)
+
+
 def ends_in_reply(conversation: Any) -> bool:
     return _role([*filter(is_turn, conversation)][-1]) == "assistant"
 

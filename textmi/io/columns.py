@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from textmi.errors import TextmiError, option
-from textmi.io.chats import ends_in_reply, is_conversation, is_list, is_turn
+from textmi.io.chats import ends_in_reply, holds_records, is_conversation, is_list, is_turn
 from textmi.io.options import ReadOptions
 from textmi.io.rows import BadRow, JsonNumber
 
@@ -79,7 +79,7 @@ def choose_columns(
         if wanted and not found:
             raise MissingColumn(
                 f"{where} has no column {wanted!r} for {option(keyword)}. Its columns are "
-                f"{listed(preview)}."
+                f"{listed(_reachable(preview))}."
             )
         return found
 
@@ -106,6 +106,8 @@ def choose_columns(
         free += [name for name in preview if not (name in taken or _NOT_TEXT_NAME.fullmatch(name))]
     if len(free) == (not sources) + (not target):
         free.sort(key=lambda name: name.casefold() in _REPLIES)
+        if not target:
+            _refuse_inner_texts(where, preview, free[-1])
         sources, target = sources or [free.pop(0)], target or free.pop(0)
     if not sources or not target or (target in sources and target not in chats):
         count = f" It has {'one column' if texts else 'no column'} of text." * (len(texts) < 2)
@@ -130,9 +132,49 @@ def _cannot_tell(
 ) -> TextmiError:
     return kind(
         f"Cannot tell which two columns of {where} hold the texts.{cause} Its columns are "
-        f"{listed(preview)}. Choose them with {option('source_column')} and "
+        f"{listed(_reachable(preview))}. Choose them with {option('source_column')} and "
         f"{option('target_column')}, by name or by position from 1."
     )
+
+
+def preview_columns(records: Iterable[Mapping[str, Any]]) -> Preview:
+    preview: dict[str, list[Any]] = {}
+    for flat in records:
+        for name, value in flat.items():
+            preview.setdefault(name, []).append(value)
+    return preview
+
+
+def _inner_preview(values: Sequence[Any]) -> Preview:
+    """The fields of the records in a column's lists. A conversation's turns do not count."""
+    lists = [value for value in values if holds_records(value) and not is_conversation(value)]
+    return preview_columns(
+        flatten(item) for items in lists for item in items if isinstance(item, dict)
+    )
+
+
+def _reachable(preview: Preview) -> list[str]:
+    """The columns that a flag can name. A list of records stands for the fields of its items."""
+    names = []
+    for name, values in preview.items():
+        inner = _reachable(_inner_preview(values))
+        names += [f"{name}.{field}" for field in inner] or [name]
+    return names
+
+
+def _refuse_inner_texts(where: str, preview: Preview, target: str) -> None:
+    """The only texts of the outer record may be a title and a task, with the replies inside."""
+    if target.casefold() in _REPLIES or target.startswith("translation."):
+        return
+    for name, values in preview.items():
+        inner = _inner_preview(values)
+        sentences = [field for field in inner if any(map(_is_sentence, inner[field]))]
+        if len(sentences) > 1 or any(field.casefold() in _REPLIES for field in inner):
+            raise _cannot_tell(where, preview, f" The records in {name!r} hold texts too.")
+
+
+def _is_sentence(value: Any) -> bool:
+    return isinstance(value, str) and value.rstrip().endswith(tuple(".?!。？！"))
 
 
 def _usual_columns(

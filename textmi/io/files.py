@@ -33,7 +33,10 @@ def atomic_paths(paths: Sequence[Path]) -> Iterator[list[Path]]:
                 shutil.copymode(path, scratch)
         _replace_all(list(scratches.items()))
     except OSError as error:
-        error.filename = error.filename or " and ".join(map(str, real))
+        # The user knows nothing of a scratch file, so the error names what it was to become.
+        names = {str(scratch): str(path) for scratch, path in scratches.items()}
+        error.filename = names.get(str(error.filename), error.filename)
+        error.filename = error.filename or " and ".join(names.values())
         raise
     finally:
         for scratch in scratches:

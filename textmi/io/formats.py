@@ -13,10 +13,11 @@ from textmi.io.aligned import MARKUP_FORMATS, AlignedFiles, SegmentFiles, Source
 from textmi.io.columns import listed
 from textmi.io.json_files import JsonFile
 from textmi.io.lines import InputFile, name_encodings
-from textmi.io.locations import matches
+from textmi.io.locations import Place, file_name, locate
 from textmi.io.options import ReadOptions
 from textmi.io.packing import Ending, zip_members
 from textmi.io.parquet import ParquetFile
+from textmi.io.part_folders import check_folder_is_whole, check_parts_are_whole
 from textmi.io.rows import Reader, Row
 from textmi.io.spreadsheet import Spreadsheet
 from textmi.io.tables import BARS, DelimitedFile, has_columns
@@ -51,6 +52,7 @@ class Shards(Reader):
         self.shards: Sequence[Any] = parts
         self.is_stored = all(part.is_stored for part in parts)
         self.is_arrow = all(part.is_arrow for part in parts)
+        self.has_inner_rows = any(part.has_inner_rows for part in parts)
         first = next((part for part in parts if part.text_names), first)
         self.text_names, self.given_name = first.text_names, first.given_name
         self.has_targets = first.has_targets
@@ -92,17 +94,16 @@ def in_natural_order(name: str) -> list[str | int]:
     return [int(run) if n % 2 else run for n, run in enumerate(re.split(r"(\d{1,30})", name))]
 
 
-def _expanded(name: str) -> list[str]:
-    found = sorted(matches(name), key=in_natural_order)
-    return [*filter(is_data, found)] or found
+def _expanded(name: str) -> list[Place]:
+    places = sorted(locate(name), key=lambda place: in_natural_order(file_name(place)))
+    return [place for place in places if is_data(file_name(place))] or places
 
 
 def open_files(names: Sequence[str], options: ReadOptions, sources_only: bool = False) -> Reader:
     """One table, shards or two aligned files; with `sources_only`, one file of text as well."""
-    is_one_input = len(names) == 1
-    names = [own for name in names for own in _expanded(name)]
-    files = _input_files(names, options)
-    is_glob = is_one_input and len(names) > 1 and files[0].format in TABLE_FORMATS
+    places = [place for name in names for place in _expanded(name)]
+    files = _input_files(places, options)
+    is_glob = len(names) == 1 and len(places) > 1 and files[0].format in TABLE_FORMATS
     name_encodings(
         files, options.encodings * (len(files) if is_glob and len(options.encodings) == 1 else 1)
     )
@@ -112,7 +113,7 @@ def open_files(names: Sequence[str], options: ReadOptions, sources_only: bool = 
         return _open_shards(files, options)
     tables = [file for file in files if _is_table(file, options)]
     if len(files) == 2 and not tables:
-        return _open_aligned(files, options) if len(names) == 2 else _open_zipped(files, options)
+        return _open_aligned(files, options) if len(places) == 2 else _open_zipped(files, options)
     if strays := [f for f in files if f not in tables and f.format not in TABLE_FORMATS]:
         raise TextmiError(
             f"A corpus is one or more tables, one folder or two line-aligned files, but of these "
@@ -120,7 +121,7 @@ def open_files(names: Sequence[str], options: ReadOptions, sources_only: bool = 
             f"tables, pass {option('format')}; if they are two files of text, "
             f"{option('format', 'txt')}."
         )
-    if len(names) == 1:
+    if len(places) == 1:
         files.sort(key=lambda file: in_natural_order(file.name))
     return _open_shards(files, options)
 
@@ -148,7 +149,7 @@ def open_folder(folder: Path, options: ReadOptions) -> dict[str, Reader]:
     guarded += {(folder / name).parent for name in read if name[:-6] not in SPLIT_OF_WORD}
     splits = {}
     for split, found in shards.items():
-        files = _input_files([str(folder / name) for name in found], options)
+        files = _input_files([folder / name for name in found], options)
         is_one = len(options.encodings) == 1  # a folder is one input, whatever it holds
         name_encodings(files, options.encodings * (len(files) if is_one else 1))
         splits[split] = corpus = _open_shards(files, options)
@@ -162,6 +163,8 @@ def open_folder(folder: Path, options: ReadOptions) -> dict[str, Reader]:
 def _data_names(folder: Path) -> Iterator[str]:
     for parent, folders, files in os.walk(folder, followlinks=True):
         within = Path(parent).relative_to(folder)
+        if not within.parts or _split_words(within.as_posix()):  # it may have no part yet
+            check_folder_is_whole(Path(parent))
         folders[:] = filter(is_data, folders) if len(within.parts) < MAX_FOLDER_DEPTH else ()
         yield from ((within / name).as_posix() for name in files if is_data(name))
 
@@ -201,8 +204,9 @@ def _is_like_table(name: str) -> bool:
     return bool(is_text) or ending.format in _UNREAD_FORMATS or ending.packing == "zip"
 
 
-def _input_files(names: Sequence[str], options: ReadOptions) -> list[InputFile]:
-    given = [InputFile(name, options.format) for name in names]
+def _input_files(places: Sequence[Place], options: ReadOptions) -> list[InputFile]:
+    check_parts_are_whole(places)
+    given = [InputFile(place, options.format) for place in places]
     return [file for one in given for file in _unzipped(one, options.format)]
 
 
@@ -212,6 +216,7 @@ def _open_shards(files: Sequence[InputFile], options: ReadOptions) -> Reader:
     parts += [_open_table(file, options, parts[0]) for file in rest]
     for part, file in zip(parts, (first, *rest), strict=True):
         part.is_stored, part.ending = file.is_stored, f"{file.format}.{file.packing}".rstrip(".")
+        part.table_file = file
     corpus = Shards(parts) if rest else parts[0]
     corpus.paths = tuple(path for file in files for path in file.paths)
     return corpus

@@ -15,10 +15,16 @@ from textmi.io.rows import BadRow
 class _InMemory(RecordReader):
     takes_numbers_as_text = False
 
+    def __init__(self, name: str, options: ReadOptions, paths: Sequence[Path] = ()) -> None:
+        self._record_index = self.index
+        super().__init__(name, options, paths)
+        if self.has_inner_rows and self.index is not None:  # repeated, as `explode` repeats it
+            self.index = self.index.take([row.line - 1 for row in self])
+
     def place(self, line: int) -> str:
-        if self.index is None:
+        if self._record_index is None:
             return f"row {line}"
-        return f"row {line} (index {self.index[line - 1 : line].tolist()[0]!r})"
+        return f"row {line} (index {self._record_index[line - 1 : line].tolist()[0]!r})"
 
 
 class PairsInMemory(_InMemory):

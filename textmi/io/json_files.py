@@ -3,10 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any, NoReturn
 
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 from textmi.io.chats import is_turn
 from textmi.io.columns import TOO_DEEP, listed
 from textmi.io.lines import MAX_LINE_BYTES, InputFile
@@ -31,13 +31,19 @@ class JsonFile(RecordReader):
             start = stream.read(BLOCK_BYTES)
         is_one_line = file.format == "json" and not _LINE_BREAK.search(start.strip())
         self._is_document = is_one_line or bool(_DOCUMENT_START.match(start))
-        self._list_name = self._find_list() if self._is_document else None
+        self._list_name = self._find_list(options.named_columns) if self._is_document else None
         super().__init__(file.name, options, file.paths)
+
+    def column_options(self) -> ReadOptions:
+        """A column may be named by its whole path, from the object around the records."""
+        if self._list_name is None:
+            return self.options
+        return self.options.within(self._list_name)
 
     def records(self) -> Iterator[Record]:
         return self._document_records() if self._is_document else self._line_records()
 
-    def _find_list(self) -> str | None:
+    def _find_list(self, columns: Sequence[str]) -> str | None:
         """The field that holds the records, if the file is one object around them."""
         kinds: dict[str, Counter[str]] = {}
         with self._file.open_text() as stream:
@@ -48,16 +54,20 @@ class JsonFile(RecordReader):
             if document.peek() or any(own["turn"] for own in kinds.values()):
                 return None
         lists = [name for name in kinds if kinds[name]["dict"]]
+        outermost = {column.partition(".")[0] for column in columns}
+        if outermost & set(lists) and len(outermost & kinds.keys()) > 1:
+            return None  # the object's own fields are chosen too, so it is the one record
         lengths = [own.total() for own in kinds.values()]
         if not lists and len(lengths) > 1 and min(lengths) == max(lengths) > 1:
             raise TextmiError(
                 f"{self._file.name} has a list for each of {listed(kinds)}, and no records. Write "
                 'one object for each pair: in pandas, with orient="records".'
             )
+        lists = [name for name in lists if name in outermost] or lists
         if len(lists) > 1:
             raise TextmiError(
-                f"{self._file.name} has several lists of records: {listed(lists)}. Save the one "
-                "to read as a file of its own."
+                f"{self._file.name} has several lists of records: {listed(lists)}. Name the "
+                f"columns by their whole paths, as in {option('source_column', 'LIST.FIELD')}."
             )
         return lists[0] if lists else None
 

@@ -16,12 +16,15 @@ from numpy.typing import NDArray
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.lines import printable
 from textmi.io.packing import Ending
-from textmi.io.parquet import as_tables, check_parquet, column_types, write_parquet
+from textmi.io.parquet import UNDECODED, as_tables, check_parquet, column_types, write_parquet
 from textmi.io.rows import Reader, Row
+from textmi.io.workbook import stored_text
 from textmi.io.writing import (
+    ENDINGS,
     FORMATS,
     JsonLine,
     OutputRow,
+    check_table_name,
     check_tsv_cells,
     is_formula,
     output_streams,
@@ -102,6 +105,8 @@ class RowWriter:
             formulas += sum(is_formula(v) for v in row.fields.values() if isinstance(v, str))
             for ending, path in by_format.items():
                 _check_values(row, ending, path)
+                if self._corpus.has_inner_rows:
+                    _check_is_decoded(row, path)
         return formulas
 
     def _check_types(self, tables: Sequence[Path]) -> None:
@@ -176,10 +181,11 @@ def _table_path(corpus: Reader, paths: Sequence[Path]) -> Path:
     if len(paths) > 1 or Ending.of(paths[0]).format not in FORMATS:
         raise TextmiError(
             f"Cannot write {corpus.name} as {' and '.join(map(str, paths))}. Name one table, which "
-            "must end in .jsonl, .tsv, .csv, .parquet or .json. Two aligned files can also be "
+            f"must end in {ENDINGS}. Two aligned files can also be "
             "written as two of their kind, and one TMX or XLIFF file as itself, if each unit is "
             "one pair."
         )
+    check_table_name(paths[0])
     return paths[0]
 
 
@@ -196,6 +202,8 @@ def _check_values(row: Row, ending: str, path: Path) -> None:
     if ending == "tsv":
         check_tsv_cells([*row.fields, *row.fields.values()], path, f"line {row.line} of the input")
     for name, value in row.fields.items():
+        if ending == "xlsx" and isinstance(value, str):
+            stored_text(value, path, f"line {row.line} of the input")
         if _HALF_CHARACTER.search(f"{name}{value}"):
             raise TextmiError(
                 f"Cannot write {path}: {name!r}, in line {row.line} of the input, holds half of "
@@ -206,6 +214,16 @@ def _check_values(row: Row, ending: str, path: Path) -> None:
                 f"Cannot write {path}: {name!r}, in line {row.line} of the input, holds a value "
                 f"({type(value).__name__}) that .{ending} cannot keep as it is. Write "
                 f"{'.jsonl or ' * bool(row.json_line)}.parquet."
+            )
+
+
+def _check_is_decoded(row: Row, path: Path) -> None:
+    """Rows from inside a list are written from their fields, and not copied from a table."""
+    for name, value in row.fields.items():
+        if value is UNDECODED:
+            raise TextmiError(
+                f"Cannot write {path}: the column {name!r} holds no text, and cannot be repeated "
+                f"for each inner record. Drop it, or choose the rows by {option('scores')}."
             )
 
 

@@ -10,18 +10,19 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
+from hashlib import blake2b
 from itertools import cycle
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from textmi.errors import TextmiError, option
-from textmi.io.locations import local_path, open_stored, without_secrets
+from textmi.io.locations import Place, Remote, can_seek, download, file_name, open_stored
 from textmi.io.packing import BLOCK_BYTES, Ending, refuse_pointer, unpacked
 
 MAX_LINE_BYTES = 1 << 20
 MAX_BLANK_LINES = 1_000_000
 STANDARD_INPUT = "-"
-_OF_THIS_PROCESS = ("/dev/", "/proc/", "memory://")
+_OF_THIS_PROCESS = re.compile(r"^/(dev|proc)/|(^|::)memory://")
 _WITHOUT_LINES = ("parquet", "xlsx", "json", "tmx", "xlf", "xliff", "xml")
 _BIG_ENDIAN_MARKS = {"utf-16": codecs.BOM_UTF16_BE, "utf-32": codecs.BOM_UTF32_BE}
 _UNPRINTABLE = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -43,40 +44,46 @@ def printable(text: str) -> str:
 
 
 class InputFile:
-    """A file that can be read again. A pipe is copied to a temporary file first."""
+    """A file that can be read again. What cannot is copied to a temporary file first."""
 
     named_encoding: str | None = None
 
-    def __init__(self, name: str, ending: str | None = None) -> None:
-        place = local_path(name) or name
-        name = without_secrets(name)
+    def __init__(self, place: Place, ending: str | None = None) -> None:
+        name = place.name if isinstance(place, Remote) else str(place)
         self.name = "standard input" if name == STANDARD_INPUT else printable(name)
-        self.format, self.packing = Ending.of(f"file.{ending}" if ending else name)
+        self.format, self.packing = Ending.of(f"file.{ending}" if ending else file_name(place))
         self.path = place
-        self.paths = [place] if isinstance(place, Path) else []
+        self.paths = place.archives if isinstance(place, Remote) else [place]
         """Where its content is kept, so what no output may replace."""
         self.member: str | None = None
-        if Ending.of(name).packing == "zip":
+        if Ending.of(file_name(place)).packing == "zip":
             self.packing = "zip"
         if name == STANDARD_INPUT:
             self.paths = [self._spool(sys.stdin.buffer)]
             with suppress(OSError):  # a stream in memory has no number
                 self.paths.append(Path(f"/dev/fd/{sys.stdin.fileno()}"))
-        elif isinstance(place, Path) and not place.is_file():
+        elif isinstance(place, Remote):
+            if not can_seek(place):
+                download(place, self._move_to_scratch())
+        elif not place.is_file():
             if not place.exists():
                 raise TextmiError(f"{name} does not exist. Check the path.")
             if place.is_dir():
                 raise TextmiError(f"{name} is a folder. Give one folder, or files.")
             with place.open("rb") as pipe:
                 self._spool(pipe)
-        self.is_stored = self.path == place and not name.startswith(_OF_THIS_PROCESS)
+        self.is_stored = self.path == place and not _OF_THIS_PROCESS.search(name)
         """Whether another process can open it."""
         with open_stored(self.path) as stored:
             refuse_pointer(stored, self.name)
 
-    def _spool(self, pipe: IO[bytes]) -> Path:
+    def _move_to_scratch(self) -> Path:
         self._scratch = tempfile.TemporaryDirectory(prefix="textmi-")
         self.path = path = Path(self._scratch.name) / "input"
+        return path
+
+    def _spool(self, pipe: IO[bytes]) -> Path:
+        path = self._move_to_scratch()
         with path.open("wb") as kept:
             if self.packing or self.format in _WITHOUT_LINES:
                 shutil.copyfileobj(pipe, kept)
@@ -111,6 +118,13 @@ class InputFile:
 
     def open_bytes(self) -> AbstractContextManager[IO[bytes]]:
         return unpacked(self.path, self.packing, self.member, self.name)
+
+    def digest(self) -> str:
+        total = blake2b(digest_size=16)
+        with self.open_bytes() as raw:
+            while block := raw.read(BLOCK_BYTES):
+                total.update(block)
+        return total.hexdigest()
 
     @contextmanager
     def open_seekable(self) -> Iterator[IO[bytes]]:

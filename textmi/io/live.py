@@ -58,6 +58,11 @@ class LiveInput(InputFile):
             self.name_encoding(options.encodings[0])
         reader = JsonFile if self.format in _JSON_LINES else DelimitedFile
         self.corpus: Reader = reader(self, options)
+        if self.corpus.has_inner_rows:
+            raise TextmiError(
+                "A stream keeps or drops whole lines, but these columns lie in a list of several "
+                f"pairs. Name a file with {option('out')}."
+            )
         self.header: list[str] = []
         """The lines above the first row, once that has been read."""
 

@@ -13,7 +13,8 @@ from textmi.io.columns import flatten
 from textmi.io.formats import SPLIT_OF_WORD, TABLE_FORMATS, open_files, open_folder
 from textmi.io.in_memory import ArrowTable, DatasetReader, PairsInMemory, PandasFrame
 from textmi.io.lines import STANDARD_INPUT, printable
-from textmi.io.locations import is_url
+from textmi.io.locations import is_url, without_file_url
+from textmi.io.nested import with_positions
 from textmi.io.options import NO_GROUPS, ReadOptions
 from textmi.io.packing import Ending, refuse_pointer
 from textmi.io.records import cell_text
@@ -82,7 +83,7 @@ def _open_three_files(names: list[str], options: ReadOptions) -> Reader:
 def path_names(given: PairsLike) -> list[str]:
     items = given if isinstance(given, list | tuple) else [given]
     is_paths = all(isinstance(item, str | os.PathLike) for item in items)
-    return [os.fspath(item) for item in items] if is_paths else []
+    return [without_file_url(os.fspath(item)) for item in items] if is_paths else []
 
 
 def _named_as_table(name: str) -> bool:
@@ -111,7 +112,7 @@ def _open(given: PairsLike, options: ReadOptions) -> Reader | dict[str, Reader]:
         )
     items = list(given)
     if items and all(isinstance(item, str | os.PathLike) for item in items):
-        return _open_paths([os.fspath(item) for item in items], options)
+        return _open_paths(path_names(items), options)
     return PairsInMemory(items, options)
 
 
@@ -158,8 +159,7 @@ def _open_paths(
     is_one = len(names) == 1 and not is_url(names[0])
     if is_one and names[0].startswith(HUB_PREFIX):
         return _open_hub(names[0], options)
-    if is_one and Path(names[0]).is_dir():
-        folder = Path(names[0])
+    if is_one and (folder := Path(names[0])).is_dir():
         marks = [["dataset_dict.json"], ["state.json", "dataset_info.json"]]
         if any(all((folder / name).exists() for name in mark) for mark in marks):
             return _open_saved(folder, options)
@@ -237,7 +237,8 @@ def _given_in_column(base: Reader) -> Reader:
     def rows() -> Iterator[Row]:
         for row in base:
             try:
-                cell = None if row.skipped else flatten(row.fields).get(name or "")
+                flat = {} if row.skipped else flatten(row.fields)
+                cell = with_positions(flat, [name]).get(name) if name else None
                 yield row._replace(given=clean(cell_text(cell, repr(name))))
             except BadRow as problem:
                 yield base.bad_row(row.line, problem)

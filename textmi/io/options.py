@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 
 from textmi.errors import TextmiError, option
 from textmi.options import Options, flag
 
 NO_GROUPS = "none"
-_COLUMN = "a name, a dotted path, or a position from 1"
+_COLUMN = "a name, a dotted path such as lines.de or answers.0, or a position from 1"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +78,20 @@ class ReadOptions(ReadFlags):
         """Those that are chosen by name, and not by position."""
         chosen = (*self.source_columns, self.target_column, self.group, self.given_column)
         return [name for name in chosen if name and not name.isdecimal()]
+
+    def within(self, field: str) -> "ReadOptions":
+        """The same options for the records in that field: `data.title` becomes `title`."""
+
+        def inner(column: str | None) -> str | None:
+            return column and column.removeprefix(f"{field}.")
+
+        return replace(
+            self,
+            source_column=[inner(column) or column for column in self.source_columns] or None,
+            target_column=inner(self.target_column),
+            group=inner(self.group),
+            given_column=inner(self.given_column),
+        )
 
     @property
     def encodings(self) -> list[str]:

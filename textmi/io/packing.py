@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple
 
 from textmi.errors import TextmiError
-from textmi.io.locations import open_stored
+from textmi.io.locations import Place, open_stored
 
 MAX_UNPACKING_RATIO = 200
 FREE_UNPACKED_BYTES = 64 << 20
@@ -84,7 +84,7 @@ class _Unpacking(io.RawIOBase):
 
 
 @contextmanager
-def unpacked(path: Path | str, packing: str, member: str | None, name: str) -> Iterator[IO[bytes]]:
+def unpacked(path: Place, packing: str, member: str | None, name: str) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         stream: Any
         stream = packed = stack.enter_context(open_stored(path))
@@ -107,7 +107,7 @@ def refuse_pointer(stream: Any, name: str) -> None:
         raise TextmiError(f"{name} is a Git LFS pointer, not the data. Fetch it: git lfs pull.")
 
 
-def zip_members(path: Path | str, name: str) -> list[str]:
+def zip_members(path: Place, name: str) -> list[str]:
     try:
         with open_stored(path) as stored, zipfile.ZipFile(stored) as archive:
             return [member for member in archive.namelist() if member[-1:] not in ("", "/")]

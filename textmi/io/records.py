@@ -2,6 +2,7 @@
 
 import json
 import reprlib
+import shlex
 import sys
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
@@ -9,17 +10,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from textmi.io import chats
+from textmi.errors import TextmiError, is_on_command_line, option
+from textmi.io import chats, nested
 from textmi.io.chats import Turn
-from textmi.io.columns import Columns, MissingColumn, choose_columns, flatten
+from textmi.io.columns import Columns, MissingColumn, choose_columns, flatten, preview_columns
 from textmi.io.lines import MAX_LINE_BYTES
+from textmi.io.nested import Flat
 from textmi.io.options import ReadOptions
-from textmi.io.rows import BadRow, JsonNumber, Reader, Row, joined
+from textmi.io.rows import BadRow, JsonNumber, Reader, Row, joined, text_hash
 
 PREVIEW_RECORDS = 50
 ARROW_BATCH_ROWS = 128
-
-Flat = Mapping[str, Any]
 
 
 class Record(NamedTuple):
@@ -62,11 +63,11 @@ class Table(Reader):
             if type(first) is str and type(second) is str:
                 return _checked(first, "the source"), _checked(second, "the target"), None
         is_whole = columns.is_chat and columns.target in columns.sources
-        target = self._side(flat, columns.target)
+        target = self._side(flat, columns.target, line)
         if is_whole and target and isinstance(target, str):
             raise BadRow(f"{columns.target!r} holds text, and not a conversation")
         names = [name for name in columns.sources if not (is_whole and name == columns.target)]
-        sides: list[Any] = [self._side(flat, name) for name in names]
+        sides: list[Any] = [self._side(flat, name, line) for name in names]
         opening = [
             turn
             for name in columns.openers
@@ -106,8 +107,8 @@ class Table(Reader):
         is_restated = before and before[0] in turns[:last]
         return ([] if is_restated else before) + turns[:last], turns[last].content
 
-    def _side(self, flat: Flat, name: str) -> str | list[Turn]:
-        value = flat.get(name)
+    def _side(self, flat: Flat, name: str, line: int) -> str | list[Turn]:
+        value: Any = flat.get(name)
         if value is None and name in self._required and name not in flat:
             raise BadRow(f"the record has no field {name!r}. Add it, or choose another column")
         if not isinstance(value, str):
@@ -115,12 +116,31 @@ class Table(Reader):
                 return chats.turns_of(value)
             if (names := self.label_names.get(name)) and isinstance(value, int):
                 return names[value] if 0 <= value < len(names) else ""
-        if self.options.labels and name == self._columns.target:
-            return self.options.target_text(cell_text(value, repr(name)))
-        return cell_text(value, repr(name), self.takes_numbers_as_text)
+        if name != self._columns.target:
+            return cell_text(value, repr(name), self.takes_numbers_as_text)
+        text = cell_text(value, repr(name), self.takes_numbers_as_text or self.options.labels)
+        if chats.is_list(value) and nested.EVERY_ITEM not in name.split("."):
+            self._check_is_one_text(name, value, line)
+        return self.options.target_text(text)
+
+    def _check_is_one_text(self, name: str, texts: Iterable[str], line: int) -> None:
+        """They may be alternatives or sentences, and no row is skipped for that doubt."""
+        if (count := len(list(filter(str.strip, texts)))) > 1:
+            first, every = f"{name}.0", f"{name}.{nested.EVERY_ITEM}"
+            every = shlex.quote(every) if is_on_command_line() else every
+            raise TextmiError(
+                f"{self.name}, {self.place(line)}: the target {name!r} is a list of {count} texts. "
+                f"Which is meant? For the first, pass {option('target_column', first)}; if they "
+                f"are the sentences or words of one text, {option('target_column', every)}."
+            )
 
 
 class RecordReader(Table):
+    _lists: Sequence[str] = ()
+    """The lists, one inside another, whose items are the rows."""
+    _positions: Sequence[str] = ()
+    """The chosen columns that name one item of a list."""
+
     def __init__(self, name: str, options: ReadOptions, paths: Sequence[Path] = ()) -> None:
         super().__init__(name, options, paths)
         readable = (item[1] for item in self._flat_records() if not isinstance(item, Row))
@@ -135,6 +155,8 @@ class RecordReader(Table):
             self._choose_columns(first + list(islice(_with_new_fields(readable), 1000)))
         # A field that the first record lacks is one that records leave out where it is empty.
         self._required = frozenset({self.text_names[0], self.text_names[-1]} & first[0].keys())
+        if self._lists:
+            self.has_inner_rows, self.is_arrow = True, False
 
     @abstractmethod
     def records(self) -> Iterator[Record]: ...
@@ -148,11 +170,17 @@ class RecordReader(Table):
         return self.options
 
     def _choose_columns(self, records: Sequence[Flat]) -> None:
-        preview: dict[str, list[Any]] = {}
-        for flat in records:
-            for name, value in flat.items():
-                preview.setdefault(name, []).append(value)
-        self._use(choose_columns(self.name, preview, self.column_options(), self.text_columns()))
+        options = self.column_options()
+        self._lists = nested.lists_on_the_way(self.name, options.named_columns, records)
+        self._positions = list(filter(nested.has_position, options.named_columns))
+        if self._lists:
+            inner = nested.inner_records(records, self._lists)
+            records = [*islice(inner, PREVIEW_RECORDS), *_with_new_fields(inner)]
+        preview = preview_columns(map(self._cells, records))
+        self._use(choose_columns(self.name, preview, options, self.text_columns()))
+
+    def _cells(self, flat: Flat) -> Flat:
+        return nested.with_positions(flat, self._positions) if self._positions else flat
 
     def _flat_records(self) -> Iterator[tuple[Record, Flat] | Row]:
         for record in self.records():
@@ -170,18 +198,52 @@ class RecordReader(Table):
                     raise value
                 if not self.text_names:
                     raise BadRow("the record has no fields")
-                row = self._row(flatten(value), line, value, json_line)
+                if self._lists:
+                    yield from self._inner_rows(flatten(value), line, is_json=bool(json_line))
+                    continue
+                row = self._row(self._cells(flatten(value)), line, value, json_line)
             except BadRow as problem:
                 row = self.bad_row(line, problem, raw=json_line or value)
             yield row._replace(skipped=skipped) if skipped and not row.skipped else row
+
+    def _inner_rows(self, outer: Flat, line: int, is_json: bool) -> list[Row]:
+        """A row for each innermost record. They are one group, unless a column names theirs."""
+        rows = []
+        for flat in nested.inner_records([outer], self._lists):
+            json_line = _as_typed(flat) if is_json else None
+            try:
+                rows.append(self._row(self._cells(flat), line, flat, json_line))
+            except BadRow as problem:
+                rows.append(self.bad_row(line, problem, raw=json_line or flat))
+        # Named by its texts, a group is the same in any file, and no two files share one by chance.
+        group = f"record {text_hash(*(text for row in rows for text in row[:2])):016x}"
+        return [row._replace(group=row.group or group) for row in rows]
+
+
+def _as_typed(value: Any) -> str:
+    """JSON in which numbers stay as they were typed."""
+    if isinstance(value, dict):
+        fields = (f"{_as_typed(name)}: {_as_typed(inner)}" for name, inner in value.items())
+        return f"{{{', '.join(fields)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_typed, value))}]"
+    if isinstance(value, JsonNumber):
+        return value
+    # Half of a surrogate pair can be written only as the escape that it was read from.
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def _with_new_fields(records: Iterable[Flat]) -> Iterator[Flat]:
     seen: set[str] = set()
     for flat in records:
-        if filled := {name for name in flat if flat[name] is not None} - seen:
+        filled = {name for name, value in flat.items() if not _is_nothing(value)}
+        if filled - seen:
             seen |= filled
             yield flat
+
+
+def _is_nothing(value: Any) -> bool:
+    return value is None or (type(value) is list and not value)
 
 
 def numbered(values: Iterable[Mapping[str, Any] | BadRow]) -> Iterator[Record]:

@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import regex
 
 from textmi.errors import Notice, TextmiError, option
+from textmi.io.lines import InputFile
 from textmi.io.options import ReadOptions
 from textmi.scorer import Example
 
@@ -117,6 +118,10 @@ class Reader(ABC):
     """Whether another process can read it."""
     ending = ""
     """Of a table in a file, such as `tsv.gz`."""
+    table_file: InputFile | None = None
+    """Of a table in a file, that file."""
+    has_inner_rows = False
+    """Whether its rows are the items of a list in each record."""
     shards: Sequence["Reader"] = ()
 
     def __init__(
@@ -187,7 +192,7 @@ class View(Reader):
     def __init__(self, base: Reader, rows: Callable[[], Iterable[Row]], name: str = "") -> None:
         super().__init__(name or base.name, base.options, base.paths)
         self.notices, self.text_names = base.notices, base.text_names
-        self._rows, self.is_stored = rows, base.is_stored
+        self._rows, self.is_stored, self.table_file = rows, base.is_stored, base.table_file
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self._rows())

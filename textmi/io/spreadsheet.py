@@ -15,10 +15,10 @@ from textmi.io.lines import MAX_LINE_BYTES, InputFile
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
 from textmi.io.tables import Cells, Grid, preview_of
+from textmi.io.workbook import MAX_SHEET_ROWS
 
 MAX_WORKBOOK_BYTES = 128 << 20
 """Unpacked. A workbook keeps its texts in one list, which must be held in memory."""
-MAX_SHEET_ROWS = 1 << 20  # Excel's own
 MAX_COVER_ROWS = 10
 
 

@@ -13,11 +13,13 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from textmi.errors import TextmiError
+from textmi.io import workbook
 from textmi.io.files import atomic_paths
 from textmi.io.packing import Ending, packed_as
 from textmi.io.parquet import as_tables, write_parquet
 
-FORMATS = ("jsonl", "ndjson", "json", "tsv", "csv", "parquet")
+FORMATS = ("jsonl", "ndjson", "json", "tsv", "csv", "parquet", "xlsx")
+ENDINGS = ".jsonl, .tsv, .csv, .parquet, .xlsx or .json"
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,'’\s]*+(e[+-]?\d+)?%?", re.IGNORECASE)
 
@@ -34,9 +36,16 @@ OutputRow = Mapping[str, Any] | JsonLine
 
 def check_table_name(path: Path) -> None:
     if Ending.of(path).format not in FORMATS:
-        raise TextmiError(
-            f"Cannot write {path}: its name must end in .jsonl, .tsv, .csv, .parquet or .json."
-        )
+        raise TextmiError(f"Cannot write {path}: its name must end in {ENDINGS}.")
+    if Ending.of(path).format == "xlsx":
+        workbook.check_can_write(path)
+
+
+def check_row_count(paths: Iterable[Path], rows: int) -> None:
+    """Refuses, before they are scored, more rows than one of these outputs can hold."""
+    for path in paths:
+        if Ending.of(path).format == "xlsx":
+            workbook.check_sheet_rows(path, rows)
 
 
 @contextmanager
@@ -76,6 +85,8 @@ def write_rows(
     lines = ([*map(as_text, row)] for row in chain([columns], cells))
     if ending == "parquet":
         write_parquet(out, path, as_tables(columns, cells))
+    elif ending == "xlsx":
+        workbook.write_workbook(out, path, chain([columns], cells), _cell)
     elif ending == "csv":
         csv.writer(text).writerows(lines)
     elif ending == "tsv":

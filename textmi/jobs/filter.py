@@ -24,13 +24,14 @@ from textmi.io.lines import STANDARD_INPUT
 from textmi.io.live import LiveInput
 from textmi.io.opening import HUB_PREFIX, open_reader, path_names
 from textmi.io.rows import Row, View, in_chunks
+from textmi.io.writing import check_row_count
 from textmi.jobs.filter_training import train_in_folds
 from textmi.jobs.inputs import as_run, open_model, open_recipe, reading_for
 from textmi.jobs.options import FilterOptions
 from textmi.jobs.part_files import as_folder, check_folder
 from textmi.jobs.row_files import KeptFiles, write_verdicts
 from textmi.jobs.stored_filter import Origin, Runs, StoredFilter, check_destination, save_filter
-from textmi.jobs.unfinished import Results, work_folder
+from textmi.jobs.unfinished import Results, note_written, was_written, work_folder
 from textmi.jobs.workers import open_workers
 from textmi.models.family import Model, Prompted
 from textmi.models.scoring import estimate_corpus, with_progress
@@ -64,6 +65,7 @@ def filter_pairs(options: FilterOptions) -> Filtered:
     ):
         files = KeptFiles(reader.as_read or reader, options, workers)
         spool = workers.parse(reader)
+        check_row_count(outputs, len(spool))
         sample, places = spool.sample(max(SAMPLE_PAIRS, max_pairs))
         encoder = open_encoder(options, model, sample, max_pairs)
         if model:
@@ -80,9 +82,13 @@ def filter_pairs(options: FilterOptions) -> Filtered:
             applied, threshold = keep_best(applied, options.keep_share)
             fitted = replace(fitted, threshold=threshold)
         result = sum_up(fitted, sample, applied, options, files.notices, places)
-        files.write(results, result._verdicts)
+        files.write_rows(results, result._verdicts)
+        note_written(work, as_paths(options.out) + as_paths(options.removed))
+        files.write_scores(results, result._verdicts)
+        note_written(work, as_paths(options.scores))
         if options.report:
             write_review(Path(options.report), spool, result)
+            note_written(work, as_paths(options.report))
         if options.save:
             save_filter(Path(options.save), fitted, origin)
     return replace(result, _index=reader.index)
@@ -242,10 +248,12 @@ def _checked_outputs(options: FilterOptions, inputs: Sequence[Path]) -> list[Pat
         (options.report, check_page_output),
     ):
         for path in as_paths(given):
+            first_output = outputs[0] if outputs else path
+            overwrite = options.overwrite or (options.resume and was_written(first_output, path))
             if as_folder(given) and check is not check_page_output:
-                check_folder(path, [*inputs, *outputs], options.overwrite, options.resume)
+                check_folder(path, [*inputs, *outputs], overwrite, options.resume)
             else:
-                check(path, [*inputs, *outputs], options.overwrite)
+                check(path, [*inputs, *outputs], overwrite)
             outputs.append(path)
     if options.save:
         check_destination(Path(options.save), [*inputs, *outputs], options.overwrite)

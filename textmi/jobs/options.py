@@ -176,7 +176,7 @@ class ScoreOptions(ScaleFlags, OverwriteFlag, SplitFlags):
     pairs: Pairs = argument(_CORPUS, "CORPUS", values="several")
     _: KW_ONLY
     out: PathLike | None = flag(
-        "write a row for each input row (.jsonl, .tsv, .csv, .parquet), or parts into FOLDER/",
+        "a row for each input row (.jsonl, .tsv, .csv, .parquet, .xlsx), or parts in FOLDER/",
         "FILE",
         name="--pairs",
     )
@@ -249,8 +249,9 @@ class FilterOptions(ScaleFlags, RecipeFlags, ModelFlags, OverwriteFlag, SplitFla
     pairs: Pairs = argument(_CORPUS, "CORPUS", values="several")
     _: KW_ONLY
     out: PathLike | Sequence[PathLike] | None = flag(
-        "a table (.jsonl, .tsv, .csv, .parquet, .json), a file of the input's own format, or two "
-        "files for two aligned ones; FOLDER/ gets a part for each input file; - is standard output",
+        "a table (.jsonl, .tsv, .csv, .parquet, .xlsx, .json), a file of the input's own format, "
+        "or two files for two aligned ones; FOLDER/ gets a part for each input file; - is standard "
+        "output",
         "FILE",
         values="one_a_file",
     )

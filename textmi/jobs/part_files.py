@@ -9,13 +9,13 @@ from typing import Any
 from textmi.errors import TextmiError, option
 from textmi.io.kept_rows import Output
 from textmi.io.packing import Ending
+from textmi.io.part_folders import BEGUN
 from textmi.io.rows import Reader
 from textmi.io.writing import FORMATS
 from textmi.progress import progress_bar
 from textmi.runs.outputs import check_output
 
 _PART = re.compile(r"part-\d{5,}\.[\w.]+")
-_BEGUN = ".writing"
 
 
 def as_folder(output: Output | None) -> Path | None:
@@ -34,6 +34,8 @@ def part_path(folder: Path, number: int, ending: str) -> Path:
 def own_ending(file: Reader, adds_columns: bool) -> str:
     """The input's, where its rows can be written so."""
     kind = Ending.of(f"file.{file.ending}").format
+    if kind == "xlsx":  # a workbook's other sheets and its styles would not come along
+        return "jsonl"
     if kind in FORMATS or (kind and not adds_columns and file.can_copy_to([kind])):
         return file.ending
     return "parquet" if file.is_arrow else "jsonl"
@@ -47,8 +49,8 @@ def check_folder(folder: Path, inputs: Iterable[Path], overwrite: bool, resume: 
                 f"{folder} holds {path}, an input or another output. Name a new folder."
             )
     check_output(part_path(folder, 0, "") if folder.is_dir() else folder, inputs)
-    if _parts_in(folder) and not (overwrite or (resume and (folder / _BEGUN).exists())):
-        remedy = option("resume" if (folder / _BEGUN).exists() else "overwrite", True)
+    if _parts_in(folder) and not (overwrite or (resume and (folder / BEGUN).exists())):
+        remedy = option("resume" if (folder / BEGUN).exists() else "overwrite", True)
         raise TextmiError(f"{folder} holds parts. Name a new folder, or pass {remedy}.")
 
 
@@ -62,8 +64,9 @@ def write_parts(
     """`run` does the tasks whose `paths` are missing. Parts that another job left go first."""
     for folder in folders:
         folder.mkdir(exist_ok=True)
-        mark = folder / _BEGUN
+        mark = folder / BEGUN
         if not (mark.exists() and mark.read_text() == job):
+            mark.write_text("")  # from here on, the old parts are not whole either
             for path in _parts_in(folder):
                 path.unlink()
             mark.write_text(job)
@@ -73,7 +76,7 @@ def write_parts(
     for _ in progress_bar("writing", "parts", run(missing), total=len(missing)):
         pass
     for folder in folders:
-        for path in (folder / _BEGUN, *folder.glob(".part-*.tmp")):
+        for path in (folder / BEGUN, *folder.glob(".part-*.tmp")):
             path.unlink(missing_ok=True)
 
 

@@ -49,6 +49,7 @@ def on_ray(address: str | None, device: str | None, folder: Path) -> Iterator["R
             stack.enter_context(redirect_stdout(sys.stderr))  # Ray prints a worker's death there
             stack.callback(ray.shutdown)
             _connect(address)
+        _check_gpus(device, _count("GPU"))  # now, and not after a filter's training
         (rows := folder / "rows").mkdir(exist_ok=True)
         stack.callback(shutil.rmtree, rows, ignore_errors=True)
         yield RayWorkers(rows.resolve(), device)
@@ -92,6 +93,53 @@ def _knock(address: str) -> None:
             raise ValueError("another kind of server answers there")
 
 
+def place_workers(device: str | None) -> tuple[str, int]:
+    """The kind of device that the workers with a model get, and how many the cluster can hold."""
+    import ray
+
+    gpus = _count("GPU")
+    _check_gpus(device, gpus)
+    kind = _kind_of(device)
+    if kind == "auto":
+        # Ray also counts GPUs that are not chosen unasked, such as Apple's.
+        ask = ray.remote(num_gpus=1, num_cpus=0)(_usual_kind)
+        kind = ray.get(ask.remote()) if gpus else "cpu"
+    return kind, max(1, _count("CPU")) if kind == "cpu" else gpus
+
+
+def _usual_kind() -> str:
+    from textmi.training.devices import choose_device
+
+    return choose_device(None).type
+
+
+def _kind_of(device: str | None) -> str:
+    return str(device or "auto").partition(":")[0]
+
+
+def _count(resource: str) -> int:
+    import ray
+
+    return int(ray.cluster_resources().get(resource, 0))
+
+
+def _check_gpus(device: str | None, gpus: int) -> None:
+    kind, number = _kind_of(device), str(device).partition(":")[2]
+    if kind in ("auto", "cpu"):
+        return
+    if not gpus:
+        raise TextmiError(
+            f"{option('device', device)} needs a GPU, but Ray counts none. Wait until a node with "
+            f"one has joined, or pass {option('device', 'cpu')}."
+        )
+    if number and (number != "0" or gpus > 1):
+        raise TextmiError(
+            f"Ray gives each worker a GPU of its own choice, so {option('device', device)} cannot "
+            f"be kept to. Pass {option('device', kind)}, and to use only some GPUs, list them in "
+            "CUDA_VISIBLE_DEVICES where Ray is started."
+        )
+
+
 @dataclass(frozen=True)
 class RayWorkers:
     folder: Path
@@ -123,12 +171,11 @@ class RayWorkers:
         worker = _Worker(_packed(work), self.folder, Path.cwd(), is_on_command_line())
         common: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow", "num_cpus": 1}
         if has_model:  # actors, which load it once
-            resources = ray.cluster_resources()
-            gpus = int(resources.get("GPU", 0)) if self.device != "cpu" else 0
-            count = min(len(tasks), gpus or max(1, int(resources.get("CPU", 0))))
-            pool = ray.data.ActorPoolStrategy(size=count, max_tasks_in_flight_per_actor=2)
-            arguments = (*worker.arguments, self.device if gpus else "cpu")
-            common |= {"num_gpus": min(gpus, 1), "fn_constructor_args": arguments}
+            device, count = place_workers(self.device)
+            size = min(len(tasks), count)
+            pool = ray.data.ActorPoolStrategy(size=size, max_tasks_in_flight_per_actor=2)
+            arguments = (*worker.arguments, device)
+            common |= {"num_gpus": int(device != "cpu"), "fn_constructor_args": arguments}
             rows = rows.map_batches(_Worker, compute=pool, **common)
         else:
             rows = rows.map_batches(worker, **common)

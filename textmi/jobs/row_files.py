@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from textmi.errors import Notice
 from textmi.estimate.scores import marking_leaked, per_pair_batches
 from textmi.io.kept_rows import RowWriter
-from textmi.io.rows import CHUNK_ROWS, Reader
+from textmi.io.lines import InputFile
+from textmi.io.rows import CHUNK_ROWS, Reader, text_hash
 from textmi.io.writing import write_batches
 from textmi.jobs.options import FilterOptions
 from textmi.jobs.part_files import as_folder, own_ending, part_path, write_parts
@@ -42,6 +44,7 @@ class ScoreFiles:
             files = [*reader.files]
             endings = (own_ending(file, True) if with_columns else SCORES_ENDING for file in files)
             self._paths = [part_path(folder, *each) for each in enumerate(endings)]
+        self._copied = reader if with_columns else None
         self._writers: list[RowWriter | None] = [None] * len(self._paths)
         if out and with_columns:
             tasks = [
@@ -59,10 +62,8 @@ class ScoreFiles:
             for path, writer, span in zip(self._paths, self._writers, spans, strict=False)
         ]
         if self._folder:
-            job, paths = (
-                f"{results.folder.name} {self._writers[0] is None}",
-                [[p] for p in self._paths],
-            )
+            copied = self._copied and _digest_of_columns(self._copied, self._workers)
+            job, paths = f"{results.folder.name} {copied}", [[path] for path in self._paths]
             write_parts([self._folder], job, tasks, paths, partial(self._workers.map, write))
         elif tasks:
             write(*tasks[0])
@@ -90,7 +91,8 @@ class KeptFiles:
     """A filter's kept rows, removed rows and scores. Made before any training."""
 
     def __init__(self, reader: Reader, options: FilterOptions, workers: Workers) -> None:
-        self._options, self._workers = options, _able_to_read(reader, workers)
+        self._reader, self._options = reader, options
+        self._workers = _able_to_read(reader, workers)
         kept, removed, add_score = (
             as_folder(options.out),
             as_folder(options.removed),
@@ -112,27 +114,41 @@ class KeptFiles:
             self._writers = [RowWriter(reader, options.out, options.removed, add_score)]
         self.notices = _first_notice(self._writers)
 
-    def write(self, results: Results, verdicts: pa.Table) -> None:
-        options = self._options
-        job = f"{results.folder.name} {options.keep_share} {options.add_score}"
+    def _job(self, results: Results) -> str:
+        return f"{results.folder.name} {self._options.keep_share} {self._options.add_score}"
+
+    def write_rows(self, results: Results, verdicts: pa.Table) -> None:
         if self._folders:
+            job = f"{self._job(results)} {_digest_of_columns(self._reader, self._workers)}"
             tasks = [*zip(self._writers, _by_file(results, verdicts), strict=True)]
             write_parts(
                 self._folders, job, tasks, self._paths, partial(self._workers.map, RowWriter.write)
             )
         elif self._writers:
             self._writers[0].write(verdicts)
+
+    def write_scores(self, results: Results, verdicts: pa.Table) -> None:
+        options = self._options
         if folder := as_folder(options.scores):
             tables = enumerate(_by_file(results, verdicts))
             parts = [(part_path(folder, number, SCORES_ENDING), own) for number, own in tables]
             write = partial(ThisProcess().map, write_verdicts)
-            write_parts([folder], job, parts, [each[:1] for each in parts], write)
+            write_parts([folder], self._job(results), parts, [each[:1] for each in parts], write)
         elif options.scores:
             write_verdicts(Path(options.scores), verdicts)
 
 
 def write_verdicts(path: Path, verdicts: pa.Table) -> None:
     write_batches(path, verdicts.schema, verdicts.to_batches(CHUNK_ROWS))
+
+
+def _digest_of_columns(reader: Reader, workers: Workers) -> str:
+    """Parts that copy the input's rows depend on all of its bytes, and not only on its texts."""
+    files = [table.table_file for table in reader.files]
+    if None in files:  # the corpus makes a single part, which is then written again
+        return uuid4().hex
+    digests = workers.map(InputFile.digest, [[file] for file in files])
+    return f"{text_hash(repr(reader.options), *digests):016x}"
 
 
 def _able_to_read(reader: Reader, workers: Workers) -> Workers:

@@ -26,6 +26,7 @@ from textmi.estimate.scores import (
 from textmi.estimate.unrelated import NO_BITS, needs_mismatched
 from textmi.estimate.words import WORD_COLUMNS, Gain, top_gains
 from textmi.io.opening import open_reader
+from textmi.io.writing import check_row_count
 from textmi.jobs.inputs import reading_for
 from textmi.jobs.options import ScoreOptions
 from textmi.jobs.part_files import as_folder, check_folder
@@ -61,6 +62,7 @@ def score(model: Model, options: ScoreOptions, device: str | None = None) -> "Sc
     ):
         outputs = ScoreFiles(reader, out, folder, options.with_columns, workers)
         spool = workers.parse(reader)
+        check_row_count([out] if out else [], len(spool))
         profiled = partial(applied_to, partial(Profile.of_batch, options=reader.options))
         profiles = workers.map(profiled, [[piece] for piece in spool.pieces])
         scorer, corpus = model.scorer_for(spool.corpus(profiles))

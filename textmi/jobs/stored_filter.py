@@ -138,12 +138,24 @@ def check_destination(folder: Path, inputs: Sequence[Path], overwrite: bool) -> 
 def save_filter(out: Path, fitted: Filter, origin: Origin) -> None:
     """Without the runs' texts. The folder takes its name only when it is whole."""
     out = out.resolve()
-    folder, runs = (
-        out.with_name(f".{out.name}.saving"),
-        origin.each if isinstance(origin, Runs) else (),
-    )
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
+    scratch = out.with_name(f".{out.name}.saving")
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        scratch.mkdir()
+        _write_filter(scratch, fitted, origin)
+        staging.discard(out)
+        scratch.rename(out)
+    except OSError as error:
+        # A failed copy names its source, even where the destination's disk is full.
+        if error.filename2 or not error.filename or str(scratch) in str(error.filename):
+            error.filename, error.filename2 = str(out), None
+        raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _write_filter(folder: Path, fitted: Filter, origin: Origin) -> None:
+    runs = origin.each if isinstance(origin, Runs) else ()
     for number, run in enumerate(runs):
         # Only a one-pass run needs its score table in order to score.
         left_out = [PAIRS] if run.manifest.one_pass else [PAIRS, SCORES]
@@ -169,8 +181,6 @@ def save_filter(out: Path, fitted: Filter, origin: Origin) -> None:
     )
     manifest.sha256 = checksums(folder, _tables(folder, manifest))
     write_json(folder / MANIFEST, manifest.model_dump())
-    staging.discard(out)
-    folder.rename(out)
 
 
 def _tables(folder: Path, manifest: _Manifest) -> list[Path]:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -34,8 +34,7 @@ def work_folder(output: Path | None, ray: str | bool | None, share: str = WHOLE)
             except Interrupted:  # nothing is left to continue from
                 raise KeyboardInterrupt from None
         return
-    real = output.resolve() if output.is_symlink() or not output.name else output
-    folder = real.with_name(f"{real.name}.parts")
+    folder = _folder_for(output)
     if any(folder.glob("[!.]*")) and not (folder / _MARKER).exists():
         raise TextmiError(f"{folder} is in the way. Move it, or choose another output.")
     folder.mkdir(exist_ok=True)
@@ -48,12 +47,39 @@ def work_folder(output: Path | None, ray: str | bool | None, share: str = WHOLE)
             yield folder
         except KeyboardInterrupt:
             raise Interrupted(f"To continue, add {option('resume', True)}.") from None
+        except OSError as error:
+            error.add_note(f"To continue, add {option('resume', True)}.")
+            raise
         except TextmiError:
             if share == WHOLE and not any(folder.glob("*/*")):  # nothing is worth keeping
                 _remove(folder, claim)
             raise
         if share == WHOLE:
             _remove(folder, claim)
+
+
+def _folder_for(output: Path) -> Path:
+    real = output.resolve() if output.is_symlink() or not output.name else output
+    return real.with_name(f"{real.name}.parts")
+
+
+def note_written(work: Path, outputs: Iterable[Path]) -> None:
+    """Lets the job replace these outputs of its own, if it fails at a later one and is resumed."""
+    for output in outputs:
+        (work / _receipt(output)).touch()
+
+
+def was_written(first_output: Path, output: Path) -> bool:
+    """Whether the unfinished job of `first_output` wrote `output`, and nothing has changed it."""
+    return output.exists() and (_folder_for(first_output) / _receipt(output)).exists()
+
+
+def _receipt(output: Path) -> str:
+    """The name of an empty file, for which even a full disk usually has room."""
+    real = output.resolve()
+    files = {path: path.stat() for path in (real, *real.rglob("*")) if path.is_file()}
+    stamps = sorted(f"{path!r} {stat.st_size} {stat.st_mtime_ns}" for path, stat in files.items())
+    return f".written-{text_hash(*stamps):016x}"
 
 
 def _refuse_rivals(folder: Path, share: str, output: Path) -> None:
