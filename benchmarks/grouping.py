@@ -17,7 +17,7 @@ if __name__ == "__main__":
         pairs, tested = (read_split(arguments.data / name, split) for split in ("train", "test"))
         train = as_corpus(pairs).profile
         units, counts = train.groups.units, train.groups.counts
-        leaks = find_leaks(as_corpus(tested).profile, training_hashes(train))
+        leaks = find_leaks(as_corpus(tested), training_hashes(train))
         sizes = {"joined": sum(counts.values()), "by_likeness": counts["near_copy"]}
         rows.append({"corpus": name, "pairs": len(pairs), **sizes, "leaked": int(leaks.sum())})
         alike = np.unique(units[train.groups.reasons == REASONS.index("near_copy")])

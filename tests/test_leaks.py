@@ -49,9 +49,7 @@ LEAKY = {
     "duplicate": [pair for pair in BASE for _ in range(10)],
     "near_copy": [(spell(y), spell(x)) for y, x in BASE for spell in RESPELLINGS],
     "near_copy by a number": [
-        tuple(f"{text[:11]} {RNG.integers(10**6)}" for text in pair)
-        for pair in BASE
-        for _ in range(4)
+        tuple(f"{text} {RNG.integers(10**6)}" for text in pair) for pair in BASE for _ in range(4)
     ],
     "near_copy by a word": [own for p in BASE for own in (p, tuple(map(with_other_word, p)))],
     "near_copy in Chinese": [
@@ -59,7 +57,7 @@ LEAKY = {
         for y, x in [(chinese(15), chinese(15)) for _ in BASE]
         for _ in range(3)
     ],
-    "same_target": [(f"{word()} {word()}", x) for _, x in BASE for _ in range(3)],
+    "same_target": [(f"{y} {word()}", x) for y, x in BASE for _ in range(3)],
     "same_source": [(y, f"{word()} {word()}") for y, _ in BASE for _ in range(3)],
 }
 
@@ -172,12 +170,13 @@ def test_labels_join_nothing(labels, count):
 
 
 def test_a_chain_through_the_corpus_is_cut_and_what_then_leaks_is_left_out():
-    chain = [(BASE[n // 2][0], BASE[(n + 1) // 2][1]) for n in range(400)]
-    assert len({*read_corpus(chain).profile.groups.units.tolist()}) == 201
+    chain = [(BASE[n // 2][0], BASE[(n + 1) // 2][1]) for n in range(50)]
+    chain += [(f"{word()} {word()}", f"{word()} {word()}") for _ in range(550)]
+    assert len({*read_corpus(chain).profile.groups.units.tolist()}) == 26 + 550
     run = textmi.train(chain, settings={"heldout_share": 0.3}, **QUICK)
     splits = stored_splits(run)
     sources = {row["source"] for row in splits["train"]}
-    assert run.estimate.pairs == sum(row["source"] not in sources for row in splits["test"]) > 1
+    assert run.estimate.seen_pairs == sum(row["source"] in sources for row in splits["test"]) > 1
 
 
 def test_a_users_groups_stay_in_one_fold():

@@ -87,7 +87,7 @@ class Corpus:
         """`profiles` are those of its batches, if they have been made."""
         if next(batches(), None) is None:
             raise TextmiError(f"{name}: no usable pairs (no rows). Check the input.")
-        profile = Profile.grouped(profiles) if profiles else Profile.of(batches(), options, groups)
+        profile = Profile.grouped(profiles) if profiles else Profile.of(batches, options, groups)
         return cls(name, batches, profile, *more).checked()
 
     def checked(self) -> Self:
@@ -154,7 +154,7 @@ class Corpus:
 
     def changed(self, batches: Batches, groups: Groups) -> Self:
         """With these batches in place of its own, and profiled again."""
-        profile = Profile.of(batches(), self.profile.options, groups)
+        profile = Profile.of(batches, self.profile.options, groups)
         return replace(self, batches=batches, profile=profile)
 
     def as_labels(self) -> Self:

@@ -2,6 +2,7 @@
 
 A text joins the rows that hold it, and so does a set of near-copies, unless it is frequent. What is
 frequent would be in any fresh sample too, so its rows are independent, and go to every split.
+Where targets recur as a rule, as the answers to questions do, they all count as frequent.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from textmi.data.near_copies import Sketches, clusters, components, without_frequent
+from textmi.data.near_copies import Sketches, clusters, components, similarity, without_frequent
 from textmi.io.options import ReadOptions
 from textmi.io.rows import text_hash
 
@@ -23,8 +24,15 @@ FEW_ROWS, MANY_ROWS = 10, 250
 split always are."""
 LONGEST_CHAIN = 4
 """Times the most rows that one text can join."""
-KINDS = ("source", "target", "given", "near_copy")
-"""What can join rows, or be frequent."""
+RECURRING_SHARE = 0.05
+"""Targets recur as a rule if more rows than this repeat one with an unlike source."""
+UNLIKE_SIMILARITY = 0.25
+"""Well under that of near-copies, so that those which MinHash misses do not count as new."""
+LABEL_SHARE = 0.05
+"""Of recurring targets, one in more of the rows than this is like a label, and is not compared."""
+SIDES = ("source", "target")
+KINDS = (*SIDES, "given", "near_copy", "answer")
+"""What can join rows, or be frequent. An answer is one of many targets that recur."""
 REASONS = (None, "duplicate", "near_copy", "same_source", "same_target", "same_given")
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _NOT_WORDING = regex.compile(r"[\s\p{P}\p{Default_Ignorable_Code_Point}]")
@@ -100,6 +108,13 @@ class Groups(NamedTuple):
     def is_frequent(self, kind: str) -> Rows:
         return self.frequent & 1 << KINDS.index(kind) > 0
 
+    def is_uncompared(self, side: str) -> Rows:
+        """Marks the rows whose likeness is judged without this side, as it is without a label.
+
+        An answer is compared, since two sums may differ in little else.
+        """
+        return self.is_frequent(side) & ~self.is_frequent("answer")
+
     @property
     def are_alike(self) -> Rows:
         """Joined as copies or near-copies, and not by one shared text."""
@@ -131,34 +146,49 @@ def find_groups(
     usable: Rows,
     options: ReadOptions,
 ) -> Groups:
-    found = Groups(numbered(pair_hashes), *np.zeros((2, len(usable)), np.uint8))
+    """Decides which rows of a whole corpus are joined, and what is frequent in it."""
+    decided = Groups(numbered(pair_hashes), *np.zeros((2, len(usable)), np.uint8))
     if not len(rows := np.flatnonzero(usable)):
-        return found
+        return decided
     limit, hashes = most_rows_joined(len(rows)), pair_hashes[rows]
     firsts, frequent = {}, {}
     for side, keys in texts.items():
         firsts[side], frequent[side] = _first_and_frequent(keys[rows], limit)
     frequent["target"] |= options.labels  # a label joins no rows, however rare it is
+    if not usable.all():
+        sketches = sketches[rows]
+    frequent["answer"] = np.zeros(len(rows), bool)
+    if _targets_recur(sketches, firsts["target"], ~frequent["target"]):
+        target_rows = np.bincount(firsts["target"])[firsts["target"]]
+        frequent["answer"] = target_rows <= max(limit, LABEL_SHARE * len(rows))
+        frequent["target"] = np.ones(len(rows), bool)
     alike: NDArray[np.integer] = hashes
     if options.links_texts:
-        own = sketches if usable.all() else sketches[rows]
-        alike = clusters(without_frequent(own, frequent["source"], frequent["target"]))
+        uncompared = (frequent[side] & ~frequent["answer"] for side in SIDES)
+        alike = clusters(without_frequent(sketches, *uncompared))
     firsts["near_copy"], frequent["near_copy"] = _first_and_frequent(alike, limit)
     # Frequent texts meet each other again by chance, so such a pair's copies are independent too.
     frequent["near_copy"] |= np.all([frequent[side] for side in texts], axis=0)
     links = {kind: ~frequent[kind] for kind in (firsts if options.links_texts else ["near_copy"])}
     groups = _connect(firsts, links, LONGEST_CHAIN * limit)
     is_joined = np.bincount(groups)[groups] > 1
-    found.units[rows[is_joined]] = least_of_each(groups[is_joined], hashes[is_joined])
+    decided.units[rows[is_joined]] = least_of_each(groups[is_joined], hashes[is_joined])
     for kind, marks in frequent.items():
-        found.frequent[rows[marks]] |= 1 << KINDS.index(kind)
-    found.reasons[rows[is_joined]] = REASONS.index("duplicate")
-    found.reasons[rows[_differ_within(groups, hashes)]] = REASONS.index("near_copy")
+        decided.frequent[rows[marks]] |= 1 << KINDS.index(kind)
+    decided.reasons[rows[is_joined]] = REASONS.index("duplicate")
+    decided.reasons[rows[_differ_within(groups, hashes)]] = REASONS.index("near_copy")
     wordings = pair_keys([keys[rows] for keys in texts.values()])
     for side in [side for side in texts if side in links]:
         shared = links[side] & _differ_within(firsts[side], wordings)
-        found.reasons[rows[shared]] = REASONS.index(f"same_{side}")
-    return found
+        decided.reasons[rows[shared]] = REASONS.index(f"same_{side}")
+    return decided
+
+
+def _targets_recur(sketches: Sketches, firsts: NDArray[np.intp], is_rare: Rows) -> bool:
+    """Says whether the rare targets often come again with a source unlike their first."""
+    repeats = np.flatnonzero(is_rare & (firsts != np.arange(len(firsts))))
+    is_new = similarity(sketches[..., 0], repeats, firsts[repeats]) < UNLIKE_SIMILARITY
+    return bool(is_new.sum() > max(1, RECURRING_SHARE * is_rare.sum()))
 
 
 def _first_and_frequent(keys: NDArray[np.integer], limit: float) -> tuple[NDArray[np.intp], Rows]:
@@ -183,8 +213,8 @@ def _connect(
     """
 
     def connected() -> tuple[NDArray[np.intp], Rows]:
-        starts = [np.flatnonzero(own & (firsts[kind] != places)) for kind, own in links.items()]
-        ends = [firsts[kind][own] for kind, own in zip(links, starts, strict=True)]
+        starts = [np.flatnonzero(links[kind] & (firsts[kind] != places)) for kind in links]
+        ends = [firsts[kind][rows] for kind, rows in zip(links, starts, strict=True)]
         groups = components(len(places), np.concatenate(starts), np.concatenate(ends))
         return groups, np.bincount(groups)[groups] > largest
 

@@ -1,7 +1,7 @@
 """Finding pairs that are alike on both sides, by MinHash, in time that is linear in the rows."""
 
-import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,20 +15,34 @@ SHINGLE_BYTES = 4
 MIN_SIMILARITY = 0.5
 """Jaccard's, of each side's shingles. One other word in eight leaves about 0.7."""
 COMPARED_AT_ONCE = 4096
-_NUMBER = re.compile(r"\d+")
 
 
-def sketch(wordings: Sequence[str]) -> NDArray[np.uint8]:
-    """(texts, HASHES). All numbers count as one."""
+def sketch(texts: Sequence[bytes]) -> NDArray[np.uint8]:
+    """Returns one byte of each text's MinHashes, in an array of shape (texts, HASHES)."""
     gap = bytes(SHINGLE_BYTES - 1)
-    texts = [gap + _NUMBER.sub("0", text).encode() for text in wordings]
-    ends = np.cumsum([0, *map(len, texts)], dtype=np.uint64)
-    joined = b"".join([*texts, gap])
+    ends = np.cumsum([0, *(len(gap) + len(text) for text in texts)], dtype=np.uint64)
+    joined = gap.join([b"", *texts, b""])
     windows: NDArray[np.uint32] = np.ndarray(int(ends[-1]), "<u4", joined, strides=(1,))
-    found = RMinHash.digest_matrix_from_flat_token_hashes(
+    digests = RMinHash.digest_matrix_from_flat_token_hashes(
         windows * np.uint64(0x9E3779B97F4A7C15), ends, HASHES, 0
     )
-    return np.array(found.to_rows(), np.uint32).astype(np.uint8)
+    hashes = np.fromiter(chain.from_iterable(digests.to_rows()), np.int64, len(texts) * HASHES)
+    return hashes.astype(np.uint8).reshape(len(texts), HASHES)
+
+
+def sketch_of_keys(keys: NDArray[np.uint64]) -> NDArray[np.uint8]:
+    """Returns sketches that are alike only where the keys are equal."""
+    return np.tile(keys.astype("<u8")[:, None].view(np.uint8), HASHES // 8)
+
+
+def similarity(
+    one_side: NDArray[np.uint8], rows: NDArray[np.intp], other_rows: NDArray[np.intp]
+) -> NDArray[np.float64]:
+    """Estimates Jaccard's similarity of the text in each of `rows` to that in `other_rows`."""
+    agreements = np.zeros(len(rows), np.uint8)
+    for hashes in one_side.T:
+        agreements += hashes[rows] == hashes[other_rows]
+    return agreements / HASHES
 
 
 def without_frequent(
@@ -38,36 +52,38 @@ def without_frequent(
     only when their labels agree, and training would hold only the twins that mislead."""
     if (source == target).all():
         return sketches
-    own = sketches.copy()
+    compared = sketches.copy()
     for side, rows in enumerate((source & ~target, target & ~source)):
-        np.copyto(own[..., side], sketches[..., 1 - side], where=rows[:, None])
-    return own
+        np.copyto(compared[..., side], sketches[..., 1 - side], where=rows[:, None])
+    return compared
 
 
 def clusters(sketches: Sketches) -> NDArray[np.intp]:
     """A number for each row, which is equal for rows that a chain of near-copies joins."""
-    found = np.arange(len(sketches))
+    cluster_of = np.arange(len(sketches))
     for order, agree in _by_each_band(sketches):
         one, other = order[:-1][agree], order[1:][agree]
-        apart = found[one] != found[other]
+        apart = cluster_of[one] != cluster_of[other]
         one, other = one[apart], other[apart]
         alike = _are_alike(sketches, one, sketches, other)
         if alike.any():
-            found = components(len(found), found[one[alike]], found[other[alike]])[found]
-    return found
+            cluster_of = components(
+                len(cluster_of), cluster_of[one[alike]], cluster_of[other[alike]]
+            )[cluster_of]
+    return cluster_of
 
 
 def has_near_copy(sketches: Sketches, known: Sketches) -> NDArray[np.bool_]:
     """For each of `sketches`, whether one of `known` is like it."""
-    found = np.zeros(len(sketches), bool)
-    for own, theirs in zip(_band_keys(sketches), _band_keys(known), strict=True):
-        order = theirs.argsort()
-        places = np.searchsorted(theirs[order], own)
+    has_copy = np.zeros(len(sketches), bool)
+    for keys, known_keys in zip(_band_keys(sketches), _band_keys(known), strict=True):
+        order = known_keys.argsort()
+        places = np.searchsorted(known_keys[order], keys)
         for side in (places - 1, places):
             nearest = order.take(side, mode="clip")
-            rows = np.flatnonzero(_same_band(own, theirs[nearest]) & ~found)
-            found[rows] = _are_alike(sketches, rows, known, nearest[rows])
-    return found
+            rows = np.flatnonzero(_same_band(keys, known_keys[nearest]) & ~has_copy)
+            has_copy[rows] = _are_alike(sketches, rows, known, nearest[rows])
+    return has_copy
 
 
 def components(

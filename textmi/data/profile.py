@@ -1,7 +1,7 @@
 """All that must be known of a corpus as a whole: a few numbers about each row."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from hashlib import blake2b
 from typing import Any, Self
 
@@ -10,7 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from textmi.data.groups import Groups, Keys, find_groups, occurrences, wording, wording_key
-from textmi.data.near_copies import Sketches, sketch
+from textmi.data.near_copies import Sketches
+from textmi.data.sketching import Templates, find_templates, sketch_pairs
 from textmi.io.options import ReadOptions
 from textmi.io.rows import SKIP_REASONS, text_hash
 
@@ -33,13 +34,19 @@ class Profile:
     """0 for a usable row; see `skip_code`."""
     sketches: Sketches
     groups: Groups
+    templates: Templates = field(default_factory=dict)
+    """What the sketches leave out. These are of the whole corpus, and not of each row."""
 
     @classmethod
     def of(
-        cls, batches: Iterable[pa.RecordBatch], options: ReadOptions, groups: Groups | None = None
+        cls,
+        batches: Callable[[], Iterable[pa.RecordBatch]],
+        options: ReadOptions,
+        groups: Groups | None = None,
     ) -> Self:
         """There must be a batch. `groups` are those of a corpus that these rows are a part of."""
-        return cls.grouped((cls.of_batch(batch, options) for batch in batches), groups)
+        templates = find_templates(batches)
+        return cls.grouped((cls.of_batch(b, options, templates) for b in batches()), groups)
 
     @classmethod
     def grouped(cls, of_batches: Iterable["Profile"], groups: Groups | None = None) -> Self:
@@ -48,8 +55,8 @@ class Profile:
         return replace(whole, groups=groups or find_groups(*parts, whole.options))
 
     @classmethod
-    def of_batch(cls, batch: pa.RecordBatch, options: ReadOptions) -> Self:
-        """As yet without groups."""
+    def of_batch(cls, batch: pa.RecordBatch, options: ReadOptions, templates: Templates) -> Self:
+        """Profiles one batch, as yet without groups. `templates` are the whole corpus's."""
         sources, targets, givens, groups = (
             batch[name].to_pylist() for name in ("source", "target", "given", "group")
         )
@@ -71,8 +78,9 @@ class Profile:
             sizes["target"],
             sizes["source"] + sizes.get("given", np.uint32(0)),
             batch["skip_code"].to_numpy().copy(),
-            np.stack([sketch(wordings["source"]), sketch(wordings["target"])], axis=2),
+            sketch_pairs(wordings, templates),
             Groups(np.empty(0, np.uint64), *np.empty((2, 0), np.uint8)),
+            templates,
         )
 
     @classmethod
@@ -82,9 +90,9 @@ class Profile:
         # A batch of unreadable rows alone has no given texts.
         sides = max((part.text_keys for part in parts), key=len)
         keys = {s: join([p.text_keys.get(s, p.pair_hashes) for p in parts]) for s in sides}
-        arrays = {f.name: join([getattr(p, f.name) for p in parts]) for f in fields(cls)[2:-1]}
+        arrays = {f.name: join([getattr(p, f.name) for p in parts]) for f in fields(cls)[2:-2]}
         groups = Groups(*(join([*own]) for own in zip(*(p.groups for p in parts), strict=True)))
-        return cls(parts[0].options, keys, groups=groups, **arrays)
+        return cls(parts[0].options, keys, groups=groups, templates=parts[0].templates, **arrays)
 
     def select(self, rows: NDArray[Any]) -> Self:
         return self.joined([self], lambda parts: parts[0][rows])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from textmi.data.corpus import SCHEMA, Corpus, as_batch, each_batch, refilled, spooled
 from textmi.data.profile import Profile
+from textmi.data.sketching import find_templates
 from textmi.errors import Notice
 from textmi.io.files import atomic_path
 from textmi.io.rows import Reader, in_chunks
@@ -97,9 +98,18 @@ class Spool:
             if len(own):
                 yield piece.load().take(own - start)
 
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        return (piece.load() for piece in self.pieces)
+
+    def profiler(self) -> Callable[[Piece], Profile]:
+        """Returns a function that profiles one piece, in any process."""
+        templates = find_templates(self.batches)
+        of_batch = partial(Profile.of_batch, options=self.reader.options, templates=templates)
+        return partial(applied_to, of_batch)
+
     def corpus(self, profiles: Iterable[Profile] = ()) -> Corpus:
         """All of it. `profiles` are its pieces', if they have been made."""
-        return Corpus.of_reader(self.reader, lambda: (p.load() for p in self.pieces), profiles)
+        return Corpus.of_reader(self.reader, self.batches, profiles)
 
     def sample(self, most_rows: int) -> tuple[Corpus, NDArray[np.int64]]:
         """Rows from all over it, since crawls are sorted by site; and their places."""

@@ -10,8 +10,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.data.profile import Profile
-from textmi.data.spool import applied_to
 from textmi.display import Block, Grid, Shown, data_frame, interval, printable
 from textmi.errors import Notice, TextmiError, option
 from textmi.estimate.bounds import BOUND_KEYS, Contrastive, theorem_5_1
@@ -63,8 +61,7 @@ def score(model: Model, options: ScoreOptions, device: str | None = None) -> "Sc
         outputs = ScoreFiles(reader, out, folder, options.with_columns, workers)
         spool = workers.parse(reader)
         check_row_count([out] if out else [], len(spool))
-        profiled = partial(applied_to, partial(Profile.of_batch, options=reader.options))
-        profiles = workers.map(profiled, [[piece] for piece in spool.pieces])
+        profiles = workers.map(spool.profiler(), [[piece] for piece in spool.pieces])
         scorer, corpus = model.scorer_for(spool.corpus(profiles))
         if options.contrastive and corpus.profile.given:
             raise TextmiError(

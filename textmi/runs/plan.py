@@ -128,7 +128,7 @@ def make_splits(
     )
     # Validation pairs choose the epoch, and leaked ones would choose an overfitted one.
     valid = splits["valid"].profile
-    leaked = find_leaks(valid, training_hashes(splits["train"].profile))
+    leaked = find_leaks(splits["valid"], training_hashes(splits["train"].profile))
     if HARMLESS_LEAKS_SHARE * valid.usable_pairs < leaked.sum() < valid.usable_pairs - 1:
         splits["valid"] = splits["valid"].with_skips(leaked, "leaked")
     return splits

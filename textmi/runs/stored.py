@@ -8,7 +8,6 @@ import torch
 
 from textmi.data.corpus import Corpus
 from textmi.data.groups import Rows
-from textmi.data.leaks import find_leaks
 from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
@@ -28,6 +27,7 @@ from textmi.runs.folder import (
     read_split,
     seed_folder,
 )
+from textmi.runs.legacy.leaks import find_leaks
 from textmi.runs.outputs import own_files_of_run
 from textmi.runs.result import read_result
 from textmi.runs.staging import partial_folder
@@ -189,7 +189,7 @@ def marking_leaks(scorer: Scorer, corpus: Corpus) -> Corpus:
     """Marks each row that leaks from the training of the model that will score it."""
     leaked, profile = np.zeros(len(corpus), bool), corpus.profile
     for part, rows in parts_of(scorer, profile.pair_hashes):
-        leaked[rows] = find_leaks(profile if rows.all() else profile.select(rows), part.info.seen)
+        leaked[rows] = find_leaks(corpus if rows.all() else corpus.subset(rows), part.info.seen)
     return corpus.with_leaks(leaked)
 
 
