@@ -1,5 +1,6 @@
 """A recipe and its own splits, on corpora whose pairs or texts recur."""
 
+import re
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -15,6 +16,8 @@ from textmi.synthetic.repeats import FewQuestions, StockPairs
 Rng = np.random.Generator
 Case = Callable[[list[Pair], Rng], tuple[list[Pair], float]]
 """From unrelated pairs of captions to a corpus and its true value."""
+ROWS_A_CLASS = 8
+INSTRUCTION = "Read the note below with care, and say which of the two labels suits it: "
 
 
 def respelled(source: str, target: str) -> Iterable[Pair]:
@@ -53,6 +56,36 @@ def zipf(pairs: int, exponent: float, share: float) -> StockPairs:
     return StockPairs((share * weights / weights.sum()).tolist())
 
 
+def english_words(base: list[Pair]) -> list[str]:
+    return sorted({word for _, caption in base for word in re.findall(r"\b[a-z]{3,}", caption)})
+
+
+def recurring_answers(classes: int = 250, answers: str = "word") -> Case:
+    """Each source is its class's word and two random ones, and so fixes the class's answer."""
+
+    def case(base: list[Pair], rng: Rng) -> tuple[list[Pair], float]:
+        words = english_words(base)
+        choices = words if answers == "word" else sorted({caption for _, caption in base})
+        if classes > (most := min(len(words), len(choices))):
+            raise SystemExit(f"There are words and answers for at most {most} classes.")
+        cues, targets = (rng.permutation(texts)[:classes].tolist() for texts in (words, choices))
+        pairs = [
+            (" ".join([cue, *rng.choice(words, 2)]), target)
+            for cue, target in zip(cues, targets, strict=True)
+            for _ in range(ROWS_A_CLASS)
+        ]
+        return [pairs[row] for row in rng.permutation(len(pairs))], float(np.log2(classes))
+
+    return case
+
+
+def instructed_labels(base: list[Pair], rng: Rng) -> tuple[list[Pair], float]:
+    """Random labels for 250 texts, each four times with a number, all behind one instruction."""
+    words = english_words(base)
+    labelled = [(" ".join(rng.choice(words, 4)), rng.choice(["yes", "no"])) for _ in range(250)]
+    return [(f"{INSTRUCTION}{y} #{n}", str(x)) for y, x in labelled for n in range(4)], 0.0
+
+
 CASES: dict[str, Case] = {
     "stock-30": generated(StockPairs([0.3]), 2000),
     "stock-60": generated(StockPairs([0.6]), 5000),
@@ -64,6 +97,8 @@ CASES: dict[str, Case] = {
     "respelled": recurring(respelled),
     "reworded-sources": recurring(lambda y, x: ((other, x) for other in wordings(y, "Hier:"))),
     "reworded-targets": recurring(lambda y, x: ((y, other) for other in wordings(x, "Here:"))),
+    "recurring-answers": recurring_answers(),
+    "instructed-labels": instructed_labels,
 }
 
 
@@ -71,12 +106,15 @@ def main() -> None:
     parser = parser_for(__doc__, CASES)
     parser.add_argument("--config", default="default")
     parser.add_argument("--split-seeds", type=int, default=1, metavar="N")
+    parser.add_argument("--classes", type=int, default=250, help="of recurring-answers")
+    parser.add_argument("--answers", choices=("word", "sentence"), default="word")
     arguments = parser.parse_args()
+    cases = CASES | {"recurring-answers": recurring_answers(arguments.classes, arguments.answers)}
     captions = read_split(arguments.data / "multi30k", "train")
     base = [(captions[n][0], captions[-1 - n][1]) for n in range(1000)]
     rows = []
     for name in arguments.cases or CASES:
-        pairs, true_bits = CASES[name](base, np.random.default_rng(0))
+        pairs, true_bits = cases[name](base, np.random.default_rng(0))
         for seed in range(arguments.split_seeds):
             with tempfile.TemporaryDirectory() as scratch:
                 out, settings = Path(scratch, "run"), {"split_seed": seed}
