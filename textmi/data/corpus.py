@@ -60,8 +60,6 @@ class Corpus:
     paths: Sequence[Path] = ()
     """The files that it came from, which no output may replace."""
     notices: Sequence[Notice] = ()
-    text_names: Sequence[str] = ()
-    """The columns of the source, then that of the target, where it has any."""
 
     @classmethod
     def read(cls, reader: Reader) -> Self:
@@ -71,7 +69,7 @@ class Corpus:
 
     @classmethod
     def of_reader(cls, reader: Reader, batches: Batches, profiles: Iterable[Profile] = ()) -> Self:
-        about = reader.paths, reader.notices, reader.text_names
+        about = reader.paths, reader.notices
         return cls.of(reader.name, batches, reader.options, *about, profiles=profiles)
 
     @classmethod
@@ -98,6 +96,11 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.profile)
+
+    @property
+    def text_names(self) -> Sequence[str]:
+        """The columns of the source, then that of the target, where it has any."""
+        return self.profile.options.columns_read
 
     @property
     def title(self) -> str:
@@ -166,14 +169,18 @@ class Corpus:
                 targets = map(options.target_text, batch["target"].to_pylist())
                 yield with_columns(batch, target=[*targets])
 
-        return self.of(self.name, batches, options, self.paths, self.notices, self.text_names)
+        return self.of(self.name, batches, options, self.paths, self.notices)
 
     def reversed(self) -> Self:
         def swapped(batch: pa.RecordBatch) -> pa.RecordBatch:
             turns = [None] * len(batch)
             return with_columns(batch, source=batch["target"], target=batch["source"], turns=turns)
 
-        return self.changed(lambda: map(swapped, self.batches()), self.profile.groups.reversed())
+        options = self.profile.options
+        if names := self.text_names:
+            options = replace(options, columns_read=(names[-1], " + ".join(names[:-1])))
+        renamed = replace(self, profile=replace(self.profile, options=options))
+        return renamed.changed(lambda: map(swapped, self.batches()), self.profile.groups.reversed())
 
 
 def spooled(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatchFileReader:

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from textmi.display import Block, Grid, Shown, interval, printable
 from textmi.errors import Notice, TextmiError
+from textmi.estimate.columns import column_lines
 from textmi.estimate.difference import summarise
 from textmi.estimate.pairing import Pairing, Shape
 from textmi.estimate.result import Estimate, breakdown
@@ -105,6 +106,8 @@ class Comparison(Shown):
         )
         lines = [("Test", test), ("Spread of seeds", seeds)]
         lines.append(("Comparable", "yes" if self.comparable else "no: see the warnings"))
+        for name, estimate in self.estimates.items():
+            lines += column_lines(estimate.columns, f"Columns of {printable(name)}")
         headings = ["Difference", "Bits", "95% interval", "p", "Ahead on"]
         return [breakdown("Bits a pair", self.estimates), Grid(headings, rows), lines]
 

@@ -12,6 +12,7 @@ from textmi.display import list_counts
 from textmi.errors import Notice, TextmiError
 from textmi.estimate import familiarity, warnings
 from textmi.estimate.bounds import theorem_1_1_limit_bits
+from textmi.estimate.columns import ColumnsRead
 from textmi.estimate.interval import Mean, group_sizes
 from textmi.estimate.result import Estimate, Figures, LabelFigures, Member
 from textmi.estimate.scores import ScoredRows
@@ -72,6 +73,7 @@ def summarise(
         tokens=tokens,
         groups=groups,
         grouped=profile.groups.counts,
+        columns=ColumnsRead.of(profile.options.columns_read),
         given=profile.given,
         context=profile.options.context,
         accuracy=_accuracy(rows) if info.labels else None,

@@ -17,6 +17,7 @@ from textmi.display import (
     printable,
 )
 from textmi.errors import Notice
+from textmi.estimate.columns import ColumnsRead, column_lines
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Estimate(Shown):
     """Independent units behind the interval."""
     grouped: dict[str, int] = field(default_factory=dict)
     """How many pairs were joined to another for their texts, by the reason."""
+    columns: ColumnsRead | None = None
     given: str | None = None
     """The name of Z. With one, the figures are H(X|Z), H(X|Y,Z) and I(X;Y|Z)."""
     context: int | None = None
@@ -125,7 +127,7 @@ class Estimate(Shown):
             "Unknown words": unknown and f"{unknown:.2%} of the target tokens",
         }
         shown = [(label, str(value)) for label, value in lines.items() if value]
-        return [*shown, *extra, ("Signature", self.signature)]
+        return [*shown, *column_lines(self.columns), *extra, ("Signature", self.signature)]
 
     def grids(self) -> list[Grid]:
         names = [*self.entropy_names, "MI"]

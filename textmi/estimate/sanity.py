@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from textmi.display import Block, Grid, Shown, interval
 from textmi.errors import Notice
+from textmi.estimate.columns import column_lines
 from textmi.estimate.result import Estimate, breakdown
 
 Name = Literal["sound", "no_dependence", "inflated", "inconclusive"]
@@ -220,7 +221,8 @@ class Sanity(Shown):
             points = {f"{point.train_pairs:,}": point.estimate for point in self.curve}
             parts.append(breakdown("Training pairs", points))
         verdict = [("Check", self.headline), ("Why", self.reason), ("What to do", self.advice)]
-        return [verdict, *parts, [("Signature", self.real.signature)]]
+        origin = [*column_lines(self.real.columns), ("Signature", self.real.signature)]
+        return [verdict, *parts, origin]
 
 
 def about_move(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from textmi.display import Block, Grid, Lines, Shown, data_frame
 from textmi.errors import Notice
+from textmi.estimate.columns import ColumnsRead, column_lines
 from textmi.estimate.result import Estimate
 from textmi.estimate.unrelated import chance_related
 from textmi.filter.fitted import MEANINGS, PMI, REASONS, SCORE, UNSCORED, Filter
@@ -63,10 +64,15 @@ class Filtered(Shown):
         """One for each input row."""
         return self._verdicts["kept"].to_numpy()
 
+    @property
+    def columns(self) -> ColumnsRead | None:
+        return self.estimate.columns
+
     def to_dict(self) -> dict[str, Any]:
         plain = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         warnings = [asdict(warning) for warning in self.warnings]
-        return plain | {"warnings": warnings, "estimate": self.estimate.to_dict()}
+        estimate = self.estimate.to_dict()
+        return plain | {"columns": estimate["columns"], "warnings": warnings, "estimate": estimate}
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The columns of the file of scores, on the input's own index."""
@@ -100,7 +106,7 @@ class Filtered(Shown):
             )
             lines.append(("Expected errors", errors))
         lines.append(("Copies of the source", f"{self.copies:,}"))
-        return [*lines, ("Signature", self.estimate.signature)]
+        return [*lines, *column_lines(self.columns), ("Signature", self.estimate.signature)]
 
 
 def verdicts_of(applied: pa.Table) -> pa.Table:

@@ -1,7 +1,7 @@
 """Which of a table's columns hold the source, the target and the group."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from textmi.errors import TextmiError, option
@@ -36,6 +36,11 @@ class Columns(NamedTuple):
     """Those that go before the source, where that is put to an assistant."""
     is_chat: bool = False
     """The source's column holds conversations."""
+
+    def among(self, names: Container[str]) -> tuple[str, ...]:
+        """Those of the source that a table has, in the order of their texts; then the target's."""
+        sources = [name for name in (*self.openers, *self.sources) if name in names]
+        return (*sources, self.target)
 
 
 class MissingColumn(TextmiError):

@@ -55,7 +55,7 @@ class Shards(Reader):
         self.has_inner_rows = any(part.has_inner_rows for part in parts)
         first = next((part for part in parts if part.text_names), first)
         self.text_names, self.given_name = first.text_names, first.given_name
-        self.has_targets = first.has_targets
+        self.has_targets, self.options = first.has_targets, first.options
         for part in parts:
             part.notices = self.notices
             names = [[*map(str.casefold, each.text_names)] for each in (first, part)]

@@ -51,6 +51,8 @@ class ReadFlags(Options):
 class ReadOptions(ReadFlags):
     labels: bool = False
     """The targets are a closed set, which may be numbers."""
+    columns_read: tuple[str, ...] = ()
+    """Set by a table's reader: the columns that it took for the source, then the target's."""
 
     def __post_init__(self) -> None:
         for name in ("source_column", "target_column", "group", "given_column", "sheet"):

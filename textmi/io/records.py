@@ -6,6 +6,7 @@ import shlex
 import sys
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,7 +39,8 @@ class Table(Reader):
     """Of each `ClassLabel` column, whose cells are places in this list."""
     _required: frozenset[str] = frozenset()
 
-    def _use(self, columns: Columns) -> None:
+    def _use(self, columns: Columns, columns_read: tuple[str, ...]) -> None:
+        self.options = replace(self.options, columns_read=columns_read)
         self._columns, self.given_name = columns, columns.given
         self.text_names = (*columns.sources, columns.target)
         self.has_targets = columns.is_chat or columns.sources != (columns.target,)
@@ -177,7 +179,8 @@ class RecordReader(Table):
             inner = nested.inner_records(records, self._lists)
             records = [*islice(inner, PREVIEW_RECORDS), *_with_new_fields(inner)]
         preview = preview_columns(map(self._cells, records))
-        self._use(choose_columns(self.name, preview, options, self.text_columns()))
+        columns = choose_columns(self.name, preview, options, self.text_columns())
+        self._use(columns, columns.among(preview))
 
     def _cells(self, flat: Flat) -> Flat:
         return nested.with_positions(flat, self._positions) if self._positions else flat

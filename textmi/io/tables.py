@@ -156,12 +156,16 @@ class Grid(Table):
         body = _below(self._header, preview, len(self._names)) or [[""] * len(self._names)]
         cells = dict(zip(self._names, zip(*body, strict=True), strict=True))
         columns = choose_columns(self.name, cells, self.options)
+        columns_read = columns.among(cells)
         if not names and len(columns.sources) == 1 and columns.target not in columns.sources:
             usual = {columns.sources[0]: "source", columns.target: "target"}
             self._names = [usual.get(name, name) for name in self._names]
             group = usual.get(columns.group or "", columns.group)
             columns = columns._replace(sources=("source",), target="target", group=group)
-        self._use(columns._replace(openers=tuple(n for n in columns.openers if n in cells)))
+            if columns_read == ("1", "2"):  # as plain as pairs of strings
+                columns_read = ("source", "target")
+        openers = tuple(name for name in columns.openers if name in cells)
+        self._use(columns._replace(openers=openers), columns_read)
 
     def _find_header(self, preview: Sequence[Cells], earlier: "Grid | None") -> Cells | None:
         """Rows of a single cell above a header are its title."""

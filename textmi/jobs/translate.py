@@ -1,11 +1,12 @@
 """Generating from q(X|Y), with BLEU and chrF where there are targets to judge it by."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from textmi.display import Block, Shown, printable
 from textmi.errors import Notice, TextmiError
+from textmi.estimate.columns import ColumnsRead
 from textmi.io.files import write_bytes
 from textmi.io.rows import in_chunks
 from textmi.jobs.inputs import open_texts, reading_for
@@ -26,6 +27,7 @@ class Translated(Shown):
     not_translated: int
     warnings: tuple[Notice, ...]
     out: Path | None
+    columns: ColumnsRead | None
     bleu: float | None = None
     bleu_signature: str | None = None
     chrf: float | None = None
@@ -39,16 +41,21 @@ class Translated(Shown):
         keys = ["sources", "not_translated"]
         keys += [] if self.bleu is None else ["bleu", "bleu_signature", "chrf", "chrf_signature"]
         keys += [] if self.out else ["translations"]
-        return {key: getattr(self, key) for key in keys}
+        columns = asdict(self.columns) if self.columns else None
+        return {key: getattr(self, key) for key in keys} | {"columns": columns}
 
     @property
     def summary(self) -> str:
         if self.bleu is None:
-            return f"Translated {self.sources - self.not_translated:,} sources."
-        return (
-            f"BLEU {self.bleu:.2f}  {self.bleu_signature}\n"
-            f"chrF {self.chrf:.2f}  {self.chrf_signature}"
-        )
+            lines = [f"Translated {self.sources - self.not_translated:,} sources."]
+        else:
+            lines = [
+                f"BLEU {self.bleu:.2f}  {self.bleu_signature}",
+                f"chrF {self.chrf:.2f}  {self.chrf_signature}",
+            ]
+        if self.columns:
+            lines.append(f"Columns  {self.columns}")
+        return "\n".join(lines)
 
     def _blocks(self) -> list[Block]:
         first = [printable(line) for line in self.translations[:SHOWN_TRANSLATIONS]]
@@ -80,7 +87,8 @@ def translate(model: Model, options: TranslateOptions) -> Translated:
     metrics = _metrics(*map(list, zip(*judged, strict=True))) if judged else {}
     if out:
         write_bytes(out, "".join(f"{line}\n" for line in lines).encode())
-    return Translated(lines, skipped, tuple(notices), out, **metrics)
+    columns = ColumnsRead.of(reader.options.columns_read)
+    return Translated(lines, skipped, tuple(notices), out, columns, **metrics)
 
 
 def _metrics(hypotheses: list[str], references: list[str]) -> dict[str, Any]:

@@ -265,7 +265,8 @@ def read_split(folder: Path, name: str, question: Question) -> Corpus:
         Groups(*map(np.array, b.select(Groups._fields).columns)) for b in stored() if has_groups(b)
     ]
     groups = Groups(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
-    options = ReadOptions(**question.model_dump())
+    columns_read = tuple(read_manifest(folder).text_names)
+    options = ReadOptions(**question.model_dump(), columns_read=columns_read)
     return Corpus.of(
         f"the {name} split", lambda: map(upgrade_pairs, stored()), options, [path], groups=groups
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from textmi.data.corpus import Corpus
 from textmi.display import Block, Shown, list_counts, printable
+from textmi.estimate.columns import ColumnsRead
 from textmi.models.family import Plan
 from textmi.training.config import Characters
 
@@ -25,6 +26,7 @@ class Outline(Shown):
     core_minutes: float
     """On one core of a laptop, whatever this machine is. It may be out by a factor of two."""
     one_pass: bool = False
+    columns: ColumnsRead | None = None
 
     @classmethod
     def of(cls, plan: Plan[Any]) -> Self:
@@ -51,6 +53,7 @@ class Outline(Shown):
             plan.trial and plan.trial._asdict(),
             round(sum(step.seconds for step in steps) * (folds or 1) / 60, 1),
             plan.one_pass,
+            ColumnsRead.of(plan.splits["test"].text_names),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -65,6 +68,7 @@ class Outline(Shown):
         minutes = max(1, self.core_minutes)
         lines = {
             "Plan": f"{printable(self.recipe)}, for {'labels' if self.labels else 'text'}",
+            "Columns": self.columns,
             "Pairs": pairs,
             "Trial": self.trial
             and "the untuned base costs {:.2f} bits a character, and a compressor {:.2f}".format(
