@@ -19,6 +19,7 @@ from textmi.models.family import Model, Plan, Prompted
 from textmi.models.kept import keeping_models
 from textmi.runs import folder as layout
 from textmi.runs import staging
+from textmi.runs.controls import can_reuse_marginal
 from textmi.runs.fitting import fit
 from textmi.runs.plan import thinned
 from textmi.runs.stored import StoredRun
@@ -52,6 +53,7 @@ def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
 def check_by_retraining(run: StoredRun, *, dose: bool = False, curve: bool = False) -> Sanity:
     """Retrains on the run's own pairs, re-paired, and stores the result in the run."""
     with staging.locked(run.folder):
+        run.verify_files()
         plan, real, earlier = _stored_plan(run), run.estimate, run.sanity
         test = plan.splits["test"]
         _, mismatched = measure_test_split(run, test).mismatched(test.profile.usable)
@@ -92,6 +94,7 @@ def _control(run: StoredRun, real: Plan[Any], intact_percent: int) -> Estimate:
             splits[name] = shuffled(corpus, real.config.split_seed + number, intact_percent / 100)
     label = f"{intact_percent}% intact" if intact_percent else "shuffled control"
     plan = replace(real, splits=splits, label=label, control_of=run.folder)
+    plan = replace(plan, reuses_marginal=can_reuse_marginal(real.splits, splits))
     return _retrained(run, f"intact-{intact_percent}", plan)
 
 

@@ -9,13 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import PositiveInt, TypeAdapter
+from safetensors.torch import load
 
 from textmi.data.corpus import Corpus, usable_examples
 from textmi.errors import Notice, TextmiError, option
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
-from textmi.scorer import Example, History, Scorer, ScorerInfo, TokenBits
+from textmi.scorer import MARGINAL, Example, History, Scorer, ScorerInfo, TokenBits
 from textmi.training.config import Choices, Config
+from textmi.training.tensors import Weights
 from textmi.training.token_store import Encoder, TokenisedSplit, write_tokens
 
 ItsConfig = TypeVar("ItsConfig", bound=Config)
@@ -53,6 +55,8 @@ class Plan(Generic[ItsConfig]):
     label: str = "training"
     control_of: Path | None = None
     """The run that this one is a control for, whose vocabularies it should keep."""
+    reuses_marginal: bool = False
+    """If so, that run's q(X) learned from these very targets, and need not be trained again."""
     command: str = ""
     """What would make this run again, with no folders in it."""
     folds: int | None = None
@@ -238,3 +242,10 @@ def _tokens_path(folder: Path, split: str) -> Path:
 
 def weights_path(folder: Path, role: str) -> Path:
     return folder / f"{role}.safetensors"
+
+
+def real_marginal(plan: Plan[Any]) -> Weights | None:
+    """Gives the weights of the real run's q(X), if the plan is for a control that may keep them."""
+    if not (plan.control_of and plan.reuses_marginal):
+        return None
+    return load(weights_path(plan.control_of, MARGINAL).read_bytes())

@@ -86,6 +86,8 @@ def _fit_on_splits(folder: Path, plan: Plan[Any], sample: Rows) -> Trained:
     fitted, training = _train(folder, plan)
     familiar_cost = fitted.valid_bits_per_character
     valid_skip_codes = plan.splits["valid"].profile.skip_codes
+    if plan.control_of and plan.reuses_marginal:
+        familiar_cost = read_manifest(plan.control_of).familiar_bits_per_character
     if familiar_cost is None:
         valid_rows = score_corpus(training, plan.splits["valid"])
         familiar_cost = valid_rows.without_skips.bits_per_character

@@ -12,6 +12,7 @@ from textmi.data.groups import Rows
 from textmi.errors import TextmiError, option
 from textmi.models.combined import deal_folds, fold_folder
 from textmi.models.family import Plan
+from textmi.runs.controls import can_reuse_marginal
 from textmi.runs.folder import MANIFEST, SPLITS, read_manifest, read_split
 from textmi.runs.legacy.folders import keep_begun_folds
 from textmi.runs.plan import make_splits, thinned
@@ -57,4 +58,17 @@ def plan_folds(folder: Path, plan: Plan[Any], fold_of: NDArray[np.intp]) -> Iter
             splits["train"] = thinned(splits["train"], plan.train_percent, plan.config.split_seed)
         label = f"{plan.label}, fold {fold + 1} of {plan.folds}"
         its_plan = replace(plan, splits=splits, folds=None, control_of=None, label=label)
+        if plan.control_of:
+            its_plan = _as_control_of(fold_folder(plan.control_of, fold), its_plan)
         yield FoldPlan(its_folder, its_plan, held_out)
+
+
+def _as_control_of(real_fold: Path, plan: Plan[Any]) -> Plan[Any]:
+    """A fold keeps something of the real run's only if the two have split the rows alike."""
+    if not (real_fold / SPLITS).is_dir():
+        return plan
+    question = read_manifest(real_fold).question
+    real = {name: read_split(real_fold, name, question) for name in plan.splits}
+    if not can_reuse_marginal(real, plan.splits):
+        return plan
+    return replace(plan, control_of=real_fold, reuses_marginal=True)

@@ -1,5 +1,6 @@
 """Fitting and loading joined roles. Each role gets the same pairs, steps and kinds of model."""
 
+import filecmp
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +14,15 @@ from safetensors.torch import load_file
 
 from textmi.data.corpus import Corpus
 from textmi.models import find_family
-from textmi.models.family import MEMBERS, Chosen, Fitted, Plan, tokenise_splits, weights_path
+from textmi.models.family import (
+    MEMBERS,
+    Chosen,
+    Fitted,
+    Plan,
+    real_marginal,
+    tokenise_splits,
+    weights_path,
+)
 from textmi.models.joined.budget import fitting_pairs, tuning_splits
 from textmi.models.joined.config import JoinedConfig, naming_lstm
 from textmi.models.joined.join import Join
@@ -63,7 +72,10 @@ class Joined:
             return family.fit(replace(plan, config=own), folder)
         base = shared_base(config.tuning_config(), plan.device)
         if not all(path.exists() for path in JoinedTokens.paths(folder)):
-            JoinedTokens.learn(base, config, plan.splits["train"]).save(folder)
+            if plan.control_of:
+                JoinedTokens.load(base, config, plan.control_of).save(folder)
+            else:
+                JoinedTokens.learn(base, config, plan.splits["train"]).save(folder)
         tokens, parts = JoinedTokens.load(base, config, folder), []
         for its_plan, own in member_plans(plan, folder):
             too_long = tokenise_splits(its_plan, own, tokens.for_scratch, tokens.max_tokens)
@@ -76,6 +88,7 @@ class Joined:
             config=config.tuning_config(),  # type: ignore[arg-type]
             splits=splits,
             label=f"{plan.label}, tuning",
+            control_of=plan.control_of and _tuned_folder(plan.control_of),
         )
         tuned = TUNING.tune(tuning, _tuned_folder(folder), Shortened(tokens.framing))
         whole = together([tuned, *parts])
@@ -148,19 +161,36 @@ def _untaught(folder: Path, config: JoinedConfig, tokens: JoinedTokens) -> Joine
     return JoinedScorer(role(MARGINAL), role(CONDITIONAL), names)
 
 
-def _fit_joins(scorer: JoinedScorer, plan: Plan[JoinedConfig], folder: Path) -> float:
-    """And saves them. Returns what those validation targets cost q(X), in bits a character."""
+def _fit_joins(scorer: JoinedScorer, plan: Plan[JoinedConfig], folder: Path) -> float | None:
+    """Fits and saves each role's join and head, on validation pairs.
+
+    Returns what those targets cost q(X) in bits a character, unless q(X) is the real run's.
+    """
     tokens, valid = scorer.marginal.tokens, plan.splits["valid"]
     examples, kept_back = sample_for_heads(valid, _characters(valid, tokens, plan.config))
-    rows, _, *by_role = zip(*tokens.items(examples), strict=True)
-    nats = {}
-    for name, role, items in zip(
-        ROLES, (scorer.marginal, scorer.conditional), by_role, strict=True
-    ):
-        nats[name] = _fit_role(role, items, kept_back[[*rows]], plan.config.seed)
+    rows, _, alone, informed = zip(*tokens.items(examples), strict=True)
+
+    def fit_and_save(name: str, role: JoinedRole, items: Sequence[JoinedItem]) -> float:
+        nats = _fit_role(role, items, kept_back[list(rows)], plan.config.seed)
         weights = prefixed(_JOIN, role.join.state_dict()) | prefixed(_HEAD, role.head.state_dict())
         save_tensors(weights_path(folder, name), weights)
-    return nats[MARGINAL] / math.log(2) / sum(len(examples[row].target) for row in rows)
+        return nats
+
+    fit_and_save(CONDITIONAL, scorer.conditional, informed)
+    if (marginal := real_marginal(plan)) and _has_real_members(plan, folder):
+        save_tensors(weights_path(folder, MARGINAL), marginal)
+        return None
+    nats = fit_and_save(MARGINAL, scorer.marginal, alone)
+    return nats / math.log(2) / sum(len(examples[row].target) for row in rows)
+
+
+def _has_real_members(plan: Plan[JoinedConfig], folder: Path) -> bool:
+    """Says whether every scratch q(X) of this control is the real run's."""
+    return all(
+        member.control_of
+        and filecmp.cmp(weights_path(path, MARGINAL), weights_path(member.control_of, MARGINAL))
+        for member, path in member_plans(plan, folder)
+    )
 
 
 def _characters(valid: Corpus, tokens: JoinedTokens, config: JoinedConfig) -> float:

@@ -19,6 +19,7 @@ from textmi.models.family import (
     Plan,
     read_label_counts,
     read_tokens,
+    real_marginal,
     tokenise_splits,
     weights_path,
 )
@@ -83,10 +84,12 @@ class Tuning:
         config = plan.config
         base = shared_base(config, plan.device, len(read_label_counts(folder)), to_tune=True)
         too_long = _tokenise(plan, folder, base, framing)
-        build = _TrainerBuilder(folder, config, plan.has_given)
+        marginal = real_marginal(plan)
+        roles = (CONDITIONAL,) if marginal else (CONDITIONAL, MARGINAL)
+        build = _TrainerBuilder(folder, config, plan.has_given, roles)
         trained = train_to_best(build, plan.device, folder / CHECKPOINT, plan.label)
-        for role in ROLES:
-            save_tensors(weights_path(folder, role), trained.weights[role])
+        save_tensors(weights_path(folder, MARGINAL), marginal or trained.weights[MARGINAL])
+        save_tensors(weights_path(folder, CONDITIONAL), trained.weights[CONDITIONAL])
         how = f"by LoRA of rank {config.lora_rank}" if config.tuning == "lora" else "in full"
         count = sum(weight.numel() for weight in trained.weights[CONDITIONAL].values())
         return Fitted(
@@ -118,6 +121,7 @@ class _TrainerBuilder:
     folder: Path
     config: TuningConfig
     has_given: bool
+    roles: Sequence[str]
 
     def __call__(self, device: torch.device) -> Trainer:
         config, labels = self.config, read_label_counts(self.folder)
@@ -141,7 +145,7 @@ class _TrainerBuilder:
 
         rate = config.learning_rate * (config.lora_rate if config.tuning == "lora" else 1)
         paced = config.model_copy(update={"learning_rate": rate})
-        learners = [Learner(networks[role], (role,), paced) for role in ROLES[::-1]]
+        learners = [Learner(networks[role], (role,), paced) for role in self.roles]
         return Trainer(learners, TrainingBatches(train, paced, device), valid_bits, paced)
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from textmi.models.family import (
     Fitted,
     Plan,
     read_tokens,
+    real_marginal,
     tokenise_splits,
     weights_path,
 )
@@ -35,13 +36,21 @@ from textmi.training.learner import Learner
 from textmi.training.loop import TrainedWeights, Trainer, about_training, train_to_best
 from textmi.training.network import Speedups
 from textmi.training.ranks import divided_sum
-from textmi.training.tensors import prefixed, save_tensors, under
+from textmi.training.tensors import Weights, prefixed, save_tensors, under
 from textmi.training.token_store import TokenisedSplit
 
 ItsConfig = TypeVar("ItsConfig", bound=Seq2SeqConfig)
 EARLY_PEAK_SHARE, LATE_PEAK_SHARE, MIN_SECOND_EPOCHS, MANY_COPIES = 0.6, 0.75, 2, 2.5
 _HEAD, _GIVEN = "copying/", "reads_given"
 """Beside a network's weights: those of its copying head, and a mark that it was trained with Z."""
+_SECOND_TRY = "second_try"
+"""Beside q(X)'s weights, so that a control can give its q(X|Y) the same tries."""
+
+
+class SecondTry(NamedTuple):
+    epochs: int
+    """There was no second try if this is 0."""
+    copies: float
 
 
 @dataclass
@@ -68,27 +77,39 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         )
 
     def fit_networks(self, plan: Plan[ItsConfig], folder: Path, sizes: Sizes) -> Fitted:
-        """On the tokens that the folder holds, with no copying."""
-        config = plan.config
-        build = partial(self.trainer, folder, config, sizes)
-        trained = train_to_best(build, plan.device, folder / CHECKPOINT, plan.label)
-        copies = plan.splits["train"].profile.copies_a_rare_pair
-        if config.second_try and (again := _second_try(config, trained, copies)):
-            build, label = partial(self.trainer, folder, again, sizes), f"{plan.label}, second try"
-            second = train_to_best(build, plan.device, folder / SCRATCH / CHECKPOINT, label)
+        """Trains on the tokens that the folder holds, with no copying."""
+        config, marginal = plan.config, _reusable_marginal(plan)
+        roles = (CONDITIONAL,) if marginal else ROLES
+
+        def train(config: ItsConfig, checkpoint: Path, label: str) -> TrainedWeights:
+            build = partial(self.trainer, folder, config, sizes, roles=roles)
+            return train_to_best(build, plan.device, checkpoint, label)
+
+        trained = train(config, folder / CHECKPOINT, plan.label)
+        if marginal:
+            epochs, copies = marginal[_SECOND_TRY].tolist()
+            second_try = SecondTry(int(epochs), copies)
+        else:
+            second_try = _second_try(
+                config, trained, plan.splits["train"].profile.copies_a_rare_pair
+            )
+        if second_try.epochs:
+            again = config.against_overfitting(*second_try)
+            second = train(again, folder / SCRATCH / CHECKPOINT, f"{plan.label}, second try")
             trained = trained.followed_by(second)
         marks = {_GIVEN: torch.ones(1)} if plan.has_given else {}
-        for role in ROLES:
-            save_tensors(weights_path(folder, role), trained.weights[role] | marks)
-        counts = [sum(own.numel() for own in trained.weights[role].values()) for role in ROLES]
+        save_tensors(weights_path(folder, CONDITIONAL), trained.weights[CONDITIONAL] | marks)
+        marks[_SECOND_TRY] = torch.tensor(second_try, dtype=torch.float64)
+        save_tensors(weights_path(folder, MARGINAL), marginal or trained.weights[MARGINAL] | marks)
+        counts = (sum(w.numel() for w in trained.weights[role].values()) for role in roles)
+        sizes_phrase = " and ".join(f"{count:,}" for count in counts)
         return Fitted(
             [weights_path(folder, role) for role in ROLES],
             trained.history,
             trained.resumed_from_step,
             notices=[*about_training(trained)],
             description=f"{self.description}, of width {config.width}, over {sizes[0]:,} target "
-            f"{config.tokens} ({counts[0]:,} and {counts[1]:,} "
-            f"weights{', shared in training' * config.shared})",
+            f"{config.tokens} ({sizes_phrase} weights{', shared in training' * config.shared})",
             path=trained.path,
         )
 
@@ -157,7 +178,13 @@ class Seq2SeqFamily(Generic[ItsConfig]):
         return Trainer(learners, TrainingBatches(train, config, device), valid_bits, config)
 
 
-def _second_try(config: ItsConfig, first: TrainedWeights, copies: float) -> ItsConfig | None:
+def _reusable_marginal(plan: Plan[ItsConfig]) -> Weights | None:
+    """A shared network's q(X) changes with the sources, so a control trains it again."""
+    weights = None if plan.config.shared else real_marginal(plan)
+    return weights if weights and _SECOND_TRY in weights else None
+
+
+def _second_try(config: Seq2SeqConfig, first: TrainedWeights, copies: float) -> SecondTry:
     """A role that peaked early was kept before its learning rate fell, far from its best.
 
     Repeated pairs let q(X|Y) overfit even while its validation loss still falls. After a later
@@ -168,7 +195,7 @@ def _second_try(config: ItsConfig, first: TrainedWeights, copies: float) -> ItsC
     epochs = min(peak, config.epochs) if is_early else config.epochs
     again = config.against_overfitting(epochs, copies)
     is_worth_it = is_early or peak <= LATE_PEAK_SHARE * config.epochs
-    return again if is_worth_it and again != config else None
+    return SecondTry(epochs if config.second_try and is_worth_it and again != config else 0, copies)
 
 
 @torch.no_grad()
