@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+from collections import Counter
 from typing import NamedTuple
 
 import huggingface_hub.constants
@@ -8,10 +9,10 @@ import pytest
 import torch
 from hypothesis import settings
 from support import FAMILY, SHARED_DATA, SMALL, generated_pairs, new_pairs
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import textmi
 from textmi.cli import main
-from textmi.training import loop
 
 # Two test processes share two cores.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -88,18 +89,21 @@ def shared_data():
 
 
 @pytest.fixture
-def signal_at(monkeypatch):
-    """Has the process signal itself, once, after that many steps."""
+def signal_at():
+    """Has the process signal itself, once, when an optimiser has taken that many steps."""
+    hooks = []
 
     def arrange(step, number=signal.SIGINT):
-        plain = loop.Trainer._step
+        steps = Counter()
 
-        def signalling(self, *inputs):
-            plain(self, *inputs)
-            if self.state.step == step:
-                monkeypatch.setattr(loop.Trainer, "_step", plain)
-                signal.raise_signal(number)
+        def count(optimiser, *_):
+            if max(steps.values(), default=0) < step:
+                steps[optimiser] += 1
+                if steps[optimiser] == step:
+                    signal.raise_signal(number)
 
-        monkeypatch.setattr(loop.Trainer, "_step", signalling)
+        hooks.append(register_optimizer_step_post_hook(count))
 
-    return arrange
+    yield arrange
+    for hook in hooks:
+        hook.remove()

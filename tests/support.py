@@ -12,6 +12,8 @@ import torch
 from textmi.data.corpus import Corpus
 from textmi.io.opening import open_reader
 from textmi.io.options import ReadOptions
+from textmi.jobs.inputs import open_model
+from textmi.jobs.options import ModelFlags
 from textmi.models.lstm.family import LSTMNetwork
 from textmi.models.lstm.reference import LSTMConfig
 from textmi.models.seq2seq.role import Item, Role
@@ -101,6 +103,11 @@ def codes(result):
 def open_run(run):
     """The folder of a `textmi.Run`, for a test of what lies under the public API."""
     return StoredRun(run.path, torch.device("cpu"))
+
+
+def open_prompted(name, **flags):
+    """What `textmi.load` opens for `hf:NAME`, for a test of what lies under the public API."""
+    return open_model(name, ModelFlags(**flags))
 
 
 def stored_splits(run):

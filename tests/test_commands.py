@@ -12,10 +12,20 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import sacrebleu
-from support import COMMAND, generated_pairs, new_pairs, read_jsonl, write, write_jsonl, write_tsv
+from support import (
+    COMMAND,
+    generated_pairs,
+    new_pairs,
+    open_run,
+    read_jsonl,
+    write,
+    write_jsonl,
+    write_tsv,
+)
 
 import textmi
 from textmi.jobs import demo
+from textmi.scorer import Example
 from textmi.synthetic.planted import PlantedBits
 
 ESTIMATE_KEYS = {"mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens"}
@@ -28,6 +38,13 @@ PAIRS = new_pairs(120, seed=3)
 @pytest.fixture
 def score(trained):
     return ("score", trained.path, write_tsv("p.tsv", PAIRS), "--json")
+
+
+def model_pmi_bits(run, pairs):
+    """Asks the network for one pair at a time, with no job or table between."""
+    model = open_run(run).trainings[0].models
+    all_bits = [model.token_bits([Example(*pair)])[0] for pair in pairs]
+    return np.array([bits.marginal.sum() - bits.conditional.sum() for bits in all_bits])
 
 
 def modules_after(code):
@@ -103,7 +120,7 @@ def test_one_row_for_each_input_row(cli, trained, ending):
     assert [row["skipped"] for row in written[:4]] == [None, "empty", "too_long", None]
     assert written[1]["pmi_bits"] is written[2]["h_x_bits"] is None
     bits = [float(row["pmi_bits"]) for row in written if not row["skipped"]]
-    assert bits == pytest.approx(trained.score(PAIRS[:5]).pmi_bits, abs=1e-3)
+    assert bits == pytest.approx(model_pmi_bits(trained, PAIRS[:5]), abs=1e-3)
     pmi, alone, informed, tokens, per_token, ifd = (
         float(written[0][key]) for key in PAIR_KEYS[1:-1] if key != "skipped"
     )
@@ -125,7 +142,8 @@ def test_scores_can_stand_beside_the_inputs_own_columns(cli, trained, ending):
     assert list(written[0]) == [*rows[0], *PAIR_KEYS]
     assert [(row["id"], row["target"]) for row in written] == [row[::2] for row in rows[1:]]
     bits = [float(row["pmi_bits"] or "nan") for row in written]
-    assert bits == pytest.approx(trained.score(pairs).pmi_bits, abs=1e-3, nan_ok=True)
+    assert np.isnan(bits.pop(1))
+    assert bits == pytest.approx(model_pmi_bits(trained, PAIRS[:4]), abs=1e-3)
 
 
 def test_word_bits_sum_to_the_pairs(cli, trained):
@@ -141,7 +159,7 @@ def test_word_bits_sum_to_the_pairs(cli, trained):
 def test_an_estimate_for_each_value_of_a_column(cli, trained):
     records = [{"source": s, "target": t, "domain": "ab"[n % 2]} for n, (s, t) in enumerate(PAIRS)]
     score = ("score", trained.path, write_jsonl("p.jsonl", records), "--json", "--by")
-    expected = trained.score(PAIRS[1::2]).estimate.mi_bits
+    expected = model_pmi_bits(trained, PAIRS[1::2]).mean()
     assert cli(*score, "domain").json["by"]["b"]["mi_bits"] == pytest.approx(expected, abs=1e-3)
     assert cli(*score, "length").json["by"]["6-10 words"]["pairs"] == len(PAIRS)
     assert cli(*score, "talk").refused("domain")
@@ -261,8 +279,8 @@ def test_compare(cli, trained):
     compare = ("compare", trained.path, write_tsv("p.tsv", PAIRS), "--json")
     weak = textmi.train(generated_pairs(4000)[:120], config="tiny")
     models = cli(*compare, "--other-model", weak.path).json
-    gaps = trained.score(PAIRS).pmi_bits - weak.score(PAIRS).pmi_bits
-    assert models["difference_bits"] == pytest.approx(gaps.mean())
+    gaps = model_pmi_bits(trained, PAIRS) - model_pmi_bits(weak, PAIRS)
+    assert models["difference_bits"] == pytest.approx(gaps.mean(), abs=1e-3)
     assert models["p_value"] < 1e-6
     assert "weak q(X)" not in str(models["warnings"])
     corpora = cli(*compare, "--other-corpus", write_tsv("q.tsv", generated_pairs(200, 9))).json
@@ -272,7 +290,9 @@ def test_compare(cli, trained):
 
 def test_translate(cli, trained):
     result = cli("translate", trained.path, write_tsv("p.tsv", PAIRS), "--json").json
-    expected = sacrebleu.corpus_bleu(result["translations"], [[target for _, target in PAIRS]])
+    targets = [target for _, target in PAIRS]
+    assert np.mean(np.array(result["translations"]) == targets) > 0.3
+    expected = sacrebleu.corpus_bleu(result["translations"], [targets])
     assert result["bleu"] == pytest.approx(expected.score)
     assert result["bleu"] > 60
     sources = write("sources.de", f"{PAIRS[0][0]}\n\n{PAIRS[1][0]}\n")

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections import Counter
 from pathlib import Path
 from string import ascii_lowercase
 
@@ -10,7 +11,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import generated_pairs, new_pairs, open_run, read_corpus, write_tsv
+from support import generated_pairs, new_pairs, open_run, read_corpus, stored_splits, write_tsv
 from tiny_models import direct_bits, saved_model
 
 import textmi
@@ -109,11 +110,20 @@ def test_a_third_text_and_labels(cli, flags):
     trained = cli(
         "train", corpus, base, "--epochs=2", "--folds=1", "--out=run", "--json", *flags
     ).json
-    again = textmi.load("run").report().estimate
-    assert again.mi_bits == pytest.approx(trained["mi_bits"], abs=1e-3)
-    assert (again.given, again.accuracy is None) == (
-        ("z", True) if len(flags) == 1 else (None, False)
-    )
+    held_out = {row["source"] for row in stored_splits(textmi.load("run"))["test"]}
+    keys = ("source", "target", "z")
+    test = [dict(zip(keys, row, strict=True)) for row in rows if row[0] in held_out]
+    if "--labels" in flags:  # q(X) is then the labels' frequencies in training
+        counts = Counter(row["target"] for row in stored_splits(textmi.load("run"))["train"])
+        costs = [-math.log2(counts[row["z"]] / counts.total()) for row in test if counts[row["z"]]]
+        assert trained["h_x_bits"] == pytest.approx(np.mean(costs))
+        assert trained["accuracy"] is not None
+    else:  # q(X|Z) reads Z, and does not read Y
+        changed = [test[0], test[0] | {"source": "other"}, test[0] | {"z": "other"}]
+        as_is, other_y, other_z = textmi.load("run").score(changed, given_column="z").h_x_bits
+        assert as_is == pytest.approx(other_y, abs=1e-4)
+        assert abs(as_is - other_z) > 1e-3
+        assert trained["given"] == "z"
 
 
 def opinions(steps):

@@ -4,7 +4,7 @@ import pandas
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from support import codes, generated_pairs, read_corpus, read_jsonl, write_tsv
+from support import codes, generated_pairs, open_prompted, read_corpus, read_jsonl, write_tsv
 from tiny_models import CHAT, PAIRS, direct_bits, saved_model
 
 import textmi
@@ -149,11 +149,11 @@ def test_examples_are_fixed_named_and_not_scored(cli):
 
 
 def test_the_prefix_is_read_once():
-    model = textmi.load(saved_model("gpt2"), examples=8)
-    scorer, _ = model._model.scorer_for(read_corpus(PAIRS))
+    model = open_prompted(saved_model("gpt2"), examples=8)
+    scorer, _ = model.scorer_for(read_corpus(PAIRS))
     scorer.token_bits(EXAMPLES[:7])
     widths = []
-    embedding = model._model.base.network.get_input_embeddings()
+    embedding = model.base.network.get_input_embeddings()
     embedding.register_forward_hook(lambda _, ids, __: widths.append(ids[0].shape[1]))
     scorer.token_bits(EXAMPLES)
     assert 0 < max(widths) < sum(len(target.split()) for _, target in PAIRS[:8])

@@ -10,7 +10,7 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file
-from support import generated_pairs, open_run, read_corpus, write, write_tsv
+from support import generated_pairs, open_prompted, open_run, read_corpus, write, write_tsv
 from tiny_models import CHAT, LONG_ROPE, PAIRS, opened, own_bits, saved_model
 
 import textmi
@@ -32,7 +32,7 @@ TALK = [
 
 
 def token_bits(name, rows, examples=0, **flags):
-    model = textmi.load(name, examples=examples, **flags)._model
+    model = open_prompted(name, examples=examples, **flags)
     return model.scorer_for(read_corpus(PAIRS))[0].token_bits([Example(*row) for row in rows])
 
 

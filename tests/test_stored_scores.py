@@ -90,7 +90,7 @@ def test_a_run_that_is_moved_or_replaced_after_loading_says_so():
 
 
 def test_a_run_in_folds_has_each_folds_history():
-    history = textmi.load(ROOT / "tests/format-3-families/joined-folds").history
+    history = textmi.load(ROOT / "tests/format-3-runs/joined-folds/run").history
     assert [(e["fold"], e["epoch"]) for e in history] == [(f, n) for f in (1, 2) for n in (1, 2, 3)]
 
 

@@ -2,15 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
 from textmi.errors import Notice
-
-if TYPE_CHECKING:
-    import pandas
-    import pyarrow
 
 
 class Grid(NamedTuple):
@@ -90,14 +86,3 @@ def _html(block: Block) -> str:
     return str(tabulate(block, (), "html", disable_numparse=True)).replace(
         "<td>", '<td style="text-align: left">'
     )
-
-
-def data_frame(table: "pyarrow.Table", index: Any) -> "pandas.DataFrame":
-    """On the input's own `index`, if it had one. Lists stay lists, and counts stay whole."""
-    frame = table.to_pandas()
-    for name in table.column_names:
-        if name.startswith("word"):
-            frame[name] = table[name].to_pylist()
-        elif name == "tokens":
-            frame[name] = frame[name].astype("Int64")
-    return frame if index is None else frame.set_axis(index)

@@ -1,7 +1,7 @@
 """A scorer: examples in; per-token bits under q(X) and q(X|Y) out.
 
-Estimates, controls, filters and reports know only this, so a trained network, a pretrained model
-and a generator's exact probabilities are interchangeable.
+Scoring and filters know only this, so a trained network, a pretrained model and a generator's
+exact probabilities are interchangeable.
 """
 
 from collections.abc import Mapping, Sequence

@@ -72,7 +72,7 @@ class Comparison(Shown):
 
     @property
     def second(self) -> Estimate:
-        return [*self.estimates.values()][1]
+        return list(self.estimates.values())[1]
 
     @property
     def paired(self) -> bool:
@@ -99,8 +99,10 @@ class Comparison(Shown):
             for each in self.differences
         ]
         test = f"paired by their {self.shared}" if self.paired else "of independent samples"
-        test += ", all with the best of their q(X)" * (self.shared == "targets")
-        test += "; p is not adjusted for the number of tests" * (len(rows) > 1)
+        if self.shared == "targets":
+            test += ", all with the best of their q(X)"
+        if len(rows) > 1:
+            test += "; p is not adjusted for the number of tests"
         seeds = (
             "is in the intervals" if self._counts_seeds else "is left out for a model of one seed"
         )
@@ -115,24 +117,25 @@ class Comparison(Shown):
 def compare_sides(sides: Sequence[Side], pairing: Pairing | None) -> Comparison:
     """A paired test where the rows can be paired, and Welch's where they cannot."""
     shared = pairing.shared if pairing else None
-    notices = [*_unfair_sides(sides)]
+    notices = list(_unfair_sides(sides))
     if pairing:
+        paired = [side.scores.select(rows) for side, rows in zip(sides, pairing.rows, strict=True)]
         in_all = np.all(
-            [s.scores.is_counted[own] for s, own in zip(sides, pairing.rows, strict=True)], 0
+            [side.scores.is_counted[rows] for side, rows in zip(sides, pairing.rows, strict=True)],
+            0,
         )
         if not in_all.any():
             raise TextmiError("No pair was scored on all sides. Check the models' length limits.")
         if in_all.sum() < max(side.estimate.pairs for side in sides):
             message = f"Only the {in_all.sum():,} rows that all hold out and score are compared."
             notices.append(Notice("some_unpaired", message))
-        compared = [
-            s.scores.select(own[in_all]) for s, own in zip(sides, pairing.rows, strict=True)
-        ]
+        compared = [scores.select(in_all) for scores in paired]
     else:
         compared = [side.scores.counted for side in sides]
-    sides = [side._replace(scores=own) for side, own in zip(sides, compared, strict=True)]
+    sides = [side._replace(scores=scores) for side, scores in zip(sides, compared, strict=True)]
     for one, other in combinations(sides, 2):
-        notices += _unlike_shapes(one, other, shared) if shared != "pairs" else ()
+        if shared != "pairs":
+            notices += _unlike_shapes(one, other, shared)
         notices += _unlike_models(one, other, shared)
     if shared == "targets":
         sides = _with_best_marginal(sides)
@@ -156,14 +159,14 @@ def _with_best_marginal(sides: Sequence[Side]) -> list[Side]:
         estimate = side.estimate if side is best else replace(side.estimate, signature=signature)
         return side._replace(scores=ScoredRows(table, side.scores.profile), estimate=estimate)
 
-    return [*map(changed, sides)]
+    return [changed(side) for side in sides]
 
 
 def _on_its_rows(side: Side) -> Estimate:
-    """So that the figures shown subtract to the difference."""
-    found = summarise(side.scores, side.info)
+    """Gives its estimate on the compared rows, so that the figures subtract to the difference."""
+    on_rows = summarise(side.scores, side.info)
     keys = ("mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens", "groups")
-    return replace(side.estimate, **{key: getattr(found, key) for key in keys})
+    return replace(side.estimate, **{key: getattr(on_rows, key) for key in keys})
 
 
 def _difference(first: Side, second: Side, shared: str | None) -> Difference:
@@ -171,12 +174,12 @@ def _difference(first: Side, second: Side, shared: str | None) -> Difference:
     if shared:
         gaps = one.pmi_bits - other.pmi_bits
         # Each side's groups hold for the gaps, so the wider of the two intervals is taken.
-        mean = max((own.mean_of(gaps) for own in (one, other)), key=lambda mean: mean.variance)
+        mean = max((rows.mean_of(gaps) for rows in (one, other)), key=lambda mean: mean.variance)
         wins = float(np.mean(np.sign(gaps.round(TIE_DECIMALS)) + 1) / 2)
     else:
         mean = one.mean_of(one.pmi_bits).minus(other.mean_of(other.pmi_bits))
     weights = (0 if shared == "targets" else 1, -1)
-    by_seed = [own.mean_bits("by_seed") @ weights for own in (one, other)]
+    by_seed = [rows.mean_bits("by_seed") @ weights for rows in (one, other)]
     if first.info.signature == second.info.signature:  # a seed's luck is then on both sides
         by_seed = [by_seed[0] - by_seed[1]]
     for values in by_seed:

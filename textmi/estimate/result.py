@@ -131,21 +131,24 @@ class Estimate(Shown):
 
     def grids(self) -> list[Grid]:
         names = [*self.entropy_names, "MI"]
-        labels = [
-            [printable(label), *three_figures(own), f"{own.accuracy:.1%}", f"{own.pairs:,}"]
-            for label, own in self.by_label.items()
-        ]
-        members = [
-            [
-                f"{place}: {printable(own.recipe)}",
-                *three_figures(own),
-                f"{own.marginal_share:.0%}, {own.conditional_share:.0%}",
+        grids = []
+        if self.by_label:
+            rows = [
+                [printable(label), *three_figures(part), f"{part.accuracy:.1%}", f"{part.pairs:,}"]
+                for label, part in self.by_label.items()
             ]
-            for place, own in enumerate(self.members, 1)
-        ]
-        return [Grid(["Label", *names, "Accuracy", "Pairs"], labels)] * bool(labels) + [
-            Grid(["Each member alone", *names, "Shares"], members)
-        ] * bool(members)
+            grids.append(Grid(["Label", *names, "Accuracy", "Pairs"], rows))
+        if self.members:
+            rows = [
+                [
+                    f"{place}: {printable(member.recipe)}",
+                    *three_figures(member),
+                    f"{member.marginal_share:.0%}, {member.conditional_share:.0%}",
+                ]
+                for place, member in enumerate(self.members, 1)
+            ]
+            grids.append(Grid(["Each member alone", *names, "Shares"], rows))
+        return grids
 
     @property
     def figures(self) -> list[str]:
@@ -162,12 +165,11 @@ class Estimate(Shown):
 
     @property
     def _sources_phrase(self) -> str | None:
-        if not (share := self.seen_source_share):
-            return (
-                None
-                if share is None
-                else "none was in training, so the figure is about unseen ones"
-            )
+        share = self.seen_source_share
+        if share is None:
+            return None
+        if share == 0:
+            return "none was in training, so the figure is about unseen ones"
         if share == 1:
             return "all were in training too, so the figure is about these sources, and no others"
         return f"{share:.1%} were in training too, as frequent ones are; the rest are unseen"

@@ -59,9 +59,10 @@ def top_gains(scores: Iterable[pa.RecordBatch], counted: Iterable[bool]) -> list
                 uses[word] += 1
                 totals[word] += bits
     recurring = (word for word, count in uses.items() if count >= MIN_USES)
-    # As if each had MIN_USES more uses at 0 bits, so that a lucky rare word does not lead.
+    # As if each had MIN_USES more uses at 0 bits, so that a lucky rare word is not chosen.
     best = nlargest(SHOWN_GAINS, recurring, key=lambda word: totals[word] / (uses[word] + MIN_USES))
-    return [Gain(word, uses[word], totals[word] / uses[word]) for word in best]
+    gains = [Gain(word, uses[word], totals[word] / uses[word]) for word in best]
+    return sorted(gains, key=lambda gain: gain.mean_pmi_bits, reverse=True)
 
 
 def _word_spans(text: str, token_ends: set[int]) -> Iterator[tuple[int, int]]:

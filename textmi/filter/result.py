@@ -1,7 +1,7 @@
 """Summing up what a filter did, and what it can honestly say of the cost."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,12 +9,13 @@ import pyarrow as pa
 import scipy
 from numpy.typing import NDArray
 
-from textmi.display import Block, Grid, Lines, Shown, data_frame
+from textmi.display import Block, Grid, Lines, Shown
 from textmi.errors import Notice
 from textmi.estimate.columns import ColumnsRead, column_lines
 from textmi.estimate.result import Estimate
 from textmi.estimate.unrelated import chance_related
 from textmi.filter.fitted import MEANINGS, PMI, REASONS, SCORE, UNSCORED, Filter
+from textmi.io.frames import FrameLabels, data_frame
 
 if TYPE_CHECKING:
     import pandas
@@ -57,7 +58,7 @@ class Filtered(Shown):
     estimate: Estimate
     """Before filtering: of the whole corpus, or of a large one's sample."""
     _verdicts: pa.Table
-    _index: Any = None
+    _labels: FrameLabels = field(default_factory=FrameLabels)
 
     @property
     def keep(self) -> NDArray[np.bool_]:
@@ -76,7 +77,7 @@ class Filtered(Shown):
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The columns of the file of scores, on the input's own index."""
-        return data_frame(self._verdicts, self._index)
+        return data_frame(self._verdicts, self._labels)
 
     def _blocks(self) -> list[Block]:
         rows = [

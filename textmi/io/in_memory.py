@@ -49,6 +49,7 @@ class PandasFrame(_InMemory):
             ".".join(map(str, label)) if isinstance(label, tuple) else str(label)
             for label in frame.columns
         )
+        self.frame_columns = self._names
         super().__init__("the data frame given", options)
 
     def records(self) -> Iterator[Record]:

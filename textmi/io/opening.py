@@ -59,7 +59,7 @@ def _as_asked(base: Reader, options: ReadOptions) -> Reader:
     if not options.links_texts:
         corpus = _without_groups(corpus)
     if corpus is not base:
-        corpus.index, corpus.as_read = base.index, base
+        corpus.index, corpus.frame_columns, corpus.as_read = base.index, base.frame_columns, base
         if not options.context:  # which runs on from one shard into the next
             corpus.shards = [_as_asked(shard, options) for shard in base.shards]
     return corpus

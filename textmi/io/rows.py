@@ -106,6 +106,8 @@ class Reader(ABC):
 
     index: Any = None
     """A pandas input's own index."""
+    frame_columns: Sequence[str] = ()
+    """The names of such a frame\'s columns."""
     as_read: "Reader | None" = None
     """Where a third text or other groups were asked for, the corpus without them."""
     is_arrow = False

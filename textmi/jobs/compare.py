@@ -21,7 +21,7 @@ def compare(options: CompareOptions) -> Comparison:
     models, corpora = _models_and_corpora(options)
     if isinstance(models[0], Prompted):
         models[:2] = models[0].beside(models[1], corpora)
-    measured = [*map(measure, models, corpora)]
+    measured = [measure(model, corpus) for model, corpus in zip(models, corpora, strict=True)]
     pairing = pair_up(*(each.corpus for each in measured))
     if (
         pairing
@@ -38,10 +38,11 @@ def compare(options: CompareOptions) -> Comparison:
 
 
 def _models_and_corpora(options: CompareOptions) -> tuple[list[Model], list[Corpus]]:
-    """One of each for every side. A run with no corpus takes its own test split."""
+    """Gives one of each for every side. A run with no corpus takes its own test split."""
     pairs, others, other_corpus = options.pairs, [options.other_model], options.other_corpus
     if options.other_model is None and other_corpus is None:
-        others, pairs = [*pairs] if isinstance(pairs, list | tuple) else [pairs], None
+        others = list(pairs) if isinstance(pairs, list | tuple) else [pairs]
+        pairs = None
         if not (others and all(map(_is_run, others))):
             raise TextmiError(
                 f"Give other runs, or {option('other_model')}, {option('other_corpus')} or both."
@@ -55,15 +56,15 @@ def _models_and_corpora(options: CompareOptions) -> tuple[list[Model], list[Corp
 
 
 def _names(models: Sequence[Model], corpora: Sequence[Corpus]) -> list[str]:
-    """The first kind of name that tells them apart."""
-    own = [model.name for model in models]
+    """Gives the first kind of name that tells the sides apart."""
+    model_names = [model.name for model in models]
     choices = (
-        own,
+        model_names,
         [str(model.folder) if isinstance(model, StoredRun) else "" for model in models],
         [" and ".join(path.name for path in corpus.paths[:2]) for corpus in corpora],
-        [f"{name} ({place})" for place, name in enumerate(own, 1)],
+        [f"{name} ({place})" for place, name in enumerate(model_names, 1)],
     )
-    return next(names for names in choices if all(names) and len({*names}) == len(names))
+    return next(names for names in choices if all(names) and len(set(names)) == len(names))
 
 
 def _open(given: Any, options: CompareOptions) -> Model:

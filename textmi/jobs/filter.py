@@ -19,6 +19,7 @@ from textmi.filter.encoder import DEFAULT_NAME, DEFAULT_REVISION, Encoder
 from textmi.filter.fitted import IFD, PMI, SCORE, Filter, fit_filter, keep_best
 from textmi.filter.result import Filtered, summarise_filter
 from textmi.filter.saving import take_apart
+from textmi.io.frames import FrameLabels
 from textmi.io.kept_rows import as_paths
 from textmi.io.lines import STANDARD_INPUT
 from textmi.io.live import LiveInput
@@ -91,7 +92,7 @@ def filter_pairs(options: FilterOptions) -> Filtered:
             note_written(work, as_paths(options.report))
         if options.save:
             save_filter(Path(options.save), fitted, origin)
-    return replace(result, _index=reader.index)
+    return replace(result, _labels=FrameLabels.of(reader))
 
 
 def _origin(model: Model, sample: Corpus) -> Origin:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from textmi.display import Block, Grid, Shown, data_frame, interval, printable
+from textmi.display import Block, Grid, Shown, interval, printable
 from textmi.errors import Notice, TextmiError, option
 from textmi.estimate.bounds import BOUND_KEYS, Contrastive, theorem_5_1
 from textmi.estimate.breakdown import estimates_by, label_rows
@@ -23,6 +23,7 @@ from textmi.estimate.scores import (
 )
 from textmi.estimate.unrelated import NO_BITS, needs_mismatched
 from textmi.estimate.words import WORD_COLUMNS, Gain, top_gains
+from textmi.io.frames import FrameLabels, data_frame
 from textmi.io.opening import open_reader
 from textmi.io.writing import check_row_count
 from textmi.jobs.inputs import reading_for
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 
 def score(model: Model, options: ScoreOptions, device: str | None = None) -> "Scores | Shard":
-    """`device` is the one that the user named, if any."""
+    """Scores every row, and sums up. `device` is the one that the user named, if any."""
     out, folder = None if options.out is None else Path(options.out), as_folder(options.out)
     if out is None and (need_a_file := options.non_default("resume", "shard", "with_columns")):
         raise TextmiError(
@@ -78,8 +79,8 @@ def score(model: Model, options: ScoreOptions, device: str | None = None) -> "Sc
         leaked = corpus.leaked
         # Where words go into a file, they stay out of memory.
         left_out = WORD_COLUMNS if out and options.words else ()
-        found = (batch.drop_columns(left_out) for batch in marking_leaked(results, leaked))
-        rows = ScoredRows(pa.Table.from_batches(found), corpus.profile)
+        batches = (batch.drop_columns(left_out) for batch in marking_leaked(results, leaked))
+        rows = ScoredRows(pa.Table.from_batches(batches), corpus.profile)
         mismatched_bits = NO_BITS
         if labels or needs_mismatched(rows.counted.pmi_bits, scorer.info):
             mismatched_bits = mismatched_pmi_bits(scorer, corpus)
@@ -90,7 +91,7 @@ def score(model: Model, options: ScoreOptions, device: str | None = None) -> "Sc
             contrastive=contrastive_bound(scorer, corpus, rows) if options.contrastive else None,
             _bounds=theorem_5_1(rows, scorer.info.max_sequence_bits) if options.bounds else {},
             _table=rows.table,
-            _index=reader.index,
+            _labels=FrameLabels.of(reader),
         )
         outputs.write(results, leaked)
     return scores
@@ -130,7 +131,7 @@ class Scores(Shown):
     contrastive: Contrastive | None
     _bounds: dict[str, Any]
     _table: pa.Table
-    _index: Any
+    _labels: FrameLabels
 
     h_x_bits, h_x_given_y_bits = _array("h_x_bits"), _array("h_x_given_y_bits")
     words, word_bits, word_h_x_bits, word_h_x_given_y_bits = map(_cells, WORD_COLUMNS)
@@ -158,19 +159,23 @@ class Scores(Shown):
     def to_pandas(self) -> "pandas.DataFrame":
         """The columns of a per-pair file, on the input's own index."""
         table = pa.Table.from_batches(per_pair_batches(self._table.to_batches()))
-        return data_frame(table, self._index)
+        return data_frame(table, self._labels)
 
     def _blocks(self) -> list[Block]:
         lines = []
-        if found := self.contrastive:
-            bound = f"{found.bound_bits:.2f} bits, of a possible {found.ceiling_bits:.2f}"
-            lines = [("Contrastive bound", bound), ("Independence", f"p = {found.p_value:.2g}")]
+        if contrastive := self.contrastive:
+            ceiling = f"of a possible {contrastive.ceiling_bits:.2f}"
+            lines.append(("Contrastive bound", f"{contrastive.bound_bits:.2f} bits, {ceiling}"))
+            lines.append(("Independence", f"p = {contrastive.p_value:.2g}"))
         if self._bounds:
             ends = self.h_x_bound95_bits, self.h_x_given_y_bound95_bits
-            vacuous = "; they overlap, so say nothing of the difference" * bool(self.bounds_vacuous)
-            lines.append(("Theorem 5.1", " and ".join(map(interval, ends)) + vacuous))
+            intervals = " and ".join(map(interval, ends))
+            if self.bounds_vacuous:
+                intervals += "; they overlap, so say nothing of the difference"
+            lines.append(("Theorem 5.1", intervals))
         parts = self.estimate.grids()
-        parts += [breakdown("Bits a pair", self.by)] if self.by else []
+        if self.by:
+            parts.append(breakdown("Bits a pair", self.by))
         if gains := self.top_words:
             rows = [[printable(word), f"{uses:,}", f"{bits:.2f}"] for word, uses, bits in gains]
             parts.append(Grid(["Words that gain most", "Uses", "Bits a use"], rows))

@@ -20,9 +20,19 @@ from textmi.runs.stored import StoredRun
 
 
 def run_row(name: str, pairing: str, result: Estimate, run: StoredRun) -> TableRow:
-    figures = (getattr(result, key) for key in TableRow._fields[2:8])
-    row = TableRow(name, pairing, *figures)
-    return row._replace(family=run.config.family, given=result.given, train_pairs=run.train_pairs)
+    return TableRow(
+        name=name,
+        pairing=pairing,
+        h_x_bits=result.h_x_bits,
+        h_x_given_y_bits=result.h_x_given_y_bits,
+        mi_bits=result.mi_bits,
+        ci95_bits=result.ci95_bits,
+        pairs=result.pairs,
+        signature=result.signature,
+        family=run.config.family,
+        given=result.given,
+        train_pairs=run.train_pairs,
+    )
 
 
 SAME_BITS = 0.005  # less does not show in two decimals
@@ -54,7 +64,8 @@ def table(options: TableOptions) -> Table:
             message = f"For its shuffled row, run `textmi sanity {folder}`."
             notices.append(Notice("no_control", message))
     notices += _about_marginals(runs)
-    rows += PAPER_ROWS if options.paper else ()
+    if options.paper:
+        rows += PAPER_ROWS
     if options.plot:
         save_figure(runs_figure(rows), Path(options.plot))
     return Table.of(rows, tuple(notices), options.format)
@@ -68,8 +79,8 @@ def _best_first(runs: list[tuple[Path, StoredRun]]) -> list[tuple[Path, StoredRu
         rivals = [run for (_, run), test in zip(runs, tests, strict=True) if test == tests[number]]
         if len({run.config.family for run in rivals}) == 1:
             return number, 0.0
-        found = runs[number][1].estimate
-        return tests.index(tests[number]), found.h_x_bits + found.h_x_given_y_bits
+        estimate = runs[number][1].estimate
+        return tests.index(tests[number]), estimate.h_x_bits + estimate.h_x_given_y_bits
 
     return [runs[number] for number in sorted(range(len(runs)), key=place)]
 

@@ -98,12 +98,12 @@ def _publish(out: Path) -> None:
 
 def _carry_over_additions(old: Path, new: Path) -> None:
     """What a user put in a run's folder. Copied, so that a kill at any moment loses nothing."""
-    old_own, new_own = own_files_of_run(old), own_files_of_run(new)
+    old_files, new_files = own_files_of_run(old), own_files_of_run(new)
     for path in sorted(old.rglob("*")):
-        if path in old_own or (path.is_dir() and not path.is_symlink()):
+        if path in old_files or (path.is_dir() and not path.is_symlink()):
             continue
         copy = new / path.relative_to(old)
-        if copy in new_own:
+        if copy in new_files:
             copy = copy.with_name(f"{copy.name}.old")
         copy.parent.mkdir(parents=True, exist_ok=True)
         if os.path.lexists(copy):  # from an attempt that was cut short

@@ -1,7 +1,7 @@
 """Several processes under torchrun. The first rank does a job as a single process would.
 
-The others wait, and join it only for training steps and for scoring. So nothing outside this
-package needs to know of them.
+The others wait, and join it only for training steps and for scoring. Code outside this
+package reaches them only through this module.
 """
 
 import atexit

@@ -1,0 +1,60 @@
+"""Results read as they should: in a frame, on a page, and where too little is known."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from support import new_pairs
+
+import textmi
+from textmi.estimate.words import top_gains
+from textmi.models import FAMILIES
+
+PAIRS = new_pairs(420, seed=1)
+
+
+@pytest.fixture
+def small_run(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "bigram", "bigram:BIGRAM")
+    return textmi.train(PAIRS[:400], settings={"family": "bigram"}, folds=2)
+
+
+def test_scores_join_a_frame_that_has_columns_of_their_names(small_run):
+    frame = pd.DataFrame(PAIRS[:3], columns=["source", "target"], index=[7, 8, 9])
+    frame = frame.assign(index=["a", "b", "c"], tokens="mine", kept="mine")
+    joined = frame.join(small_run.score(frame).to_pandas())
+    assert (list(joined["index"]), list(joined["textmi_index"])) == (["a", "b", "c"], [0, 1, 2])
+    assert list(joined["textmi_tokens"]) == [len(target.split()) + 1 for _, target in PAIRS[:3]]
+    verdicts = textmi.filter_pairs(frame, model=small_run, min_bits=-999).to_pandas()
+    assert frame.join(verdicts)["textmi_kept"].all()
+    assert small_run.score(joined).to_pandas()["pmi_bits"].equals(joined["pmi_bits"])
+
+
+def test_a_run_of_few_pairs_does_not_know_the_unrelated_share(small_run):
+    clear = np.argsort(small_run.score(PAIRS).pmi_bits)[-20:]
+    estimate = small_run.score([PAIRS[row] for row in clear]).estimate
+    assert (estimate.unrelated_share, estimate.unrelated_share_is_ceiling) == (0, True)
+    assert re.search(r"Unrelated pairs +unknown", str(estimate))
+
+
+def test_the_methods_say_how_rows_were_held_out_and_give_the_control(small_run):
+    def page():
+        return html.unescape(small_run.report().path.read_text(encoding="utf-8"))
+
+    assert "No shuffled control was trained." in page()
+    control = textmi.sanity(small_run).shuffled
+    text = page()
+    assert f"<b>{small_run.estimate.mi_bits:.2f} bits a pair</b>" in text
+    methods = re.search(r"<h2>Methods</h2>\n<p>(.*)</p>", text)[1]
+    assert "400 pairs into 2 folds" in methods and "never saw its fold" in methods
+    assert f"trained again. That gave {control.mi_bits:.2f}" in methods
+    assert max(len(sentence.split()) for sentence in methods.split(". ")) <= 25
+
+
+def test_the_words_that_gain_most_are_in_the_order_of_the_figure_shown():
+    words, bits = ["common"] * 100 + ["rare"] * 5, [2.0] * 100 + [3.0] * 5
+    gains = top_gains([pa.record_batch({"words": [words], "word_bits": [bits]})], [True])
+    assert gains == [("rare", 5, 3.0), ("common", 100, 2.0)]
