@@ -174,6 +174,20 @@ def test_a_run_of_format_3_finds_near_copies_by_the_sketches_that_it_stored(rng)
     assert (estimate.pairs, estimate.seen_pairs) == (10, 30)
 
 
+def test_folds_of_format_3_resume_though_their_rows_are_now_grouped_otherwise(rng, monkeypatch):
+    pairs = intents(rng, [3] * 20) + [("Vielen Dank.", "Thank you.")] * 20
+    settings = {"config": "tiny", "epochs": 1, "folds": 2, "out": "run"}
+    with monkeypatch.context() as patch:
+        patch.setattr("textmi.data.groups.RECURRING_SHARE", 1)  # as then, answers join their rows
+        run = textmi.train(pairs, **settings)
+    manifest = run.path / "run.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 3}))
+    unfinished = run.path.rename("run.partial")
+    (unfinished / "result.json").unlink()
+    resumed = textmi.train(pairs, resume=True, **settings)
+    assert resumed.estimate.pairs == 80
+
+
 def code_alpaca():
     with gzip.open(SHARED_DATA / "code-alpaca" / "code_alpaca_2k.json.gz") as file:
         return [(f"{r['instruction']} {r['input']}", r["output"]) for r in json.load(file)]

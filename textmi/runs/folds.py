@@ -14,7 +14,7 @@ from textmi.models.combined import deal_folds, fold_folder
 from textmi.models.family import Plan
 from textmi.runs.controls import can_reuse_marginal
 from textmi.runs.folder import MANIFEST, SPLITS, read_manifest, read_split
-from textmi.runs.legacy.folders import keep_begun_folds
+from textmi.runs.legacy.folders import keep_begun_folds, stores_other_groups
 from textmi.runs.plan import make_splits, thinned
 
 
@@ -31,6 +31,8 @@ def fold_of_each_row(folder: Path, plan: Plan[Any]) -> NDArray[np.intp]:
     if plan.fold_of is not None:
         return plan.fold_of
     corpus, manifest = plan.splits["test"], read_manifest(folder)
+    if stores_other_groups(manifest.format_version) and (folder / SPLITS).is_dir():
+        corpus = read_split(folder, "test", manifest.question)
     folders = [fold_folder(folder, fold) for fold in range(plan.folds)]
     begun = [path for path in folders if (path / MANIFEST).exists() and (path / SPLITS).is_dir()]
     tests = (read_split(path, "test", manifest.question) for path in begun)

@@ -48,6 +48,11 @@ def upgrade_seen(stored: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     }
 
 
+def stores_other_groups(version: int) -> bool:
+    """Says whether a run's stored groups, and so its folds, follow a rule that is not today's."""
+    return version == 3
+
+
 def keep_begun_folds(
     version: int, fold_of: NDArray[np.intp], count: int, pair_hashes: Keys, begun: Iterable[Corpus]
 ) -> NDArray[np.intp]:
