@@ -18,10 +18,10 @@ from support import (
 )
 
 import textmi
+from textmi.data.folds import deal_folds
 from textmi.data.groups import text_key
 from textmi.data.shuffling import shuffled
 from textmi.data.splitting import complete_splits
-from textmi.models.combined import deal_folds
 from textmi.synthetic.repeats import FewQuestions, StockPairs
 
 RNG = np.random.default_rng(0)

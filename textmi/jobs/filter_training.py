@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from textmi.data.corpus import Corpus, marking
+from textmi.data.folds import Folds, deal_folds
 from textmi.data.groups import Rows
 from textmi.data.splitting import shuffle_keys
 from textmi.errors import TextmiError, option
 from textmi.filter.fitted import find_copies, pmi_threshold
 from textmi.jobs.options import FilterOptions
 from textmi.jobs.stored_filter import Runs
-from textmi.models.combined import Folds, deal_folds
 from textmi.models.scoring import score_corpus
 from textmi.runs.fitting import fit_run
 from textmi.runs.folder import settings_hash

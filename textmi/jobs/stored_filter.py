@@ -12,23 +12,27 @@ from pydantic import BaseModel, Field
 from safetensors.numpy import load_file, save
 
 from textmi.data.corpus import Corpus
+from textmi.data.folds import Folds
 from textmi.errors import TextmiError, option
 from textmi.filter.encoder import Encoder
 from textmi.filter.fitted import Filter
 from textmi.filter.saving import Learned, put_together, take_apart
 from textmi.io.files import write_bytes, write_json
 from textmi.models import open_prompt
-from textmi.models.combined import CrossFitted, Folds, read_folds, table_path, write_folds
+from textmi.models.combined import CrossFitted
 from textmi.models.family import Prompt
 from textmi.runs import staging
 from textmi.runs.folder import (
+    FOLD_TABLE,
     PAIRS,
     SCORES,
     SPLITS,
     check_version,
     checksums,
     read_as,
+    read_folds,
     verify_checksums,
+    write_folds,
 )
 from textmi.runs.outputs import own_files_of_run
 from textmi.runs.stored import StoredRun, marking_leaks
@@ -125,7 +129,7 @@ def check_destination(folder: Path, inputs: Sequence[Path], overwrite: bool) -> 
         raise TextmiError(f"Cannot write {folder}: create the folder {folder.parent} first.")
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
-    own = {folder / MANIFEST, folder / _ARRAYS, table_path(folder)}
+    own = {folder / MANIFEST, folder / _ARRAYS, folder / FOLD_TABLE}
     own = own.union(*map(own_files_of_run, folder.glob(f"{_RUNS}/*")))
     if not (folder / MANIFEST).exists() or {*filter(Path.is_file, folder.rglob("*"))} - own:
         raise TextmiError(f"{folder} holds more than a filter, so it is left alone. {elsewhere}.")
@@ -184,7 +188,7 @@ def _write_filter(folder: Path, fitted: Filter, origin: Origin) -> None:
 
 
 def _tables(folder: Path, manifest: _Manifest) -> list[Path]:
-    return [folder / _ARRAYS] * bool(manifest.learned) + [table_path(folder)] * (manifest.runs > 1)
+    return [folder / _ARRAYS] * bool(manifest.learned) + [folder / FOLD_TABLE] * (manifest.runs > 1)
 
 
 def _run_folder(folder: Path, number: int) -> Path:

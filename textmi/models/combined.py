@@ -3,59 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors.numpy import load_file, save
 
+from textmi.data.folds import Folds
 from textmi.data.groups import Keys, Rows
-from textmi.data.profile import Profile
 from textmi.estimate.score_table import ScoreTable, mean_bits
-from textmi.io.files import write_bytes
 from textmi.io.rows import example_hash, text_hash
 from textmi.scorer import Example, MemberInfo, Scorer, ScorerInfo, TokenBits
 
 _FREQUENT_SOURCES = "frequent_source_keys"
 _SPELLING = ("trigram_bits", "usual_trigram_bits")
-MIN_TRAINING_SHARE = 0.1
-"""Groups that would leave a fold's model less than this, as one document does, are ignored."""
-
-
-def deal_folds(profile: Profile, count: int) -> NDArray[np.intp]:
-    """Each row's fold. A group shares one."""
-    # Joined rows in different groups of the user's all follow one of those groups.
-    _, first, unit = np.unique(profile.groups.units, return_index=True, return_inverse=True)
-    keys = profile.independent_hashes[first][unit]
-    if profile.has_groups:  # dealt in turn, since a few groups' hashes may all fall in one fold
-        fold_of = np.unique(keys, return_inverse=True)[1] % count
-        if len(profile) - np.bincount(fold_of).max() >= MIN_TRAINING_SHARE * len(profile):
-            return fold_of
-    return (profile.groups.units % np.uint64(count)).astype(np.intp)
-
-
-@dataclass(frozen=True)
-class Folds:
-    """Which fold's model scores a pair."""
-
-    count: int
-    pair_hashes: Keys
-    """Sorted. Only the pairs whose own hash does not give their fold."""
-    keys: Keys
-
-    @classmethod
-    def over(cls, pair_hashes: Keys, fold_of: NDArray[np.intp], count: int) -> Self:
-        """A frequent pair is in several folds, and any of their models will do for it."""
-        hashes, first = np.unique(pair_hashes, return_index=True)
-        keys = fold_of[first].astype(np.uint64)
-        moved = hashes % np.uint64(count) != keys
-        return cls(count, hashes[moved], keys[moved])
-
-    def of(self, pair_hashes: Keys) -> NDArray[np.intp]:
-        keys, listed = pair_hashes.copy(), np.isin(pair_hashes, self.pair_hashes)
-        keys[listed] = self.keys[np.searchsorted(self.pair_hashes, pair_hashes[listed])]
-        return (keys % np.uint64(self.count)).astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -183,19 +143,3 @@ def _mean_members(infos: Sequence[ScorerInfo]) -> tuple[MemberInfo, ...]:
         )
         for alike in zip(*(info.members for info in infos), strict=True)
     )
-
-
-def fold_folder(folder: Path, fold: int) -> Path:
-    return folder / "folds" / str(fold + 1)
-
-
-def table_path(folder: Path) -> Path:
-    return folder / "folds.safetensors"
-
-
-def write_folds(folder: Path, folds: Folds) -> None:
-    write_bytes(table_path(folder), save({"pair_hashes": folds.pair_hashes, "keys": folds.keys}))
-
-
-def read_folds(folder: Path, count: int) -> Folds:
-    return Folds(count, **load_file(table_path(folder)))

@@ -11,18 +11,19 @@ import numpy as np
 import torch
 
 from textmi.data.corpus import Corpus
+from textmi.data.folds import Folds
 from textmi.data.groups import Rows
 from textmi.errors import Notice
 from textmi.estimate.result import Estimate, Figures
 from textmi.estimate.score_table import ScoreTable
 from textmi.io.files import write_json
 from textmi.models import find_family
-from textmi.models.combined import Folds, table_path, write_folds
 from textmi.models.family import CHECKPOINT, MEMBERS, SCRATCH, Fitted, HeldOutScores, Plan
 from textmi.models.scoring import mismatched_sample, score_corpus, score_table, spread
 from textmi.runs import staging
 from textmi.runs.beginning import check_same_plan, store_plan
 from textmi.runs.folder import (
+    FOLD_TABLE,
     HISTORY,
     MANIFEST,
     RESULT,
@@ -33,6 +34,7 @@ from textmi.runs.folder import (
     checksums,
     read_manifest,
     seed_folder,
+    write_folds,
     write_score_table,
 )
 from textmi.runs.folds import fold_of_each_row, plan_folds
@@ -114,7 +116,7 @@ def _fit_in_folds(folder: Path, plan: Plan[Any], sample: Rows) -> Trained:
         held_out.append(fold.held_out)
     write_folds(folder, Folds.over(plan.splits["test"].profile.pair_hashes, fold_of, plan.folds))
     first = StoredRun(folder, plan.device).trainings[0].manifest
-    fitted = Fitted([table_path(folder)], notices=first.notices)
+    fitted = Fitted([folder / FOLD_TABLE], notices=first.notices)
     if provenance := first.provenance:
         fitted = replace(fitted, description=provenance.description, path=provenance.path)
     _record(folder, plan, fitted)

@@ -13,8 +13,10 @@ import pyarrow as pa
 import tomli_w
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, model_validator
 from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 
 from textmi.data.corpus import SCHEMA, Corpus, arrow_stream
+from textmi.data.folds import Folds
 from textmi.data.groups import Groups
 from textmi.errors import Notice, TextmiError, option
 from textmi.estimate import score_table
@@ -33,6 +35,7 @@ from textmi.version import __version__
 MANIFEST, CONFIG, RESULT, HISTORY = "run.json", "config.toml", "result.json", "history.json"
 SANITY, SEEN, PAIRS, SCORES = "sanity.json", "seen.safetensors", "pairs.jsonl", "scores.arrow"
 SPLITS, CONTROLS, REPEATS, FOLDS = "splits", "controls", "repeats", "folds"
+FOLD_TABLE = "folds.safetensors"
 Stored = TypeVar("Stored")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)
 
@@ -289,6 +292,18 @@ def read_score_table(folder: Path) -> ScoreTable | None:
     verify_checksums(folder, [path], {SCORES: sha256})
     with reading(path), pa.OSFile(str(path)) as file:
         return ScoreTable(pa.ipc.open_stream(file).read_all())
+
+
+def fold_folder(folder: Path, fold: int) -> Path:
+    return folder / FOLDS / str(fold + 1)
+
+
+def write_folds(folder: Path, folds: Folds) -> None:
+    write_bytes(folder / FOLD_TABLE, save({"pair_hashes": folds.pair_hashes, "keys": folds.keys}))
+
+
+def read_folds(folder: Path, count: int) -> Folds:
+    return Folds(count, **load_file(folder / FOLD_TABLE))
 
 
 def seed_folder(folder: Path, seed: int) -> Path:

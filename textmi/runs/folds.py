@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from textmi.data.folds import deal_folds
 from textmi.data.groups import Rows
 from textmi.errors import TextmiError, option
-from textmi.models.combined import deal_folds, fold_folder
 from textmi.models.family import Plan
 from textmi.runs.controls import can_reuse_marginal
-from textmi.runs.folder import MANIFEST, SPLITS, read_manifest, read_split
+from textmi.runs.folder import MANIFEST, SPLITS, fold_folder, read_manifest, read_split
 from textmi.runs.legacy.folders import keep_begun_folds, stores_other_groups
 from textmi.runs.plan import make_splits, thinned
 

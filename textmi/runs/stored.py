@@ -12,7 +12,7 @@ from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import Sanity
 from textmi.estimate.score_table import ScoreTable
-from textmi.models.combined import CrossFitted, MeanOfSeeds, OnePass, fold_folder, read_folds
+from textmi.models.combined import CrossFitted, MeanOfSeeds, OnePass
 from textmi.models.scoring import mismatched_sample, score_table
 from textmi.runs.folder import (
     MANIFEST,
@@ -20,8 +20,10 @@ from textmi.runs.folder import (
     SCORES,
     SEEN,
     Question,
+    fold_folder,
     read_as,
     read_config,
+    read_folds,
     read_manifest,
     read_score_table,
     read_split,
