@@ -89,6 +89,12 @@ def shared_data():
 
 
 @pytest.fixture
+def few_folds(monkeypatch):
+    """A one-pass training then counts in a third of the time."""
+    monkeypatch.setattr("textmi.models.one_pass.schedule.FOLDS", 3)
+
+
+@pytest.fixture
 def signal_at():
     """Has the process signal itself, once, when an optimiser has taken that many steps."""
     hooks = []

@@ -16,8 +16,8 @@ from tiny_models import direct_bits, saved_model
 
 import textmi
 from textmi.models.joined.budget import tuning_splits
-from textmi.models.joined.casing import Casing
 from textmi.models.joined.join import Join
+from textmi.models.pretrained.casing import Casing
 from textmi.scorer import Example
 
 SMALL = {"epochs": 4, "width": 32, "dropout": 0.0, "batch_tokens": 300, "tuning_tokens": 4000}

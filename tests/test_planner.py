@@ -1,23 +1,27 @@
 """What `default` decides from the corpus. A small random model stands in for the base."""
 
 import json
-import lzma
 import os
 import socket
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import COMMAND, generated_pairs, write, write_tsv
 from tiny_models import direct_bits, opened, saved_model
 
 import textmi
-from textmi.models.joined import config, trial
+from textmi.models.joined import planning, trial
+from textmi.models.pretrained import defaults
 from textmi.models.pretrained.base import find_revision
 from textmi.runs.recipes import Recipe
 
+pytestmark = pytest.mark.usefixtures("few_folds")
 BASE = "HuggingFaceTB/SmolLM2-135M"
 QUICK = {"epochs": 1, "width": 16}
+ENGLISH = ["".join(word) for word in np.random.default_rng(0).choice(list("aeiorstn"), (200, 5))]
+"""Stands for a language that the base knows."""
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +30,7 @@ def stand_in(in_own_folder, monkeypatch):
     saved_model("llama")
     Path(BASE).parent.mkdir()
     Path("llama").rename(BASE)
-    monkeypatch.setitem(config.PINNED, BASE, find_revision(BASE))
+    monkeypatch.setitem(defaults.PINNED, BASE, find_revision(BASE))
 
 
 def planned(pairs, **options):
@@ -37,53 +41,122 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(cli):
     corpus = write_tsv("p.tsv", generated_pairs(300))
     before = {*Path().rglob("*")}
     plan = cli("train", corpus, "--dry-run", "--json").json["plan"]
-    assert (plan["folds"], plan["pairs"], plan["max_tokens"]) == (5, {"test": 300}, 8192)
+    assert (plan["one_pass"], plan["pairs"], plan["max_tokens"]) == (True, {"test": 300}, 8192)
     assert plan["core_minutes"] > 0
-    assert "300, each scored in one of 5 folds" in cli("train", corpus, "--dry-run").out
+    shown = cli("train", corpus, "--dry-run").out
+    assert "300, each scored and then learned" in shown
+    assert "left out, as it knows neither side's language" in shown
     assert {*Path().rglob("*")} == before
 
 
-def test_the_base_stays_only_if_it_beats_the_compressor(monkeypatch):
-    pairs = generated_pairs(300)
-    assert [model.split()[0] for model in planned(pairs).models] == ["lstm"]
-    monkeypatch.setattr(trial, "_packed_bits", lambda texts: 10**4 * len(texts))
-    kept = planned(pairs)
-    assert (kept.folds, kept.models[0].split(",")[0]) == (3, str(Path(BASE).resolve()))
-    assert len(planned(pairs, settings={"base": ""}).models) == 1
-    assert len(planned(pairs, settings={"tokens": "words"}).models) == 1
+@pytest.fixture
+def knows_english(monkeypatch):
+    """The base pays 1 bit a character for the words of ENGLISH, and 9 for any other."""
+
+    def bits(self, items):
+        texts = (
+            self.base.tokeniser.decode(target, skip_special_tokens=True) for _, target in items
+        )
+        return [np.array([len(w) * (1 if w in ENGLISH else 9) for w in t.split()]) for t in texts]
+
+    monkeypatch.setattr(trial.TargetCosts, "bits", bits)
 
 
-def test_the_trial_reads_targets_of_validation_and_never_the_test_split():
+def english(count, seed=0):
+    rng = np.random.default_rng(seed)
+    return [" ".join(rng.choice(ENGLISH, 7)) for _ in range(count)]
+
+
+def has_base(plan):
+    return plan.models[0].startswith(str(Path(BASE).resolve()))
+
+
+def test_the_base_stays_if_it_knows_either_side(knows_english):
+    sources, targets = zip(*generated_pairs(300), strict=True)
+    assert planned(generated_pairs(300)).models == ["counts"]
+    assert has_base(planned(list(zip(english(300), targets, strict=True))))
+    pairs = list(zip(sources, english(300), strict=True))
+    assert has_base(planned(pairs))
+    assert planned(pairs, settings={"base": ""}).models == ["counts"]
+    assert not has_base(planned(pairs, settings={"tokens": "words"}))
+
+
+@pytest.mark.parametrize("form", ["{rule} {text}", "{text} {rule}", "{text} {rule} {text}"])
+@pytest.mark.parametrize("repeats", [1, 30])
+def test_an_instruction_in_every_text_does_not_cost_the_base_its_place(
+    knows_english, form, repeats
+):
+    rule = "Beantworte die folgende Frage kurz und ohne Umschweife. " * repeats
+    sides = ([form.format(rule=rule, text=text) for text in english(200, n)] for n in (0, 1))
+    assert has_base(planned(list(zip(*sides, strict=True))))
+
+
+def test_a_stray_label_or_many_labels_do_not_cost_the_base_its_place(knows_english):
+    rows = [
+        (text, "yes" if set(text.split()) & set(ENGLISH[:10]) else "no") for text in english(300)
+    ]
+    strayed = [*rows, (english(1, seed=1)[0], "Yes")]
+    assert has_base(planned(strayed)) and planned(strayed).labels
+    assert has_base(planned([(text, f"k{n % 21}") for n, text in enumerate(english(600))]))
+    clean, found = (textmi.train(each, config="counts").estimate for each in (rows, strayed))
+    assert found.mi_bits == pytest.approx(clean.mi_bits, abs=0.05)
+    assert "'Yes'" in {notice.code: notice.message for notice in found.warnings}["stray_labels"]
+    assert "stray_labels" not in {notice.code for notice in clean.warnings}
+
+
+@pytest.mark.parametrize("recipe", ["lstm", "counts"])
+def test_one_row_over_the_limit_changes_neither_the_plan_nor_the_figure(recipe):
+    pairs, huge = generated_pairs(100), ("Ein Hund. " * 9, "A DOG RAN " * 40_000)
+    settings = {"width": 8} if recipe == "lstm" else {}
+    clean, found = (
+        textmi.train(each, config=recipe, settings=settings) for each in (pairs, [*pairs, huge])
+    )
+    assert (found.path / "config.toml").read_text() == (clean.path / "config.toml").read_text()
+    assert found.estimate.mi_bits == pytest.approx(clean.estimate.mi_bits, abs=1e-6)
+    assert found.estimate.skipped["too_long"] == 1
+
+
+def test_the_trial_reads_texts_of_validation_and_never_the_test_split(monkeypatch):
+    monkeypatch.setattr(trial, "_packed_bits", lambda texts: 10**3 * len(texts))
     train, valid = generated_pairs(60), generated_pairs(6, seed=1)
     found = planned(train, valid=valid, test=generated_pairs(9, seed=2)).trial
     other = [(source[::-1], target) for source, target in valid]
     assert planned(train, valid=other, test=generated_pairs(5, seed=3)).trial == found
     characters = sum(len(target) for _, target in valid)
-    runs = (f" {valid[n][1]}\n{valid[n + 3][1]}</s>" for n in range(3))
-    bits = sum(direct_bits(*opened(BASE), "Target:", run) for run in runs)
+    text = "\n".join(target for _, target in valid)
+    bits = direct_bits(*opened(BASE), "Target:", f" {text}</s>")
     assert found["base_bits_per_character"] == pytest.approx(bits / characters, rel=1e-4)
-    alone = 8 * len(lzma.compress("\n".join(target for _, target in valid).encode()))
-    assert 0 < found["compressor_bits_per_character"] < alone / characters
+    assert found["compressor_bits_per_character"] == pytest.approx(6000 / characters)
 
 
 @pytest.mark.parametrize(
-    ("count", "options", "folds"),
+    ("count", "options", "one_pass", "folds"),
     [
-        (2500, {}, None),
-        (300, {"folds": 1}, None),
-        (300, {"folds": 2}, 2),
-        (300, {"config": "lstm"}, None),
+        (300, {}, True, None),
+        (300, {"folds": 1}, False, None),
+        (300, {"folds": 2}, False, 2),
+        (300, {"config": "lstm"}, False, None),
+        (300, {"epochs": 2}, False, 5),
+        (300, {"seed": 1, "settings": {"max_tokens": 99}}, True, None),
+        (2500, {}, True, None),
+        (2500, {"settings": {"tuning_tokens": 1000}}, False, None),
     ],
 )
-def test_folds_are_for_a_small_corpus_unless_a_flag_says_otherwise(count, options, folds):
-    assert planned(generated_pairs(count), **options).folds == folds
+def test_a_small_corpus_gets_one_pass_unless_a_flag_says_otherwise(count, options, one_pass, folds):
+    plan = planned(generated_pairs(count), **options)
+    assert (plan.one_pass, plan.folds) == (one_pass, folds)
+
+
+def test_a_large_corpus_gets_a_network_from_scratch(monkeypatch):
+    monkeypatch.setattr(planning, "SMALL_PAIRS", 1000)
+    assert [model.split()[0] for model in planned(generated_pairs(2500)).models] == ["lstm"]
 
 
 def test_labels_are_recognised(cli):
     rows = [(source, "ab"[n % 2]) for n, (source, _) in enumerate(generated_pairs(100))]
     assert planned(rows).labels
     assert not planned(rows, no_labels=True).labels
-    assert not planned([*rows, ("one more", "c")]).labels
+    assert not planned([*rows, ("one more", "c"), ("and another", "d")]).labels
     with pytest.raises(textmi.TextmiError, match="free text"):
         planned(rows, labels=True, no_labels=True)
     options = {"settings": QUICK, "out": "run", "resume": True, "folds": 2}
@@ -108,9 +181,10 @@ def test_without_its_base_the_default_is_the_lstm():
 def test_a_spreadsheet_gets_every_row_scored_and_one_warning(cli, signal_at):
     rows = [("de", "en"), *generated_pairs(150), *[("bo", "")] * 4]
     corpus = write("p.csv", "".join(f"{one},{other}\r\n" for one, other in rows))
-    train = "train", corpus, "--set=small_corpus_folds=2", "--set=width=16", "--out=run", "--resume"
+    train = "train", corpus, "--out=run", "--resume"
     signal_at(2)
-    assert "Rough cost" in cli(*train).err
+    stopped = cli(*train)
+    assert (stopped.status, "Rough cost" in stopped.err) == (130, True)
     result = cli(*train, "--json")
     assert (result.json["pairs"], result.codes) == (150, {"small_sample"})
     assert json.loads(Path("run/run.json").read_text())["plan"]["trial"]

@@ -69,8 +69,9 @@ UNSEEN_LABEL = TokenBits(np.empty(0), np.empty(0), np.empty(0, int))
 
 class MemberInfo(NamedTuple):
     recipe: str
-    marginal_share: float
-    conditional_share: float
+    marginal_share: float | None = None
+    conditional_share: float | None = None
+    """Its mean weight in each role, where the members are weighed as wholes."""
 
 
 @dataclass(frozen=True)

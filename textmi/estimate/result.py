@@ -48,8 +48,8 @@ class Member:
     h_x_bits: float
     h_x_given_y_bits: float
     mi_bits: float
-    marginal_share: float
-    conditional_share: float
+    marginal_share: float | None
+    conditional_share: float | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -139,15 +139,16 @@ class Estimate(Shown):
             ]
             grids.append(Grid(["Label", *names, "Accuracy", "Pairs"], rows))
         if self.members:
+            headings = ["Each member alone", *names]
             rows = [
-                [
-                    f"{place}: {printable(member.recipe)}",
-                    *three_figures(member),
-                    f"{member.marginal_share:.0%}, {member.conditional_share:.0%}",
-                ]
+                [f"{place}: {printable(member.recipe)}", *three_figures(member)]
                 for place, member in enumerate(self.members, 1)
             ]
-            grids.append(Grid(["Each member alone", *names, "Shares"], rows))
+            if self.members[0].marginal_share is not None:
+                headings.append("Shares")
+                for row, member in zip(rows, self.members, strict=True):
+                    row.append(f"{member.marginal_share:.0%}, {member.conditional_share:.0%}")
+            grids.append(Grid(headings, rows))
         return grids
 
     @property

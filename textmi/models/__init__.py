@@ -14,6 +14,7 @@ FAMILIES = {
     "joined": "textmi.models.joined.family:JOINED",
     "lstm": "textmi.models.lstm.family:LSTM",
     "mixture": "textmi.models.mixture:MIXTURE",
+    "one_pass": "textmi.models.one_pass.family:ONE_PASS",
     "pretrained": "textmi.models.pretrained.tuning:TUNING",
     "transformer": "textmi.models.transformer.network:TRANSFORMER",
 }

@@ -134,12 +134,17 @@ def _seen_though_held_out(infos: Sequence[ScorerInfo]) -> dict[str, NDArray[Any]
     return {_FREQUENT_SOURCES: np.unique(np.concatenate(keys))}
 
 
+def _mean_share(shares: Sequence[float | None]) -> float | None:
+    known = [share for share in shares if share is not None]
+    return float(np.mean(known)) if known else None
+
+
 def _mean_members(infos: Sequence[ScorerInfo]) -> tuple[MemberInfo, ...]:
     return tuple(
         MemberInfo(
             recipe=alike[0].recipe,
-            marginal_share=float(np.mean([member.marginal_share for member in alike])),
-            conditional_share=float(np.mean([member.conditional_share for member in alike])),
+            marginal_share=_mean_share([member.marginal_share for member in alike]),
+            conditional_share=_mean_share([member.conditional_share for member in alike]),
         )
         for alike in zip(*(info.members for info in infos), strict=True)
     )

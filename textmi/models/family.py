@@ -43,6 +43,11 @@ class Trial(NamedTuple):
     base_bits_per_character: float
     compressor_bits_per_character: float
 
+    @property
+    def is_passed(self) -> bool:
+        """A base helps on German captions, at 1.02 times. Made-up words start at 1.08."""
+        return self.base_bits_per_character < 1.05 * self.compressor_bits_per_character
+
 
 @dataclass(frozen=True)
 class Plan(Generic[ItsConfig]):
@@ -142,8 +147,12 @@ class Family(Protocol[ItsConfig]):
 
 class Chosen(NamedTuple):
     settings: dict[str, Any]
-    small_corpus_folds: int
+    """They replace the recipe's. With a `family`, they are a whole config."""
+    small_corpus_folds: int = 1
     trial: Trial | None = None
+    one_pass_characters: int = 0
+    """If not zero, the family can score every row in one pass, and for a corpus of up to so many
+    characters that costs no more than a test split does."""
 
 
 @runtime_checkable

@@ -12,7 +12,7 @@ import torch
 from pydantic import TypeAdapter
 
 from textmi.data.corpus import Corpus
-from textmi.errors import TextmiError, option
+from textmi.errors import Notice, TextmiError, option
 from textmi.io.files import write_json
 from textmi.io.rows import CHUNK_ROWS
 from textmi.models.family import LABELS, Family, Fitted, ItsConfig, Plan, read_label_counts
@@ -28,6 +28,7 @@ from textmi.scorer import (
 from textmi.training.temperature import Floats, fit_sharpness, sharpened
 
 MAX_LABELS = 1000
+STRAY_SHARE = 0.05
 TEMPERATURE_PAIRS = 5000
 _SHARPNESS = "sharpness.json"
 
@@ -87,12 +88,15 @@ class LabelScorer:
 class Labelled(Generic[ItsConfig]):
     def __init__(self, inner: Family[ItsConfig]) -> None:
         self._inner, self.config_type = inner, inner.config_type
+        self._inner_normalises = getattr(inner, "normalises_labels", False)
 
     def fit(self, plan: Plan[ItsConfig], folder: Path) -> Fitted:
-        counts = count_labels(plan.splits["train"])
+        counts = count_labels(plan.splits["test" if plan.one_pass else "train"])
         write_json(folder / LABELS, counts)
         splits = {name: _known(corpus, counts) for name, corpus in plan.splits.items()}
         fitted = self._inner.fit(replace(plan, splits=splits), folder)
+        if self._inner_normalises:
+            return replace(fitted, files=[*fitted.files, folder / LABELS])
         scorer = LabelScorer(self._inner.load(folder, plan.config, plan.device), counts, {})
         write_json(folder / _SHARPNESS, _fit_roles(scorer, splits["valid"], plan))
         description = (
@@ -102,7 +106,9 @@ class Labelled(Generic[ItsConfig]):
         files = [*fitted.files, folder / LABELS, folder / _SHARPNESS]
         return replace(fitted, files=files, description=description, valid_bits_per_character=None)
 
-    def load(self, folder: Path, config: ItsConfig, device: torch.device) -> LabelScorer:
+    def load(self, folder: Path, config: ItsConfig, device: torch.device) -> Scorer:
+        if self._inner_normalises:
+            return self._inner.load(folder, config, device)
         sharpness = TypeAdapter(dict[str, float]).validate_json((folder / _SHARPNESS).read_bytes())
         inner = self._inner.load(folder, config, device)
         return LabelScorer(inner, read_label_counts(folder), sharpness)
@@ -121,6 +127,20 @@ def count_labels(corpus: Corpus) -> dict[str, int]:
             f"{option('target_column')}, or drop {option('labels', True)}."
         )
     return dict(sorted(counts.items()))
+
+
+def about_stray_labels(counts: Mapping[str, int]) -> list[Notice]:
+    """Name the labels that occur once, unless that is usual among them."""
+    strays = [label for label, count in counts.items() if count == 1]
+    if not strays or len(strays) > STRAY_SHARE * sum(counts.values()):
+        return []
+    shown = ", ".join(repr(label[:40]) for label in strays[:5])
+    more = f" and {len(strays) - 5} more" if len(strays) > 5 else ""
+    message = (
+        f"Labels that occur only once are counted as labels of their own: {shown}{more}. Mend any "
+        "that are misspelt."
+    )
+    return [Notice("stray_labels", message)]
 
 
 def _known(corpus: Corpus, labels: Mapping[str, int]) -> Corpus:

@@ -43,6 +43,10 @@ class MixtureConfig(Config):
             for place, member in enumerate(self.members)
         ]
 
+    @property
+    def length_limit(self) -> int:
+        return self.member_configs()[0].length_limit
+
     def pinned(self) -> Self:
         members = [member.pinned().model_dump(exclude={"seed"}) for member in self.member_configs()]
         return self.model_copy(update={"members": members})

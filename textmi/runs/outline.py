@@ -8,7 +8,7 @@ import numpy as np
 from textmi.data.corpus import Corpus
 from textmi.display import Block, Shown, list_counts, printable
 from textmi.estimate.columns import ColumnsRead
-from textmi.models.family import Plan
+from textmi.models.family import Plan, Trial
 from textmi.training.config import Characters
 
 
@@ -42,14 +42,13 @@ class Outline(Shown):
             sizes = {"train": sizes["test"], "valid": np.zeros(2), "test": np.zeros(2)}
         train, valid, test = (Characters(*sizes[name]) for name in ("train", "valid", "test"))
         steps = plan.config.steps(train, valid, test)
-        settings = plan.config.model_dump()
         return cls(
             plan.config.recipe,
             plan.has_labels,
             folds,
             {name: plan.usable_pairs(name) for name in plan.splits},
             [step.description for step in steps],
-            settings.get("members", [settings])[0].get("max_tokens"),
+            plan.config.length_limit,
             plan.trial and plan.trial._asdict(),
             round(sum(step.seconds for step in steps) * (folds or 1) / 60, 1),
             plan.one_pass,
@@ -70,15 +69,20 @@ class Outline(Shown):
             "Plan": f"{printable(self.recipe)}, for {'labels' if self.labels else 'text'}",
             "Columns": self.columns,
             "Pairs": pairs,
-            "Trial": self.trial
-            and "the untuned base costs {:.2f} bits a character, and a compressor {:.2f}".format(
-                *self.trial.values()
-            ),
+            "Pretrained": self.trial and _about_trial(Trial(**self.trial)),
             "Models": printable("; ".join(self.models)),
             "Length limit": self.max_tokens and f"{self.max_tokens:,} tokens",
             "Rough cost": f"{minutes:,.0f} min on one core, for each seed and direction",
         }
         return [[(label, str(value)) for label, value in lines.items() if value]]
+
+
+def _about_trial(trial: Trial) -> str:
+    choice = "kept" if trial.is_passed else "left out, as it knows neither side's language"
+    return (
+        f"{choice}: untuned, it spends {trial.base_bits_per_character:.2f} bits a character of "
+        f"this text, and LZMA {trial.compressor_bits_per_character:.2f}"
+    )
 
 
 def _characters(corpus: Corpus) -> Any:

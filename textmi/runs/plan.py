@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus
 from textmi.data.leaks import find_leaks, training_hashes
@@ -20,7 +21,7 @@ from textmi.errors import TextmiError
 from textmi.io.rows import Reader
 from textmi.models import find_family
 from textmi.models.family import Chosen, Plan, Planner
-from textmi.models.labels import count_labels
+from textmi.models.labels import about_stray_labels, count_labels
 from textmi.runs.folder import MANIFEST, SPLITS, Question, read_config, read_manifest, read_split
 from textmi.runs.legacy.configs import resumed_settings
 from textmi.runs.legacy.folders import asks_alike
@@ -30,7 +31,9 @@ from textmi.training.config import Config
 
 FEW_TEST_PAIRS, MIN_GROUPS_FOR_FOLDS = 200, 10
 MAX_GUESSED_LABELS, MIN_PAIRS_A_LABEL = 20, 20
+STRAY_LABELS_SHARE = 0.005
 HARMLESS_LEAKS_SHARE = 0.1
+USUAL_CHARACTERS_A_TOKEN, MAX_CHARACTERS_A_TOKEN = 5, 16
 
 
 def plan_training(
@@ -50,47 +53,85 @@ def plan_training(
         recipe = recipe.as_begun(read_config(begun), read_manifest(begun).choices)
     if len({corpus.profile.given is None for corpus in corpora.values()}) > 1:
         raise TextmiError("Only some of the splits have a third text. Give all in the same form.")
-    chosen, usual = Chosen({}, 1), recipe.config_for(0)
+    usual = recipe.config_for(0)
+    corpora = {name: _without_huge_rows(corpus, usual) for name, corpus in corpora.items()}
+    chosen, one_pass = Chosen({}), False
     if isinstance(family := find_family(usual.family), Planner):
         stored = read_manifest(begun) if begun else None
         if may_be_labels and (stored.question.labels if stored else _has_labels(corpora["train"])):
             corpora = {name: corpus.as_labels() for name, corpus in corpora.items()}
         if stored:
+            one_pass = stored.one_pass and folds is None and len(corpora) == 1
             folds = folds or stored.folds
         else:
             seen = make_splits(corpora, usual, None)
             is_small = seen.pop("test").profile.usable_pairs < FEW_TEST_PAIRS
             chosen = family.choose(Plan(seen, usual, device, choices=recipe.choices))
-            if is_small and len(corpora) == 1 and _can_fold(corpora["train"]):
-                folds = folds or chosen.small_corpus_folds
+            if folds is None and len(corpora) == 1 and _can_fold(corpora["train"]):
+                one_pass = _suits_one_pass(corpora["train"], chosen, is_small)
+                folds = chosen.small_corpus_folds if is_small else None
     folds = None if folds == 1 else folds
+    notices = [notice for corpus in corpora.values() for notice in corpus.notices]
     if has_labels := corpora["train"].profile.options.labels:
-        count_labels(corpora["train"])  # for its refusal, before any work
-    splits = {"test": corpora["train"]} if folds else make_splits(corpora, usual, begun)
-    characters, source_characters = _distinct_characters(splits["test" if folds else "train"])
+        notices += about_stray_labels(count_labels(corpora["train"]))
+    scores_every_row = one_pass or folds is not None
+    splits = {"test": corpora["train"]} if scores_every_row else make_splits(corpora, usual, begun)
+    trained_on = splits["test" if scores_every_row else "train"]
+    characters, source_characters = _distinct_characters(trained_on, usual)
     if extra is not None:
         splits["extra"] = extra_targets(extra, splits)
-        characters += _distinct_characters(splits["extra"])[0]
-    config = recipe.config_for(characters, source_characters, labels=has_labels)
-    config = config.model_copy(update=chosen.settings)
+        characters += _distinct_characters(splits["extra"], usual)[0]
+    if "family" in chosen.settings:
+        config = find_family(chosen.settings["family"]).config_type(**chosen.settings)
+    else:
+        config = recipe.config_for(characters, source_characters, labels=has_labels)
+        config = config.model_copy(update=chosen.settings)
     if begun:
         config = type(config)(
             **resumed_settings(config.model_dump(), read_config(begun).model_dump())
         )
-    notices = (*(notice for corpus in corpora.values() for notice in corpus.notices),)
-    plan = Plan(splits, config.pinned(), device, folds=folds, notices=notices)
-    return replace(plan, choices=recipe.choices, trial=chosen.trial)
+    return Plan(
+        splits,
+        config.pinned(),
+        device,
+        folds=folds,
+        one_pass=one_pass,
+        notices=tuple(notices),
+        choices=recipe.choices,
+        trial=chosen.trial,
+    )
+
+
+def _without_huge_rows(corpus: Corpus, config: Config) -> Corpus:
+    """Skip the rows that are far over the length limit now, so that they sway no vocabulary."""
+    is_huge = _longest_side(corpus) > MAX_CHARACTERS_A_TOKEN * config.length_limit
+    is_huge &= corpus.profile.usable
+    if not 0 < is_huge.sum() < corpus.profile.usable_pairs:
+        return corpus
+    return corpus.with_skips(is_huge, "too_long")
+
+
+def _longest_side(corpus: Corpus) -> NDArray[np.uint32]:
+    return np.maximum(corpus.profile.target_characters, corpus.profile.read_characters)
 
 
 def _has_labels(corpus: Corpus) -> bool:
-    """Few targets, and none that occurs once, which would be a sign of more to come."""
+    """Whether it has few targets. Over a stray few that occur once are a sign of more to come."""
     profile = corpus.profile
-    counts = np.unique(profile.text_keys["target"][profile.usable], return_counts=True)[1]
     most = min(MAX_GUESSED_LABELS, profile.usable_pairs / MIN_PAIRS_A_LABEL)
-    if not 1 < len(counts) <= most:
+    most_strays = min(MAX_GUESSED_LABELS, max(1, STRAY_LABELS_SHARE * profile.usable_pairs))
+    if len(np.unique(profile.text_keys["target"][profile.usable])) > most + most_strays:
         return False
     spellings = Counter(example.target for example in corpus.examples())  # keys ignore the form
-    return len(spellings) <= most and min(spellings.values()) > 1
+    strays = sum(count == 1 for count in spellings.values())
+    return strays <= most_strays and 1 < len(spellings) - strays <= most
+
+
+def _suits_one_pass(corpus: Corpus, chosen: Chosen, is_small: bool) -> bool:
+    profile = corpus.profile
+    sizes = 2 * profile.target_characters.astype(np.int64) + profile.read_characters
+    is_cheap = sizes[profile.usable].sum() <= chosen.one_pass_characters
+    return chosen.one_pass_characters > 0 and bool(is_small or is_cheap)
 
 
 def _can_fold(corpus: Corpus) -> bool:
@@ -140,8 +181,13 @@ def _content_key(*corpora: Corpus) -> bytes:
     return np.sort(np.concatenate(keys)).tobytes()
 
 
-def _distinct_characters(corpus: Corpus) -> tuple[int, int]:
-    """The size of its targets, and of its other texts. Duplicates add none."""
+def _distinct_characters(corpus: Corpus, config: Config) -> tuple[int, int]:
+    """Return the size of its targets, and of its other texts.
+
+    Duplicates add none, and nor do rows that are probably over the length limit.
+    """
     profile = corpus.profile
     rows = profile.usable & (profile.earlier_copies == 0)
+    fitting = rows & (_longest_side(corpus) <= USUAL_CHARACTERS_A_TOKEN * config.length_limit)
+    rows = fitting if 2 * fitting.sum() > rows.sum() else rows
     return int(profile.target_characters[rows].sum()), int(profile.read_characters[rows].sum())

@@ -43,6 +43,11 @@ class Config(BaseModel):
     seed: int = Field(0, ge=0, lt=2**32)
     checkpoint_seconds: float = Field(300.0, ge=0)
 
+    @property
+    def length_limit(self) -> int:
+        """The most tokens that a text may have."""
+        return getattr(self, "max_tokens", MAX_PAIR_TOKENS)
+
     def pinned(self) -> Self:
         """With whatever it names outside the run fixed as it is now."""
         return self

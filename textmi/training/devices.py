@@ -80,20 +80,31 @@ def full_precision() -> Iterator[None]:
         yield
 
 
-def side_by_side(
-    work: Callable[[Part], Result], parts: Sequence[Part], device: torch.device
-) -> list[Result]:
-    """`map`, without gradients. A CPU takes two parts at once, each on half of its threads,
-    since threads that share one small operation mostly wait for each other."""
-    threads, work = torch.get_num_threads(), torch.no_grad()(work)
-    if is_accelerator(device) or threads < 2 or len(parts) < 2:
-        return [*map(work, parts)]
+@contextmanager
+def two_lanes(device: torch.device) -> Iterator[Callable[..., Iterator[Any]]]:
+    """Yields a `map`. On a CPU it takes two parts at once, each on half of the threads, since
+    threads that share one small operation mostly wait for each other."""
+    threads = torch.get_num_threads()
+    if is_accelerator(device) or threads < 2:
+        yield map
+        return
     pool = ThreadPoolExecutor(2, initializer=torch.set_num_threads, initargs=(threads // 2,))
     try:
-        return [*pool.map(work, parts)]
+        yield pool.map
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)  # or any new thread would start with half
+
+
+def side_by_side(
+    work: Callable[[Part], Result], parts: Sequence[Part], device: torch.device
+) -> list[Result]:
+    """`map`, without gradients, in two lanes."""
+    work = torch.no_grad()(work)
+    if len(parts) < 2:
+        return list(map(work, parts))
+    with two_lanes(device) as in_lanes:
+        return list(in_lanes(work, parts))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -21,6 +21,8 @@ from torch import Tensor
 ONEDNN_FROM_MULTIPLICATIONS = 1 << 20
 LARGE_WEIGHTS = 1 << 20
 USUAL_ROWS = 256
+INT8_FROM_WEIGHTS = 1 << 17
+_INT8_MIDDLE = torch.tensor(128.5, dtype=torch.float32, device="cpu")  # the half rounds
 # Only AMD's processors have SSE4a.
 _CAPABILITIES = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 PREFERS_ONEDNN = _CAPABILITIES.get("sse4a") and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -93,6 +95,20 @@ class FrozenMatrix:
             return product(inputs, self._weight.t())
         return self._in_bf16[1](inputs)
 
+    def roughly_turned_times(self, inputs: Tensor) -> Tensor:
+        """The same to a few percent, which is good enough for a gradient."""
+        if (
+            inputs.dtype != torch.float32
+            or self._weight.numel() < INT8_FROM_WEIGHTS
+            or not has_int8()
+        ):
+            return self.turned_times(inputs)
+        return self._in_int8(inputs)
+
+    @cached_property
+    def _in_int8(self) -> Callable[[Tensor], Tensor]:
+        return _int8_product(self._weight.t())
+
     @cached_property
     def _in_bf16(self) -> list[Callable[[Tensor], Tensor]]:
         narrow = self._weight.bfloat16()
@@ -105,6 +121,34 @@ def _packed_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
     packed = torch.ops.mkldnn._reorder_linear_weight.default(weight, rows)
     multiply = torch.ops.mkldnn._linear_pointwise.default
     return lambda x: multiply(x, packed, None, "none", [], "")
+
+
+def _int8_product(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """x -> about x @ weight.T. Weights get 7 bits, as sums of 8 would overflow without VNNI."""
+    scales = weight.abs().amax(1).clamp(min=1e-12) / 63
+    rounded = (weight / scales[:, None]).round().to(torch.int8).contiguous()
+    packed, zeros = torch.ops.onednn.qlinear_prepack(rounded, None), torch.zeros(len(weight)).long()
+
+    def multiply(inputs: Tensor) -> Tensor:
+        steps = torch.maximum(inputs.amax(1), -inputs.amin(1)).clamp_(min=1e-30)[:, None] / 127
+        levels = torch.addcdiv(_INT8_MIDDLE, inputs, steps).to(torch.uint8)
+        return torch.ops.onednn.qlinear_pointwise.default(
+            levels, 1.0, 128, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        ).mul_(steps)
+
+    return multiply
+
+
+@cache
+def has_int8() -> bool:
+    """Its operators are private to torch too, and are quick only on x86."""
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    weight = torch.linspace(-1, 1, 64, dtype=torch.float32, device="cpu").view(8, 8)
+    try:
+        return torch.allclose(_int8_product(weight)(weight), weight @ weight.T, atol=0.1)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:

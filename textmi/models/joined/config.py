@@ -1,22 +1,16 @@
 """The settings of joined roles."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 from pydantic import Field
 
-from textmi.errors import TextmiError, option
+from textmi.errors import TextmiError
 from textmi.models.mixture import MixtureConfig
 from textmi.models.pretrained.adapters import TUNING_PASSES, TuningConfig, tokens_in
+from textmi.models.pretrained.defaults import PINNED, naming_offline_recipes
 from textmi.models.seq2seq.network import Seq2SeqConfig
 from textmi.training.config import Characters, Step
 
-PINNED = {
-    "HuggingFaceTB/SmolLM2-135M": "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
-    "HuggingFaceTB/SmolLM2-360M": "f8027fd0eaeea54caa13c31d31b9fdc459c38b49",
-}
-"""The revisions of the recipes' bases. A recipe cannot hold them, or `base` would not suffice."""
 _TUNING: dict[str, Any] = {"batch_tokens": 150, "batch_min_pairs": 8, "gpu_path": "tuned"}
 _AS_THE_MEMBERS = {"max_tokens", "batch_parts", "precision", "checkpoint_seconds", "seed"}
 
@@ -67,14 +61,6 @@ class JoinedConfig(MixtureConfig):
             return own
         if not self.can_join:
             raise TextmiError("A base joins only members that train from scratch, on subwords.")
-        with naming_lstm():
+        with naming_offline_recipes():
             found = self.tuning_config().pinned()
         return own.model_copy(update={"base": found.base, "revision": found.revision})
-
-
-@contextmanager
-def naming_lstm() -> Iterator[None]:
-    try:
-        yield
-    except TextmiError as error:
-        raise TextmiError(f"{error} {option('config', 'lstm')} needs no download.") from None

@@ -24,12 +24,12 @@ from textmi.models.family import (
     weights_path,
 )
 from textmi.models.joined.budget import fitting_pairs, tuning_splits
-from textmi.models.joined.config import JoinedConfig, naming_lstm
+from textmi.models.joined.config import JoinedConfig
 from textmi.models.joined.join import Join
+from textmi.models.joined.planning import choose_models
 from textmi.models.joined.role import JoinedRole
 from textmi.models.joined.scorer import JoinedScorer
 from textmi.models.joined.tokens import JoinedItem, JoinedTokens, Shortened
-from textmi.models.joined.trial import knows_the_language, try_base
 from textmi.models.mixture import MIXTURE, member_folder, member_plans, together
 from textmi.models.pretrained.adapters import shared_base
 from textmi.models.pretrained.tuning import TUNING, tuned_costs
@@ -43,8 +43,6 @@ FITTING_CHARACTERS = 80_000
 """Of validation targets. Every model's chances for all their tokens are held in memory."""
 JOIN_CELLS = 60_000_000
 """Of those chances, what the join's few weights are fitted on."""
-SCRATCH_FOLDS = 5
-"""Scratch models lose more by a smaller training split, and cost less."""
 _JOIN, _HEAD = "join/", "copying/"
 
 
@@ -52,18 +50,7 @@ class Joined:
     config_type = JoinedConfig
 
     def choose(self, plan: Plan[JoinedConfig]) -> Chosen:
-        config, trial = plan.config, None
-        is_asked_for = bool(plan.choices and "base" in plan.choices.own_keys)
-        keeps_base = bool(config.base) and (is_asked_for or config.can_join)
-        if keeps_base and not is_asked_for:
-            with naming_lstm():
-                base = shared_base(config.tuning_config().pinned(), plan.device)
-            trial = try_base(base, plan.splits["train"], plan.splits["valid"])
-            keeps_base = knows_the_language(trial)
-        if keeps_base:
-            return Chosen({}, config.small_corpus_folds, trial)
-        folds = config.small_corpus_folds
-        return Chosen({"base": ""}, folds if folds == 1 else max(folds, SCRATCH_FOLDS), trial)
+        return choose_models(plan)
 
     def fit(self, plan: Plan[JoinedConfig], folder: Path) -> Fitted:
         config = plan.config

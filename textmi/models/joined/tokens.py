@@ -18,22 +18,17 @@ from safetensors.numpy import load_file, save
 from textmi.data.corpus import Corpus
 from textmi.data.tokeniser import SUBWORD_SAMPLE_CHARACTERS, Encoded
 from textmi.data.vocabularies import END_ID, Subwords
-from textmi.errors import TextmiError
 from textmi.io.files import write_bytes
-from textmi.models.joined.casing import Casing
 from textmi.models.joined.config import JoinedConfig
 from textmi.models.pretrained import llama
 from textmi.models.pretrained.base import Base
-from textmi.models.pretrained.framing import CausalFraming, Framed
-from textmi.models.pretrained.template import LABELLED
+from textmi.models.pretrained.casing import CasedFraming, Casing
+from textmi.models.pretrained.framing import TUNED_TOKENS, Framed, shortened
 from textmi.models.seq2seq.role import Item
 from textmi.scorer import Example
 from textmi.training.token_store import UNSEEN_COUNT
 
 MIN_CLASS_COUNT = 2
-CASING_PAIRS = 1000
-TUNED_TOKENS = 512
-"""Of each text. Memory grows with it, and the start of a text shows its style well enough."""
 _FILES = ("casing.json", "counts.safetensors", "source-tokens.model")
 
 
@@ -43,37 +38,14 @@ class JoinedItem(NamedTuple):
     """Its target and what it may copy are ranks."""
 
 
-class CasedFraming(CausalFraming):
-    def __init__(self, base: Base, casing: Casing) -> None:
-        if base.kind != "causal" or not base.tokeniser.eos_token:
-            raise TextmiError(
-                f"hf:{base.name} is no causal language model with an end token, so cannot be a "
-                f"base. Choose another, or fine-tune it alone as the config hf:{base.name}."
-            )
-        super().__init__(base, LABELLED.rstrip())
-        self.casing = casing
-
-    @classmethod
-    def of(cls, base: Base, train: Corpus) -> Self:
-        return cls(base, Casing.of([*train.sample(CASING_PAIRS).examples()]))
-
-    def frame(self, example: Example) -> Framed:
-        return super().frame(self.casing.shown(example))
-
-    def target_ids(self, example: Example) -> list[int]:
-        return self.target(self.casing.shown(example))[0]
-
-
 class Shortened(NamedTuple):
-    """For tuning. A text that is read keeps its end, where the target is announced."""
+    """For tuning."""
 
     whole: CasedFraming
 
     def frame(self, example: Example) -> Framed:
-        frame, tail = self.whole.frame(example), TUNED_TOKENS // 4
-        alone, informed = (
-            ids[: TUNED_TOKENS - tail] + ids[TUNED_TOKENS - tail :][-tail:] for ids in frame[:2]
-        )
+        frame = self.whole.frame(example)
+        alone, informed = shortened(frame.alone), shortened(frame.informed)
         target = frame.target[:TUNED_TOKENS]
         return Framed(alone, informed, target, frame.ends, len(informed) + len(target))
 

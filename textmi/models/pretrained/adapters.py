@@ -148,6 +148,11 @@ def _takes_lora(name: str, layer: nn.Module, model_type: str) -> bool:
     return True
 
 
+def gains_by_bf16(model: TargetCosts) -> bool:
+    is_wide = model.base.network.get_input_embeddings().weight.shape[1] >= BF16_FROM_WIDTH
+    return CPU_HAS_BF16 and is_wide and model.llama is not None
+
+
 def by_base_name(stored: Weights) -> Weights:
     return {name.replace(_DOT, "."): weight for name, weight in stored.items()}
 
@@ -183,8 +188,7 @@ class Adapter(Trainable):
 
     @property
     def gains_by_bf16(self) -> bool:
-        is_wide = self._base.network.get_input_embeddings().weight.shape[1] >= BF16_FROM_WIDTH
-        return CPU_HAS_BF16 and is_wide and self.reader.llama is not None
+        return gains_by_bf16(self.reader)
 
     def draw_noise(self, batch: Batch, generator: torch.Generator) -> Noise:
         """The base draws its own dropout, from this seed."""

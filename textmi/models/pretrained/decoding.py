@@ -14,6 +14,8 @@ from textmi.models.pretrained.reading import TargetCosts
 class Continuing:
     def __init__(self, model: TargetCosts, texts: Sequence[Sequence[int]]) -> None:
         self._model, self._cache = model, None
+        self.states: Tensor
+        """(N, width): what the output layer read for the last logits."""
         # Padded on the left, so that all texts end together.
         ids, real = model.padded([text[::-1] for text in texts])
         self._real = real.flip(1).long()
@@ -28,6 +30,7 @@ class Continuing:
 
     def keep(self, rows: Tensor) -> None:
         self._real, self._first = self._real[rows], self._first[rows]
+        self.states = self.states[rows]
         self._cache.reorder_cache(rows)  # type: ignore[attr-defined]
 
     @torch.no_grad()
@@ -40,6 +43,11 @@ class Continuing:
             "logits_to_keep": 1,
             base.cache_keyword: self._cache,
         }
-        found = functional_call(base.network.eval(), dict(self._model.weights), (ids,), inputs)
+
+        def keep_states(_: object, read: tuple[Tensor, ...]) -> None:
+            self.states = read[0][:, -1].float()
+
+        with base.network.get_output_embeddings().register_forward_pre_hook(keep_states):
+            found = functional_call(base.network.eval(), dict(self._model.weights), (ids,), inputs)
         self._cache = found[base.cache_keyword]
         return found.logits[:, -1].float()

@@ -15,6 +15,14 @@ from textmi.scorer import Example
 
 SEGMENT = 1 << 24
 """What a classifier reads is each token's id, plus this times its `token_type_ids`."""
+TUNED_TOKENS = 512
+"""Of each text. Memory grows with it, and the start of a text shows its style well enough."""
+
+
+def shortened(read: Sequence[int], limit: int = TUNED_TOKENS) -> list[int]:
+    """Cut a text that is read to the limit. It keeps its end, where the target is announced."""
+    tail = limit // 4
+    return [*read[: limit - tail], *read[limit - tail :][-tail:]]
 
 
 class Framed(NamedTuple):

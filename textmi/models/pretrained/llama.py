@@ -5,7 +5,7 @@ that never change are multiplied in bf16 where training may use that.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -16,6 +16,8 @@ from textmi.training.products import FrozenMatrix
 
 Item = tuple[tuple[int, ...], tuple[int, ...]]
 """What is read, and then a target."""
+Products = Literal["fp32", "bf16", "int8_gradients"]
+"""How the weights that never change are multiplied. The last scores in fp32."""
 SHARING_TOKENS = 48
 """Of targets after a shorter text. More in one row would spend more on attention than is saved."""
 CHUNK_STEPS = 256
@@ -95,6 +97,17 @@ class Llama:
         states = self._states(Packed.of(items), lora, torch.float32)
         return map(self._output.times, states.split(CHUNK_STEPS))
 
+    def states(
+        self, items: Sequence[Item], lora: Mapping[str, Tensor], products: Products
+    ) -> Tensor:
+        """Return what the output layer reads before each target token."""
+        packed = Packed.of(items)
+        if products == "bf16":
+            return self._states(packed.rounded(), lora, torch.bfloat16)[
+                : len(packed.scored)
+            ].float()
+        return self._states(packed, lora, torch.float32, products == "int8_gradients")
+
     def nats(
         self, items: Sequence[Item], lora: Mapping[str, Tensor], wanted: Tensor, bf16: bool
     ) -> Tensor:
@@ -104,7 +117,13 @@ class Llama:
         states = self._states(Packed.of(items).rounded(), lora, torch.bfloat16)
         return _Nats.apply(states, self._output, _rounded(wanted))[: len(wanted)]
 
-    def _states(self, packed: Packed, lora: Mapping[str, Tensor], dtype: torch.dtype) -> Tensor:
+    def _states(
+        self,
+        packed: Packed,
+        lora: Mapping[str, Tensor],
+        dtype: torch.dtype,
+        rough_gradients: bool = False,
+    ) -> Tensor:
         body = self.network.model
         states = body.embed_tokens.weight.detach()[packed.ids]
         cos, sin = (part[0, :, None] for part in body.rotary_emb(states, packed.positions[None]))
@@ -115,7 +134,7 @@ class Llama:
 
         for number, (layer, matrices) in enumerate(zip(body.layers, self._matrices, strict=True)):
             looking, merging, widening, narrowing = (
-                (matrix, *_factors(lora, f"model.layers.{number}", names, dtype))
+                (matrix, *_factors(lora, f"model.layers.{number}", names, dtype), rough_gradients)
                 for matrix, names in zip(matrices, _FUSED, strict=True)
             )
             heads = _Adapted.apply(normed(layer.input_layernorm), *looking).float()
@@ -166,10 +185,13 @@ def _factors(
 
 class _Adapted(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, matrix: FrozenMatrix, down: Any, up: Any) -> Tensor:
+    def forward(
+        ctx: Any, inputs: Tensor, matrix: FrozenMatrix, down: Any, up: Any, rough: bool
+    ) -> Tensor:
         if down is None:
             return matrix.times(inputs)
-        narrow, ctx.matrix = inputs @ down.t(), matrix
+        narrow = inputs @ down.t()
+        ctx.turned_times = matrix.roughly_turned_times if rough else matrix.turned_times
         ctx.save_for_backward(inputs, narrow, down, up)
         return matrix.times(inputs).addmm_(narrow, up.t())
 
@@ -178,8 +200,8 @@ class _Adapted(torch.autograd.Function):
         inputs, narrow, down, up = ctx.saved_tensors
         d_narrow, d_inputs = d_outputs @ up, None
         if ctx.needs_input_grad[0]:
-            d_inputs = ctx.matrix.turned_times(d_outputs).addmm_(d_narrow, down)
-        return d_inputs, None, d_narrow.t() @ inputs, (narrow.t() @ d_outputs).t()
+            d_inputs = ctx.turned_times(d_outputs).addmm_(d_narrow, down)
+        return d_inputs, None, d_narrow.t() @ inputs, (narrow.t() @ d_outputs).t(), None
 
 
 class _Norm(torch.autograd.Function):

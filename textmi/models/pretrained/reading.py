@@ -16,7 +16,7 @@ from torch.nn.functional import cross_entropy, pad
 
 from textmi.models.pretrained.base import BATCH_TOKENS, Base
 from textmi.models.pretrained.framing import SEGMENT, Framed
-from textmi.models.pretrained.llama import Item, Llama
+from textmi.models.pretrained.llama import Item, Llama, Products
 from textmi.scorer import TokenBits
 from textmi.training.batch import batches_by_length
 from textmi.training.devices import (
@@ -53,6 +53,25 @@ class TargetCosts:
         """Before each target token, some steps at a time."""
         llama = self.llama
         return llama.logit_chunks(items, self.weights) if llama else [self._target_logits(items)]
+
+    def states(self, items: Sequence[Item], products: Products = "fp32") -> Tensor:
+        """Return what a causal model's output layer reads before each target token."""
+        if llama := self.llama:
+            return llama.states(items, self.weights, products)
+        runs = groupby(items, partial(is_long, self.base))
+        return torch.cat([self._plain_states(list(run), long) for long, run in runs])
+
+    def _plain_states(self, items: Sequence[Item], long: bool) -> Tensor:
+        texts, scored = self._scored_places(items, long)
+        states = []
+
+        def keep(_: object, inputs: tuple[Tensor, ...]) -> Tensor:
+            states.append(inputs[0][scored])
+            return inputs[0][:, :1]  # the layer's own output is not needed
+
+        with self.base.network.get_output_embeddings().register_forward_pre_hook(keep):
+            self._logits(texts)
+        return states[0].float()
 
     def _target_logits(self, items: Sequence[Item]) -> Tensor:
         reads, targets = zip(*items, strict=True)
@@ -108,16 +127,23 @@ class TargetCosts:
 
     def _continuations(self, items: Sequence[Item], long: bool) -> Tensor:
         """The output layer is a large part of a small model, so it gets only the targets' steps."""
+        texts, scored = self._scored_places(items, long)
+        layer = self.base.network.get_output_embeddings()
+        with layer.register_forward_pre_hook(lambda _, inputs: inputs[0][scored][None]):
+            logits = self._logits(texts)
+        return logits[scored] if logits.shape[:2] == scored.shape else logits[0]
+
+    def _scored_places(
+        self, items: Sequence[Item], long: bool
+    ) -> tuple[list[tuple[int, ...]], Tensor]:
+        """Return the texts to read, and which of their padded places predict a target token."""
         texts = [read + target[:-1] for read, target in items]
         real = self.padded(texts)[1]
         firsts = torch.tensor([len(read) - 1 for read, _ in items], device=real.device)
         scored = real & (torch.arange(real.shape[1], device=real.device) >= firsts[:, None])
         if long:  # the last token predicts nothing, but may be what makes its text long
             texts, scored = [read + target for read, target in items], pad(scored, (0, 1))
-        layer = self.base.network.get_output_embeddings()
-        with layer.register_forward_pre_hook(lambda _, inputs: inputs[0][scored][None]):
-            logits = self._logits(texts)
-        return logits[scored] if logits.shape[:2] == scored.shape else logits[0]
+        return texts, scored
 
     def _logits(self, texts: Sequence[Sequence[int]], **more: Any) -> Tensor:
         ids, real = self.padded(texts)

@@ -1,0 +1,244 @@
+"""A pass of the pretrained model over a corpus: it scores some rows, and then learns from them."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from textmi.errors import Interrupted, TextmiError, option
+from textmi.models.one_pass.config import OnePassConfig
+from textmi.models.one_pass.opinion import Forecasts, forecast
+from textmi.models.one_pass.schedule import Round
+from textmi.models.pretrained.adapters import first_weights, gains_by_bf16
+from textmi.models.pretrained.base import BATCH_TOKENS, Base
+from textmi.models.pretrained.framing import TUNED_TOKENS, shortened
+from textmi.models.pretrained.llama import Item, Products
+from textmi.models.pretrained.reading import TargetCosts
+from textmi.progress import progress_bar
+from textmi.training.devices import out_of_memory_means, side_by_side, two_lanes
+from textmi.training.loop import stop_requests
+from textmi.training.tensors import prefixed, save_tensors, under
+
+STEADY_PAIRS = 64
+"""The learning rate falls as the root of the pairs learned, counted from this many."""
+DOWN_RATE = 0.06
+"""Of the rate, for the factor of LoRA that starts at random (Hayou et al. 2024)."""
+BETAS = 0.7, 0.99
+"""A pass has few steps, so it cannot wait for momentum."""
+PART_TOKENS = 2 * BATCH_TOKENS
+"""A larger batch is worked through in parts, to bound the memory of its backward pass."""
+Map = Callable[..., Iterator[Any]]
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    items: Sequence[Item]
+    rounds: Sequence[Round]
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.name}.safetensors"
+
+    def tokens_in(self, rounds: Sequence[Round]) -> int:
+        rows = (row for each in rounds for row in np.union1d(each.scored, each.learned).tolist())
+        return sum(_length(self.items[row]) for row in rows)
+
+
+class Reader:
+    """One set of LoRA weights, with its optimiser and the forecasts that it has made so far."""
+
+    def __init__(self, base: Base, outputs: Tensor, config: OnePassConfig) -> None:
+        first = first_weights(base, config.tuning_config())
+        self.weights = {name: w.detach().clone().requires_grad_() for name, w in first.items()}
+        self._model, self._outputs, self._config = TargetCosts(base, self.weights), outputs, config
+        groups = [
+            {"params": [w for name, w in self.weights.items() if factor in name], "share": share}
+            for factor, share in ((".lora_A.", DOWN_RATE), (".lora_B.", 1.0))
+        ]
+        self._optimiser = torch.optim.Adam(groups, betas=BETAS, fused=True)
+        self._products: Products = "fp32"
+        if config.precision != "fp32":
+            self._products = "bf16" if gains_by_bf16(self._model) else "int8_gradients"
+        self.forecasts: dict[int, Forecasts] = {}
+        self.rounds_done = self.learned_pairs = 0
+
+    def take_round(
+        self, items: Sequence[Item], this_round: Round, in_lanes: Map, min_parts: int
+    ) -> None:
+        """The first batch is scored by the forward pass that it is learned from."""
+        scored = {row: items[row] for row in this_round.scored.tolist()}
+        batches = [
+            {row: for_tuning(items[row]) for row in rows.tolist()} for rows in this_round.batches
+        ]
+        at_once = {row for batch in batches[:1] for row in batch if batch[row] == scored.get(row)}
+        others = {row: item for row, item in scored.items() if row not in at_once}
+        for forecasts in in_lanes(self._score, _parts(others, min_parts)):
+            self.forecasts |= forecasts
+        for batch in batches:
+            tokens = sum(len(target) for _, target in batch.values())
+            for forecasts, gradients in in_lanes(self._gradients, _parts(batch, min_parts)):
+                self.forecasts |= {row: forecasts[row] for row in forecasts if row in at_once}
+                for weight, gradient in zip(self.weights.values(), gradients, strict=True):
+                    gradient = gradient.contiguous() / tokens
+                    weight.grad = gradient if weight.grad is None else weight.grad.add_(gradient)
+            self._step()
+            self.learned_pairs += len(batch)
+        self.rounds_done += 1
+
+    @torch.no_grad()
+    def _score(self, part: dict[int, Item]) -> dict[int, Forecasts]:
+        items = list(part.values())
+        states = self._model.states(items, self._products)
+        forecasts, _ = forecast(states, self._outputs, self.learned_pairs)
+        return dict(zip(part, forecasts.split(items), strict=True))
+
+    @torch.enable_grad()
+    def _gradients(self, part: dict[int, Item]) -> tuple[dict[int, Forecasts], Sequence[Tensor]]:
+        """Return the rows' forecasts, and the gradient of their nats by each weight."""
+        items, weights = list(part.values()), list(self.weights.values())
+        states = self._model.states(items, self._products)
+        answers = torch.tensor([n for _, target in items for n in target], device=states.device)
+        forecasts, slopes = forecast(states, self._outputs, self.learned_pairs, answers)
+        if not forecasts.log_totals.isfinite().all():
+            raise TextmiError(
+                f"The loss is not finite after {self.learned_pairs} pairs: tuning has diverged. "
+                f"Lower tuning_rate with {option('settings')}."
+            )
+        gradients = torch.autograd.grad(states, weights, slopes, materialize_grads=True)
+        return dict(zip(part, forecasts.split(items), strict=True)), gradients
+
+    def _step(self) -> None:
+        rate = self._config.tuning_rate / math.sqrt(1 + self.learned_pairs / STEADY_PAIRS)
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate * group["share"]
+        torch.nn.utils.clip_grad_norm_(self.weights.values(), 1.0)
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+
+    def save(self, path: Path, is_finished: bool) -> None:
+        tensors = prefixed("weights/", self.weights)
+        if not is_finished:
+            for place, moments in self._optimiser.state_dict()["state"].items():
+                tensors |= prefixed(f"optimiser/{place}/", moments)
+        if self.forecasts:
+            joined = Forecasts.joined(list(self.forecasts.values()))
+            tensors |= prefixed("forecasts/", joined._asdict())
+        progress = [self.rounds_done, self.learned_pairs, list(self.forecasts)]
+        save_tensors(path, tensors, {"progress": json.dumps(progress)})
+
+    @torch.no_grad()
+    def restore(self, path: Path, items: Sequence[Item]) -> None:
+        try:
+            with safe_open(path, "pt") as stored:
+                tensors = {name: stored.get_tensor(name).clone() for name in stored.keys()}  # noqa: SIM118
+                self.rounds_done, self.learned_pairs, rows = json.loads(
+                    stored.metadata()["progress"]
+                )
+            for name, weight in self.weights.items():
+                weight.copy_(tensors[f"weights/{name}"])
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise TextmiError(
+                f"The checkpoint {path} is damaged ({error}). Delete it to train from the start."
+            ) from None
+        moments = {
+            place: under(f"optimiser/{place}/", tensors) for place in range(len(self.weights))
+        }
+        saved = self._optimiser.state_dict()
+        saved["state"] = {place: each for place, each in moments.items() if each}
+        self._optimiser.load_state_dict(saved)
+        if rows:
+            joined = Forecasts(**under("forecasts/", tensors))
+            self.forecasts = dict(zip(rows, joined.split([items[r] for r in rows]), strict=True))
+
+
+def for_tuning(item: Item) -> Item:
+    read, target = item
+    return tuple(shortened(read)), target[:TUNED_TOKENS]
+
+
+def _length(item: Item) -> int:
+    return len(item[0]) + len(item[1])
+
+
+def _parts(items: dict[int, Item], min_parts: int) -> list[dict[int, Item]]:
+    """Deal the items into parts of about equal work."""
+    tokens = sum(map(_length, items.values()))
+    count = min(len(items), max(min_parts, math.ceil(tokens / PART_TOKENS)))
+    parts: list[dict[int, Item]] = [{} for _ in range(count)]
+    sizes = [0] * count
+    for row in sorted(items, key=lambda row: -_length(items[row])):
+        lightest = sizes.index(min(sizes))
+        parts[lightest][row] = items[row]
+        sizes[lightest] += _length(items[row])
+    return parts
+
+
+def run_passes(
+    passes: Sequence[Pass],
+    new_reader: Callable[[], Reader],
+    base: Base,
+    scratch: Path,
+    checkpoint_seconds: float,
+    label: str,
+) -> tuple[dict[str, Reader], int]:
+    """Continue each pass from `scratch`. Return their readers, and the rounds that were there."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    readers = {each.name: new_reader() for each in passes}
+    left_tokens = 0
+    for each in passes:
+        if (path := scratch / each.file_name).exists():
+            readers[each.name].restore(path, each.items)
+        left_tokens += each.tokens_in(each.rounds[readers[each.name].rounds_done :])
+    resumed_rounds = sum(reader.rounds_done for reader in readers.values())
+    passes = sorted(passes, key=lambda each: -each.tokens_in(each.rounds))
+    base.network.eval()
+    # The plain path swaps the network's weights during a call, so it takes one part at a time.
+    has_lanes = base.llama is not None
+    with (
+        stop_requests() as stop,
+        out_of_memory_means("Use shorter texts or a smaller base."),
+        progress_bar(label, "tokens", total=left_tokens) as bar,
+        two_lanes(base.network.device) if has_lanes else nullcontext(map) as in_lanes,
+    ):
+
+        def run(this_pass: Pass) -> None:
+            if stop.is_set():
+                return
+            reader, saved_at = readers[this_pass.name], time.monotonic()
+            # Halves are slower work, but let the longest pass use whichever lane is free.
+            min_parts = 2 if in_lanes is not map and this_pass is passes[0] else 1
+            for each in this_pass.rounds[reader.rounds_done :]:
+                try:
+                    reader.take_round(this_pass.items, each, in_lanes, min_parts)
+                except BaseException:
+                    stop.set()  # or the other passes would run to their ends first
+                    raise
+                bar.update(this_pass.tokens_in([each]))
+                is_finished = reader.rounds_done == len(this_pass.rounds)
+                is_due = time.monotonic() - saved_at >= checkpoint_seconds
+                is_stopping = stop.is_set()
+                if is_finished or is_due or is_stopping:
+                    reader.save(scratch / this_pass.file_name, is_finished)
+                    saved_at = time.monotonic()
+                if is_stopping:
+                    return
+
+        if has_lanes:
+            side_by_side(run, passes, base.network.device)
+        else:
+            for each in passes:
+                run(each)
+        if stop.is_set():
+            rounds = sum(reader.rounds_done for reader in readers.values())
+            raise Interrupted(f"Saved at step {rounds}.")
+    return readers, resumed_rounds
