@@ -124,6 +124,13 @@ def test_without_the_source_one_pass_serves_both_roles_and_the_control():
     assert again.mi_bits == pytest.approx(checked.shuffled.mi_bits, abs=1e-4)
 
 
+def test_overwriting_leaves_nothing_of_the_earlier_corpus():
+    trained(generated_pairs(20), out="run")
+    assert list(Path("run/splits").glob("marginal-*"))
+    textmi.train(generated_pairs(20, seed=1), config="counts", out="run", overwrite=True)
+    assert [path.name for path in Path("run/splits").iterdir()] == ["test.arrow"]
+
+
 def test_the_source_is_read_only_by_a_model_that_gains_by_it():
     saved_model("llama")
     framing = RoleFraming(Base.load("llama", torch.device("cpu"), find_revision("llama")), Casing())

@@ -25,6 +25,9 @@ CHECKPOINT, SCRATCH = "checkpoint.safetensors", "scratch"
 """A file and a folder for a family's unfinished work. Both are deleted when the run is whole."""
 MEMBERS = "members"
 """Holds a folder for each model of a run that has several. Each may have both of those."""
+KEPT_PASSES = f"splits/{MARGINAL}-{'[0-9a-f]' * 16}.safetensors"
+"""Files in which a family keeps q(X)'s work for the control. They give the targets away, as the
+splits do."""
 LABELS = "labels.json"
 MAX_EXAMPLES = 1000
 

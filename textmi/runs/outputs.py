@@ -13,7 +13,7 @@ from textmi.estimate.words import WORD_COLUMNS
 from textmi.io.opening import open_reader
 from textmi.io.options import ReadOptions
 from textmi.io.writing import check_table_name, write_batches
-from textmi.models.family import MEMBERS
+from textmi.models.family import KEPT_PASSES, MEMBERS
 from textmi.runs.folder import (
     CONFIG,
     CONTROLS,
@@ -36,7 +36,7 @@ PAGE_MARK = '<meta name="generator" content="textmi">'
 _FIXED_NAMES = (MANIFEST, CONFIG, RESULT, HISTORY, SANITY, SEEN)
 _USUAL_PATTERNS = [f"{role}.safetensors" for role in ROLES] + ["*-tokens.model", "*-tokens.json"]
 _USUAL_PATTERNS += ["splits/*.arrow", *(f"{name}/*/**/*" for name in (REPEATS, FOLDS, MEMBERS))]
-_USUAL_PATTERNS += [SCORES, f"{CONTROLS}/intact-*.json", f"{CONTROLS}/curve-*.json"]
+_USUAL_PATTERNS += [SCORES, KEPT_PASSES, f"{CONTROLS}/intact-*.json", f"{CONTROLS}/curve-*.json"]
 _CONTROL_NAMES = [
     f"{kind}-{percent}" for kind in ("intact", "curve") for percent in (0, 25, 50, 75)
 ]
@@ -127,6 +127,7 @@ def own_files_of_run(folder: Path) -> set[Path]:
     if manifest.scores_sha256:
         own.add(folder / SCORES)
     own |= {split_path(folder, name) for name in manifest.data}
+    own |= set(folder.glob(KEPT_PASSES))
     own |= {folder / CONTROLS / f"{name}.json" for name in _CONTROL_NAMES}
     for inner in (CONTROLS, REPEATS, FOLDS):
         own |= {folder / inner}.union(*map(own_files_of_run, folder.glob(f"{inner}/*")))

@@ -180,6 +180,8 @@ def fit_head(evidence: Evidence, seed: int) -> Head:
         batch.nats(head(batch)).mean().backward()
         for weight, precision in precisions:
             assert weight.grad is not None
-            weight.grad.addcmul_(weight.detach(), precision, value=1 / max(step_count, FULL_PRIOR_STEPS))
+            weight.grad.addcmul_(
+                weight.detach(), precision, value=1 / max(step_count, FULL_PRIOR_STEPS)
+            )
         optimiser.step()
     return head.requires_grad_(False)

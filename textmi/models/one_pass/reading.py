@@ -10,7 +10,7 @@ import numpy as np
 
 from textmi.io.files import atomic_path
 from textmi.models.counts.arrays import Ints
-from textmi.models.family import SCRATCH, Plan
+from textmi.models.family import KEPT_PASSES, SCRATCH, Plan
 from textmi.models.one_pass.config import OnePassConfig
 from textmi.models.one_pass.opinion import Forecasts
 from textmi.models.one_pass.schedule import NO_ROWS, Round, Schedule, opening_again
@@ -21,8 +21,7 @@ from textmi.scorer import CONDITIONAL, MARGINAL
 from textmi.training.tensors import Weights
 
 MIN_TUNED_PAIRS = 20
-KEPT_PASSES = "splits"
-"""Holds q(X)'s passes for the shuffled control. Like the splits, they give the targets away."""
+_KEPT_IN = Path(KEPT_PASSES).parent
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def read_corpus(
         ]
     kept = [each.file_name for each in passes.get(MARGINAL, [])]
     if plan.control_of:
-        _copy(kept, plan.control_of / KEPT_PASSES, folder / SCRATCH)
+        _copy(kept, plan.control_of / _KEPT_IN, folder / SCRATCH)
     readers, resumed_from_step = run_passes(
         [each for role in roles for each in passes[role]],
         lambda: Reader(base, tokens.outputs, config),
@@ -81,7 +80,7 @@ def read_corpus(
         plan.label,
     )
     if not plan.control_of:
-        _copy(kept, folder / SCRATCH, folder / KEPT_PASSES)
+        _copy(kept, folder / SCRATCH, folder / _KEPT_IN)
     by_row = {
         role: {n: f for each in passes[role] for n, f in readers[each.name].forecasts.items()}
         for role in roles

@@ -15,14 +15,21 @@ from textmi.scorer import Example
 
 LOOK_PAIRS, MAX_PAIRS = 6, 36
 TRIED_READ_TOKENS, TRIED_TARGET_TOKENS = 256, 48
-MIN_GAIN_SHARE = 0.05
-"""Of the targets' bits. The counts find that much by copying names and numbers."""
+MIN_GAIN_SHARE, MIN_FOREIGN_GAIN_SHARE = 0.03, 0.08
+"""Of the targets' bits. In a language that it does not know, a model gains about 5% by names,
+numbers and length, which the counts find too."""
+FOREIGN_CHARACTERS_A_TOKEN = 3.0
+"""Its tokeniser cuts such a language finer than this."""
 SURE_ERRORS = 2.5
 
 
 def uses_sources(model: TargetCosts, framing: CasedFraming, examples: Sequence[Example]) -> bool:
     """Try a few examples at a time, until the answer is plain. They must be in a random order."""
     examples = examples[:MAX_PAIRS]
+    characters = sum(len(example.source) for example in examples)
+    tokens = sum(len(framing.target_ids(Example("", e.source))) - 1 for e in examples)
+    is_foreign = characters < FOREIGN_CHARACTERS_A_TOKEN * tokens
+    min_gain_share = MIN_FOREIGN_GAIN_SHARE if is_foreign else MIN_GAIN_SHARE
     own_bits: list[float] = []
     other_bits: list[float] = []
     for start in range(0, len(examples), LOOK_PAIRS):
@@ -39,7 +46,7 @@ def uses_sources(model: TargetCosts, framing: CasedFraming, examples: Sequence[E
         own_bits += bits[: len(own)]
         other_bits += bits[len(own) :]
         gains = np.subtract(other_bits, own_bits)
-        excess = gains.mean() - MIN_GAIN_SHARE * np.mean(other_bits)
+        excess = gains.mean() - min_gain_share * np.mean(other_bits)
         error = gains.std() / np.sqrt(max(1, len(gains) - 1))
         if abs(excess) > SURE_ERRORS * error:
             break
