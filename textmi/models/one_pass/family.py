@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel
 from safetensors.torch import load_file
 
 from textmi.io.files import write_bytes
@@ -11,20 +10,13 @@ from textmi.models.counts.store import load_counts, save_counts
 from textmi.models.family import Chosen, Fitted, Plan, read_label_counts, weights_path
 from textmi.models.one_pass.config import OnePassConfig
 from textmi.models.one_pass.scorer import OnePassScorer
-from textmi.models.one_pass.tokens import Spelling, Tokens
+from textmi.models.one_pass.stored import COUNTS, MODEL, Stored, read_stored
+from textmi.models.one_pass.tokens import Tokens
 from textmi.models.one_pass.training import Trained, train
 from textmi.models.pretrained.adapters import shared_base
 from textmi.models.pretrained.tuning import tuned_costs
 from textmi.scorer import CONDITIONAL
 from textmi.training.tensors import save_tensors
-
-MODEL, COUNTS = "model.json", "counts.safetensors"
-
-
-class Stored(BaseModel):
-    spelling: Spelling
-    tuned_roles: list[str]
-    learned_pairs: int
 
 
 class OnePass:
@@ -57,7 +49,7 @@ class OnePass:
         )
 
     def load(self, folder: Path, config: OnePassConfig, device: torch.device) -> OnePassScorer:
-        stored = Stored.model_validate_json((folder / MODEL).read_bytes())
+        stored = read_stored(folder)
         base = shared_base(config.tuning_config(), device) if config.base else None
         tokens = Tokens(stored.spelling, base, list(read_label_counts(folder)), config.max_tokens)
         tuned = {

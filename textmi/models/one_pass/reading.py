@@ -14,6 +14,7 @@ from textmi.models.family import KEPT_PASSES, SCRATCH, Plan
 from textmi.models.one_pass.config import OnePassConfig
 from textmi.models.one_pass.opinion import Forecasts
 from textmi.models.one_pass.schedule import NO_ROWS, Round, Schedule, opening_again
+from textmi.models.one_pass.stored import MODEL, read_stored
 from textmi.models.one_pass.tokens import Encoded, Tokens
 from textmi.models.one_pass.tuning import Pass, Reader, for_tuning, run_passes
 from textmi.models.pretrained.llama import Item
@@ -50,7 +51,10 @@ def read_corpus(
     """Make a pass in each of `roles`. `mismatched` has the rows to score with other sources too."""
     base, config = tokens.base, plan.config
     assert base
-    rounds = _within_budget(plan, corpus, schedule, extra)
+    budgeted_roles = roles
+    if plan.control_of and (plan.control_of / MODEL).exists():  # so that q(X)'s pass is the same
+        budgeted_roles = read_stored(plan.control_of).tuned_roles or roles
+    rounds = _within_budget(plan, corpus, schedule, extra, budgeted_roles)
     rows = np.sort(np.concatenate([each.scored for each in rounds]))
     opening = opening_again(rounds)
     if opening:  # so the main pass need not score them
@@ -101,14 +105,18 @@ def read_corpus(
 
 
 def _within_budget(
-    plan: Plan[OnePassConfig], corpus: Encoded, schedule: Schedule, extra: Encoded | None
+    plan: Plan[OnePassConfig],
+    corpus: Encoded,
+    schedule: Schedule,
+    extra: Encoded | None,
+    roles: Sequence[str],
 ) -> list[Round]:
     """Extra targets come first, and get what the pairs leave of `tuning_tokens`.
 
     Past that budget, rows are only scored, and not even that if there is a test split.
     """
     config, lengths = plan.config, corpus.pairs.targets.lengths
-    tokens_a_pair = _tokens_a_pair(corpus)
+    tokens_a_pair = _tokens_a_pair(corpus, roles)
     affordable = max(MIN_TUNED_PAIRS, round(config.tuning_tokens / tokens_a_pair))
     order = schedule.order if plan.one_pass else schedule.varied(affordable)
     rounds = schedule.rounds(order, lengths, config.batch_pairs)
@@ -120,7 +128,7 @@ def _within_budget(
     if extra is None:
         return rounds
     left_tokens = (affordable - learned_before[-1]) * tokens_a_pair
-    count = int(np.clip(left_tokens / _tokens_a_pair(extra), 0, len(extra.rows)))
+    count = int(np.clip(left_tokens / _tokens_a_pair(extra, roles), 0, len(extra.rows)))
     numbers = (
         len(corpus.rows) + np.random.default_rng(config.seed).permutation(len(extra.rows))[:count]
     )
@@ -128,9 +136,8 @@ def _within_budget(
     return [Round(NO_ROWS, [numbers[n : n + config.batch_pairs]]) for n in starts] + rounds
 
 
-def _tokens_a_pair(encoded: Encoded) -> float:
-    """What both roles learn from."""
-    items = (for_tuning(item) for by_role in encoded.items.values() for item in by_role)
+def _tokens_a_pair(encoded: Encoded, roles: Sequence[str]) -> float:
+    items = (for_tuning(item) for role in roles for item in encoded.items[role])
     return sum(len(read) + len(target) for read, target in items) / len(encoded.rows)
 
 
