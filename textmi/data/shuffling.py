@@ -35,6 +35,8 @@ def new_partners(
         return (units[rows] == units[givers]) | is_own_target
 
     partners = rng.permutation(len(units))
+    if len(np.unique(units)) < 2:
+        return partners
     for _ in range(REPAIR_ROUNDS):
         clashes = np.flatnonzero(clash(slice(None), partners))
         if not len(clashes):
@@ -45,7 +47,7 @@ def new_partners(
     return partners
 
 
-def _by_given(rows: NDArray[np.intp], keys: Keys | None) -> list[NDArray[np.intp]]:
+def by_given(rows: NDArray[np.intp], keys: Keys | None) -> list[NDArray[np.intp]]:
     """The rows of each Z that many share, so that a new source suits its Z; and then the rest."""
     if keys is None:
         return [rows]
@@ -64,7 +66,7 @@ def shuffled(base: Corpus, seed: int, intact_share: float = 0.0) -> Corpus:
     usable = rng.permutation(np.flatnonzero(profile.usable))
     moved = usable[round(intact_share * len(usable)) :]
     partners = np.arange(len(base))
-    for alike in _by_given(moved, profile.text_keys.get("given")):
+    for alike in by_given(moved, profile.text_keys.get("given")):
         keys = (profile.groups.units, profile.text_keys["source"], profile.text_keys["target"])
         units, source_keys, target_keys = (column[alike] for column in keys)
         partners[alike] = alike[new_partners(units, source_keys, target_keys, rng)]

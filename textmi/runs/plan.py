@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from textmi.data.corpus import Corpus
 from textmi.data.leaks import find_leaks, training_hashes
 from textmi.data.splitting import complete_splits, extra_targets, shuffle_keys
-from textmi.errors import TextmiError
+from textmi.errors import TextmiError, option
 from textmi.io.rows import Reader
 from textmi.models import find_family
 from textmi.models.family import Chosen, Plan, Planner
@@ -53,7 +53,7 @@ def plan_training(
         recipe = recipe.as_begun(read_config(begun), read_manifest(begun).choices)
     if len({corpus.profile.given is None for corpus in corpora.values()}) > 1:
         raise TextmiError("Only some of the splits have a third text. Give all in the same form.")
-    usual = recipe.config_for(0)
+    usual = _usual_config(recipe, begun)
     corpora = {name: _without_huge_rows(corpus, usual) for name, corpus in corpora.items()}
     chosen, one_pass = Chosen({}), False
     if isinstance(family := find_family(usual.family), Planner):
@@ -100,6 +100,19 @@ def plan_training(
         choices=recipe.choices,
         trial=chosen.trial,
     )
+
+
+def _usual_config(recipe: Recipe, begun: Path | None) -> Config:
+    """Return the config before the corpus's size is known."""
+    try:
+        return recipe.config_for(0)
+    except TextmiError as error:
+        if not begun:
+            raise
+        raise TextmiError(
+            f"Cannot resume {begun}, whose family is {read_config(begun).family}. {error} Drop "
+            f"that, or start again with {option('overwrite', True)}."
+        ) from None
 
 
 def _without_huge_rows(corpus: Corpus, config: Config) -> Corpus:

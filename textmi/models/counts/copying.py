@@ -24,7 +24,10 @@ def own_clues(targets: Ragged, frequencies: Ints) -> Clues:
     entries = Entries(steps, targets.values[positions])
     matches = _matches(targets, steps, targets, positions)
     nominations = [entries.where(matches[0] | is_recent_and_rare)]
-    return _clues(targets, entries, nominations, [], matches, np.exp(-ages / RECENT_TOKENS))
+    # The aligner sees how rare the earlier tokens are even by a useless source, so both roles must.
+    log_uses = log1p(frequencies[targets.values])
+    by_step = [targets.delayed(log_uses), targets.sums_before(log_uses) / (targets.places + 2)]
+    return _clues(targets, entries, nominations, by_step, matches, np.exp(-ages / RECENT_TOKENS))
 
 
 def read_clues(targets: Ragged, read: Ragged) -> Clues:

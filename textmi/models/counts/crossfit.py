@@ -129,13 +129,13 @@ def heads_by_part(counted: Counted, questions: Questions, seed: int) -> dict[int
     questions = questions.select(np.flatnonzero(questions.teaches_heads))
 
     def without(both: tuple[int, int]) -> list[tuple[int, ByRole]]:
+        """Return for each of two parts the other's evidence, from counts that have neither."""
         counts = counted.select(~np.isin(counted.folds % PARTS, both)).counts()
-        by_part = [np.flatnonzero(questions.folds % PARTS == part) for part in both]
-        return [
-            (judged_part, questions.evidence(counts, rows))
-            for judged_part, rows in zip(reversed(both), by_part, strict=True)
-            if len(rows)
-        ]
+        examples = []
+        for part, other_part in (both, both[::-1]):
+            rows = np.flatnonzero(questions.folds % PARTS == other_part)
+            examples.append((part, questions.evidence(counts, rows)))
+        return examples
 
     by_counts = _in_parallel("counting", without, list(combinations(parts, 2)))
     examples = [example for both in by_counts for example in both]

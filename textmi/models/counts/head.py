@@ -19,8 +19,10 @@ PASSES, MIN_UPDATES, MAX_UPDATES, BATCH_STEPS = 5, 100, 400, 256
 LEARNING_RATE, WARM_UP_UPDATES = 0.02, 5
 HIDDEN_PRECISION, DIRECT_PRECISION = 16.0, 1.0
 """Of the priors of the weights that go through hidden units, and of the few that do not."""
-FULL_PRIOR_STEPS = 500
-"""Fewer steps, as of a few hundred labels, could not outweigh the whole prior."""
+FEW_PAIRS = 50
+"""The steps of a pair are not independent, so the prior is the stronger for fewer pairs."""
+MIN_STEPS_A_PAIR = 4
+"""A label counts for so many, or a few hundred could not outweigh the prior."""
 MIN_SPREAD, SCALED_ROWS = 0.25, 50_000
 SCORED_STEPS = 512
 
@@ -38,6 +40,8 @@ class Evidence(NamedTuple):
     """(N,): which of its step's choices holds the token that came."""
     log_prior: Tensor
     """(N,): ln of that token's prior chance."""
+    opens: Tensor
+    """(N,): whether the step is its target's first."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -170,7 +174,8 @@ def fit_head(evidence: Evidence, seed: int) -> Head:
     shuffled = evidence.select(torch.randperm(step_count, generator=generator))
     batches = shuffled.split(math.ceil(step_count / math.ceil(step_count / BATCH_STEPS)))
     updates = min(MAX_UPDATES, max(MIN_UPDATES, PASSES * len(batches)))
-    precisions = head.prior_precisions()
+    precisions, pair_count = head.prior_precisions(), int(evidence.opens.sum())
+    pull = (1 + (FEW_PAIRS / pair_count) ** 2) / max(step_count, MIN_STEPS_A_PAIR * pair_count)
     optimiser = torch.optim.Adam(head.parameters(), LEARNING_RATE, (0.9, 0.98), fused=True)
     for update in range(updates):
         share = min(1, (update + 1) / WARM_UP_UPDATES, 1.5 * (1 - update / updates))
@@ -180,8 +185,6 @@ def fit_head(evidence: Evidence, seed: int) -> Head:
         batch.nats(head(batch)).mean().backward()
         for weight, precision in precisions:
             assert weight.grad is not None
-            weight.grad.addcmul_(
-                weight.detach(), precision, value=1 / max(step_count, FULL_PRIOR_STEPS)
-            )
+            weight.grad.addcmul_(weight.detach(), precision, value=pull)
         optimiser.step()
     return head.requires_grad_(False)

@@ -174,4 +174,5 @@ def _evidence(targets: Ragged, clues: Sequence[Clues], prior: Prior, frequencies
         sizes=torch.from_numpy(sizes),
         answers=torch.from_numpy(chosen - starts),
         log_prior=torch.from_numpy(log_prior).float(),
+        opens=torch.from_numpy(targets.places == 0),
     )

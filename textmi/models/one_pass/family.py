@@ -12,7 +12,7 @@ from textmi.models.one_pass.config import OnePassConfig
 from textmi.models.one_pass.scorer import OnePassScorer
 from textmi.models.one_pass.stored import COUNTS, MODEL, Stored, read_stored
 from textmi.models.one_pass.tokens import Tokens
-from textmi.models.one_pass.training import Trained, train
+from textmi.models.one_pass.training import FittedParts, train
 from textmi.models.pretrained.adapters import shared_base
 from textmi.models.pretrained.tuning import tuned_costs
 from textmi.scorer import CONDITIONAL
@@ -63,7 +63,7 @@ class OnePass:
 ONE_PASS = OnePass()
 
 
-def _description(trained: Trained) -> str:
+def _description(trained: FittedParts) -> str:
     counts = "the corpus's n-grams, a word aligner and copying"
     if not (trained.reading and trained.tokens.base):
         return f"{counts}, weighed by a small network"

@@ -7,7 +7,7 @@ import numpy as np
 
 from textmi.data.groups import Rows, occurrences
 from textmi.data.profile import Profile
-from textmi.data.shuffling import new_partners
+from textmi.data.shuffling import by_given, new_partners
 from textmi.models.counts.arrays import Ints, ranks_within
 from textmi.models.counts.crossfit import FOLDS
 
@@ -92,18 +92,20 @@ class Schedule:
         return rounds
 
     def mismatched(self, profile: Profile, limit: int) -> tuple[Ints, Ints]:
-        """Return some late rows, and for each a row of its own fold to take a source from."""
+        """Return some late rows, and for each a row to take a source from.
+
+        That row is of the same fold where there is one, so that the counts have not seen either.
+        """
         rng, partners = np.random.default_rng(0), np.arange(len(self.order))
         units, texts = profile.groups.units, profile.text_keys
-        for fold in range(FOLDS):
-            rows = np.flatnonzero(self.folds == fold)
-            partners[rows] = rows[
-                new_partners(units[rows], texts["source"][rows], texts["target"][rows], rng)
-            ]
-        rows = self.order[units[partners[self.order]] != units[self.order]]
-        if not len(rows):  # each fold is one group
-            partners[self.order], rows = np.roll(self.order, len(self.order) // 2), self.order
-        return rows[-limit:], partners[rows[-limit:]]
+        for alike in by_given(np.arange(len(self.order)), texts.get("given")):
+            for rows in (alike, *(alike[self.folds[alike] == fold] for fold in range(FOLDS))):
+                keys = units[rows], texts["source"][rows], texts["target"][rows]
+                givers = rows[new_partners(*keys, rng)]
+                is_other = units[givers] != units[rows]
+                partners[rows[is_other]] = givers[is_other]
+        rows = self.order[partners[self.order] != self.order][-limit:]
+        return rows, partners[rows]
 
 
 def opening_again(rounds: list[Round]) -> list[Round]:

@@ -45,7 +45,7 @@ HEAD_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Trained:
+class FittedParts:
     tokens: Tokens
     reading: Reading | None
     counts: Counts
@@ -80,7 +80,7 @@ class _Mismatched(NamedTuple):
     encoded: Encoded
 
 
-def train(plan: Plan[OnePassConfig], folder: Path) -> Trained:
+def train(plan: Plan[OnePassConfig], folder: Path) -> FittedParts:
     tokens, corpus, extra = _encode(plan, list(read_label_counts(folder)))
     pairs, schedule = corpus.encoded.pairs, corpus.schedule
     roles = _tuned_roles(plan, tokens, corpus)
@@ -109,7 +109,7 @@ def train(plan: Plan[OnePassConfig], folder: Path) -> Trained:
     (heads,) = fit_heads([examples], plan.config.seed)
     bits = sum(heads[MARGINAL].judge(each[MARGINAL]).bits.sum() for each in examples)
     characters = corpus.profile.target_characters[rows[questions.teaches_heads]].sum(dtype=np.int64)
-    return Trained(
+    return FittedParts(
         tokens,
         reading,
         counted.counts(),
@@ -134,13 +134,14 @@ def _encode(plan: Plan[OnePassConfig], labels: list[str]) -> tuple[Tokens, _Corp
     spelling = Spelling.of(examples, unpaired, has_words=not (base or labels))
     tokens = Tokens(spelling, base, labels, config.max_tokens)
     encoded = tokens.encode(examples)
-    if len(encoded.rows) < MIN_GROUPS:
-        raise TextmiError(
-            f"{split.name} has {len(encoded.rows)} pairs to train on within the limit of "
-            f"{tokens.max_tokens} tokens, which is too few. Give more, split long texts, or raise "
-            f"max_tokens with {option('settings')}."
-        )
     profile = split.profile.select(np.flatnonzero(split.profile.usable)[encoded.rows])
+    count = len(np.unique(profile.independent_hashes)) if plan.one_pass else len(profile)
+    if count < MIN_GROUPS:
+        raise TextmiError(
+            f"{split.name} has only {count} pairs or groups within the limit of "
+            f"{tokens.max_tokens} tokens, which is too few to train on. Give more, split long "
+            f"texts, or raise max_tokens with {option('settings')}."
+        )
     schedule = Schedule.of(profile, (config.split_seed, config.seed))
     corpus = _Corpus(
         [examples[row] for row in encoded.rows], profile, encoded, schedule, len(examples)

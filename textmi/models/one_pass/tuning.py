@@ -211,27 +211,28 @@ def run_passes(
         two_lanes(base.network.device) if has_lanes else nullcontext(map) as in_lanes,
     ):
 
-        def run(this_pass: Pass) -> None:
-            if stop.is_set():
-                return
+        def take_rounds(this_pass: Pass) -> None:
             reader, saved_at = readers[this_pass.name], time.monotonic()
             # Halves are slower work, but let the longest pass use whichever lane is free.
             min_parts = 2 if in_lanes is not map and this_pass is passes[0] else 1
-            for each in this_pass.rounds[reader.rounds_done :]:
-                try:
-                    reader.take_round(this_pass.items, each, in_lanes, min_parts)
-                except BaseException:
-                    stop.set()  # or the other passes would run to their ends first
-                    raise
-                bar.update(this_pass.tokens_in([each]))
+            is_stopping = stop.is_set()
+            while not is_stopping and reader.rounds_done < len(this_pass.rounds):
+                this_round = this_pass.rounds[reader.rounds_done]
+                reader.take_round(this_pass.items, this_round, in_lanes, min_parts)
+                bar.update(this_pass.tokens_in([this_round]))
                 is_finished = reader.rounds_done == len(this_pass.rounds)
                 is_due = time.monotonic() - saved_at >= checkpoint_seconds
                 is_stopping = stop.is_set()
                 if is_finished or is_due or is_stopping:
                     reader.save(scratch / this_pass.file_name, is_finished)
                     saved_at = time.monotonic()
-                if is_stopping:
-                    return
+
+        def run(this_pass: Pass) -> None:
+            try:
+                take_rounds(this_pass)
+            except BaseException:
+                stop.set()  # or the other passes would run to their ends first
+                raise
 
         if has_lanes:
             side_by_side(run, passes, base.network.device)
