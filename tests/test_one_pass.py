@@ -172,6 +172,17 @@ def test_labels_are_one_step_of_the_model():
     assert np.exp2(-both).sum() == pytest.approx(1, abs=0.01)
 
 
+def test_more_answers_than_candidates_cost_their_entropy_whatever_the_base_thinks(monkeypatch):
+    monkeypatch.setattr("textmi.models.counts.ngrams.NOMINEES", (1,) * 5)
+    monkeypatch.setattr(opinion, "NOMINEES", 1)
+    saved_model("llama", initializer_range=1.0)
+    letters = np.random.default_rng(0).choice(list("ABCDEFGHIJKLMNOP"), 400)
+    pairs = [(f"row {n}", str(letter)) for n, letter in enumerate(letters)]
+    settings = {"reads_source": "never", "tuning_tokens": 1}
+    estimate = trained(pairs, settings=settings, no_labels=True).estimate
+    assert estimate.h_x_bits == pytest.approx(4, abs=0.3)
+
+
 def test_a_model_that_caps_its_logits_is_joined_to_a_network():
     pairs, settings = generated_pairs(60), {"base": saved_model("gemma2")[3:]}
     settings["max_tokens"] = 99

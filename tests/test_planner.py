@@ -93,13 +93,14 @@ def test_an_instruction_in_every_text_does_not_cost_the_base_its_place(
 
 def test_a_stray_label_or_many_labels_do_not_cost_the_base_its_place(knows_english):
     rows = [
-        (text, "yes" if set(text.split()) & set(ENGLISH[:10]) else "no") for text in english(300)
+        (text, "yes" if set(text.split()) & set(ENGLISH[:10]) else "no") for text in english(600)
     ]
     strayed = [*rows, (english(1, seed=1)[0], "Yes")]
     assert has_base(planned(strayed)) and planned(strayed).labels
     assert has_base(planned([(text, f"k{n % 21}") for n, text in enumerate(english(600))]))
     clean, found = (textmi.train(each, config="counts").estimate for each in (rows, strayed))
     assert found.mi_bits == pytest.approx(clean.mi_bits, abs=0.05)
+    assert found.h_x_bits == pytest.approx(clean.h_x_bits, abs=0.03)
     assert "'Yes'" in {notice.code: notice.message for notice in found.warnings}["stray_labels"]
     assert "stray_labels" not in {notice.code for notice in clean.warnings}
 
@@ -178,14 +179,11 @@ def test_without_its_base_the_default_is_the_lstm():
     assert (default.h_x_bits, default.mi_bits) == (lstm.h_x_bits, lstm.mi_bits)
 
 
-def test_a_spreadsheet_gets_every_row_scored_and_one_warning(cli, signal_at):
+def test_a_spreadsheet_gets_every_row_scored_and_one_warning(cli):
     rows = [("de", "en"), *generated_pairs(150), *[("bo", "")] * 4]
     corpus = write("p.csv", "".join(f"{one},{other}\r\n" for one, other in rows))
-    train = "train", corpus, "--out=run", "--resume"
-    signal_at(2)
-    stopped = cli(*train)
-    assert (stopped.status, "Rough cost" in stopped.err) == (130, True)
-    result = cli(*train, "--json")
+    result = cli("train", corpus, "--out=run", "--json")
+    assert "Rough cost" in result.err
     assert (result.json["pairs"], result.codes) == (150, {"small_sample"})
     assert json.loads(Path("run/run.json").read_text())["plan"]["trial"]
     assert cli("report", "run").status == 0

@@ -11,10 +11,12 @@ from textmi.runs import recipes
 from textmi.runs.recipes import Recipe
 from textmi.training.learner import learning_rate
 
+WITHOUT_ONE_NETWORK = {"best", "counts", "default", "one-pass", "pretrained"}
+
 
 @pytest.mark.parametrize(
     "name",
-    sorted({path.stem for path in ROOT.glob("configs/*.toml")} - {"best", "default", "pretrained"}),
+    sorted({path.stem for path in ROOT.glob("configs/*.toml")} - WITHOUT_ONE_NETWORK),
 )
 def test_only_the_shared_recipe_shares(name):
     config = Recipe(name).config_for(10**6)

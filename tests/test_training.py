@@ -161,8 +161,12 @@ def test_a_second_try_is_shorter_only_after_an_early_peak(peak, again):
         {"epoch": n, "valid_marginal_bits": -n, "valid_conditional_bits": abs(n - peak)}
         for n in range(1, 5)
     ]
-    found = _second_try(LSTMConfig(epochs=4), TrainedWeights({}, history, 0), 1)
-    assert (found and (found.epochs, found.context_penalty)) == (again and (again, 0.75))
+    config = LSTMConfig(epochs=4, second_try=True)
+    second_try = _second_try(config, TrainedWeights({}, history, 0), 1)
+    assert second_try.epochs == (again or 0)
+    if again:
+        retrained = config.against_overfitting(*second_try)
+        assert (retrained.epochs, retrained.context_penalty) == (again, 0.75)
 
 
 @pytest.mark.parametrize(("copies", "epochs_in_all"), [(1, 2), (5, 4)])

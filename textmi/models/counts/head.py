@@ -1,7 +1,7 @@
 """The head: a small network that weighs all the evidence for a step's choices.
 
 A choice is a candidate token, or a lump of all the other tokens that are alike. Within a lump,
-tokens keep their prior proportions. Shapes: N steps, and M choices of all of them.
+tokens keep their proportions. Shapes: N steps, and M choices of all of them.
 """
 
 import math
@@ -13,6 +13,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+LUMP, EMPTY_LUMP = -1, -2
+NEVER_NATS = -1e4
 HIDDEN_UNITS = 32
 FIRST_ADDED_NATS = -9.0
 PASSES, MIN_UPDATES, MAX_UPDATES, BATCH_STEPS = 5, 100, 400, 256
@@ -31,13 +33,15 @@ class Evidence(NamedTuple):
     by_choice: Tensor
     """(M, features). The first is ln of the choice's prior chance."""
     tokens: Tensor
-    """(M,). It is negative for a lump."""
+    """(M,). For a lump it is LUMP or EMPTY_LUMP."""
     by_step: Tensor
     """(N, features)"""
     sizes: Tensor
     """(N,): how many choices each step has."""
     answers: Tensor
-    """(N,): which of its step's choices holds the token that came."""
+    """(N, 2): which of its step's choices may hold the token that came."""
+    log_within: Tensor
+    """(N, 2): ln of that token's share of each."""
     log_prior: Tensor
     """(N,): ln of that token's prior chance."""
     opens: Tensor
@@ -66,8 +70,10 @@ class Evidence(NamedTuple):
 
     def nats(self, log_q: Tensor) -> Tensor:
         """Return the cost of each step's token, given ln of the chance of each choice."""
-        chosen = self.starts + self.answers
-        return self.by_choice[chosen, 0] - self.log_prior - log_q.index_select(0, chosen)
+        chosen = self.starts[:, None] + self.answers
+        return -(
+            log_q.index_select(0, chosen.flatten()).view_as(chosen) + self.log_within
+        ).logsumexp(1)
 
 
 class Judged(NamedTuple):
@@ -129,6 +135,7 @@ class Head(nn.Module):
         units = self.from_choice(evidence.by_choice) + by_step.index_select(0, steps)
         scaled, added = _with_hidden_units(units, self.choice_output).unbind(1)
         log_weights = torch.logaddexp(evidence.by_choice[:, 0] + scaled, added + FIRST_ADDED_NATS)
+        log_weights = log_weights.masked_fill(evidence.tokens == EMPTY_LUMP, NEVER_NATS)
         log_weights = log_weights - _largest(log_weights.detach(), evidence)[steps]
         totals = log_weights.new_zeros(len(evidence.sizes)).index_add(0, steps, log_weights.exp())
         return log_weights - totals.log().index_select(0, steps)

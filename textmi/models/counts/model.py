@@ -1,16 +1,16 @@
 """The counts of a corpus, and the evidence that they give the head for each step of a target."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol, Self
 
 import numpy as np
-import torch
 
 from textmi.models.counts import copying
 from textmi.models.counts.aligner import Aligner
-from textmi.models.counts.arrays import MISSING, Floats, Ints, Ragged
-from textmi.models.counts.candidates import Candidates, Clues, Entries
+from textmi.models.counts.arrays import Ints, Ragged
+from textmi.models.counts.candidates import Clues
+from textmi.models.counts.choices import Prior, gather_evidence
 from textmi.models.counts.head import Evidence
 from textmi.models.counts.lattice import Lattice
 from textmi.models.counts.ngrams import Floor, NgramForecast, Ngrams
@@ -24,18 +24,6 @@ from textmi.scorer import CONDITIONAL
 
 MAX_CELLS = 8_000_000
 """Of steps beside words. To bound its memory, a larger corpus has evenly spaced rows aligned."""
-UNSURE_MASS = 1e-4
-"""Added to the chance of each lump, which rounding might understate."""
-
-
-class Prior(Protocol):
-    """A forecast of every token at each step of some targets, which the head then corrects."""
-
-    def log_chances(self, entries: Entries | Candidates) -> Floats: ...
-
-    def mass_of(self, known_tokens: Ints) -> Floats:
-        """Return each step's chance of all the tokens that have been counted."""
-        ...
 
 
 class Opinion(Prior, Protocol):
@@ -117,7 +105,14 @@ class Counts:
                 if opinion:
                     prior = opinion.select(steps)
                     clues.append(prior.clues())
-                by_role[role] = _evidence(chunk.targets, clues, prior, frequencies)
+                by_role[role] = gather_evidence(
+                    chunk.targets,
+                    clues,
+                    prior,
+                    forecast,
+                    frequencies,
+                    is_open=self.spellings is not None,
+                )
             yield by_role
 
 
@@ -135,44 +130,3 @@ def _text_clues(
         counts.triggers.clues(pairs.targets, texts, forecast),
         copying.read_clues(pairs.targets, texts.tokens),
     ]
-
-
-def _evidence(targets: Ragged, clues: Sequence[Clues], prior: Prior, frequencies: Ints) -> Evidence:
-    """A step's choices are its candidates, then its other known tokens, then its other new ones."""
-    candidates = Candidates([entries for each in clues for entries in each.nominations])
-    step_count, is_known = len(targets.values), frequencies > 0
-    answers = Entries(np.arange(step_count), targets.values)
-    log_chances = prior.log_chances(candidates)
-    known_mass = prior.mass_of(np.flatnonzero(is_known))
-    kinds = 2 * candidates.steps + ~is_known[candidates.tokens]
-    nominated = np.bincount(kinds, np.exp(log_chances), 2 * step_count).reshape(-1, 2)
-    lump_masses = np.stack([known_mass, 1 - known_mass], 1) - nominated
-    log_lumps = np.log(lump_masses.clip(min=0) + UNSURE_MASS)
-
-    sizes = np.bincount(candidates.steps, minlength=step_count) + 2
-    starts = sizes.cumsum() - sizes
-    of_candidates = np.arange(len(candidates)) + 2 * candidates.steps
-    of_lumps = (starts + sizes)[:, None] + [-2, -1]
-    features = [log_chances, ~is_known[candidates.tokens], np.log1p(frequencies)[candidates.tokens]]
-    features += [values for each in clues for values in each.by_candidate(candidates)]
-    by_choice = np.zeros((len(features) + 1, sizes.sum()), np.float32)
-    for row, values in zip(by_choice, features, strict=False):
-        row[of_candidates] = values
-    by_choice[0, of_lumps], by_choice[1, of_lumps[:, 1]], by_choice[-1, of_lumps] = log_lumps, 1, 1
-    tokens = np.full(sizes.sum(), MISSING)
-    tokens[of_candidates] = candidates.tokens
-
-    places = candidates.places(answers)
-    in_lump = of_lumps[answers.steps, (~is_known[answers.tokens]).astype(int)]
-    chosen = np.where(places == MISSING, in_lump, places + 2 * answers.steps)
-    log_prior = np.where(places == MISSING, prior.log_chances(answers), by_choice[0, chosen])
-    by_step = [*log_lumps.T, *(values for each in clues for values in each.by_step)]
-    return Evidence(
-        by_choice=torch.from_numpy(by_choice).T,
-        tokens=torch.from_numpy(tokens),
-        by_step=torch.from_numpy(np.stack(by_step, 1, dtype=np.float32)),
-        sizes=torch.from_numpy(sizes),
-        answers=torch.from_numpy(chosen - starts),
-        log_prior=torch.from_numpy(log_prior).float(),
-        opens=torch.from_numpy(targets.places == 0),
-    )

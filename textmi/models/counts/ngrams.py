@@ -18,6 +18,7 @@ NOMINEES = (16, 24, 8, 4, 64)
 translations give the head more of the frequent tokens to correct."""
 SMOOTHINGS = np.array(list(product((0.1, 0.5, 0.7, 0.85, 0.95), (0.1, 1, 4, 16, 64, 1000))))
 """The discounts and strengths that are tried."""
+NO_SAY = np.array([0.0, 1e12])
 SMOOTHING_TOKENS = 3000
 RARE_CHANCE = 1e-5
 Floor = Callable[[Ints], Floats]
@@ -45,6 +46,7 @@ class Ngrams:
             # A longer context that occurs once tells little, and would spell out its text.
             min_uses = 1 if depth in (0, 1) else 2
             table = Successors.count(contexts[counted], texts.values[counted], min_uses)
+            tables.append(table)
             places = table.find(contexts[tried])
             others = (table.counts_of(places, tokens) - 1).clip(min=0)
             totals = (at(table.totals, places) - 1).clip(min=0)
@@ -52,8 +54,11 @@ class Ngrams:
             discounts, strengths = SMOOTHINGS.T[..., None]
             passed_down = (strengths + discounts * kinds) * chances
             by_smoothing = ((others - discounts).clip(min=0) + passed_down) / (totals + strengths)
+            if depth not in (0, 1) and texts.lengths.max() == 1:
+                # Labels have one context. Counted again, a new one would cost the more each time.
+                smoothings.append(NO_SAY)
+                continue
             best = np.log(by_smoothing).sum(1).argmax()
-            tables.append(table)
             smoothings.append(SMOOTHINGS[best])
             chances = by_smoothing[best]
         return cls(tables, np.array(smoothings))

@@ -13,7 +13,9 @@ from textmi.models.pretrained.adapters import shared_base
 from textmi.models.pretrained.defaults import naming_offline_recipes
 
 SMALL_PAIRS, SMALL_TARGET_CHARACTERS, SMALL_READ_CHARACTERS = 10_000, 700_000, 5_000_000
-"""Up to all of these, counts learn more of a corpus than a network from scratch does."""
+"""Up to all of these, counts take the place of a network from scratch."""
+SMALL_PAIRS_WITH_GIVEN = 2000
+"""From more, a network can learn what two texts tell only together, which no count does."""
 SCRATCH_FOLDS = 5
 """Scratch models lose more by a smaller training split, and cost less."""
 _SHARED_KEYS = OnePassConfig.model_fields.keys() & {*JoinedConfig.model_fields} - {"family"}
@@ -47,7 +49,7 @@ def choose_models(plan: Plan[JoinedConfig]) -> Chosen:
 def _is_small(plan: Plan[JoinedConfig]) -> bool:
     profile = plan.splits["train"].profile
     return bool(
-        profile.usable_pairs <= SMALL_PAIRS
+        profile.usable_pairs <= (SMALL_PAIRS_WITH_GIVEN if profile.given else SMALL_PAIRS)
         and profile.target_characters[profile.usable].sum(dtype=np.int64) <= SMALL_TARGET_CHARACTERS
         and profile.read_characters[profile.usable].sum(dtype=np.int64) <= SMALL_READ_CHARACTERS
     )

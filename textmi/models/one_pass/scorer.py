@@ -58,15 +58,17 @@ def as_token_bits(
         steps = slice(start, start + length)
         bits = TokenBits(marginal.bits[steps], conditional.bits[steps], ends)
         if tokens.labels:  # once the label is known, its end is certain
+            # With nothing to read, q(X) can be no better than the labels' frequencies.
+            alone = bits.marginal if encoded.pairs.given else marginal.prior_bits[steps]
             bits = TokenBits(
-                np.append(bits.marginal, 0),
+                np.append(alone, 0),
                 np.append(bits.conditional, 0),
                 ends.repeat(2),
                 predicted=tokens.labels[conditional.likeliest[start]],
             )
         elif tokens.base:
-            alone = marginal.prior_bits[steps].sum(), conditional.prior_bits[steps].sum()
-            bits = replace(bits, total_bits_by_member=[alone])
+            of_base = marginal.prior_bits[steps].sum(), conditional.prior_bits[steps].sum()
+            bits = replace(bits, total_bits_by_member=[of_base])
         all_bits.append(bits)
     return all_bits
 
