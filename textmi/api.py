@@ -18,6 +18,7 @@ from textmi.jobs.compare import compare as compare_job
 from textmi.jobs.demo import Demo as Demo
 from textmi.jobs.demo import demo as demo_job
 from textmi.jobs.filter import filter_pairs as filter_job
+from textmi.jobs.filter_options import FilterOptions
 from textmi.jobs.gaussian import Gaussians as Gaussians
 from textmi.jobs.gaussian import gaussian as gaussian_job
 from textmi.jobs.inputs import open_model
@@ -192,7 +193,7 @@ def train(asked: options.TrainOptions) -> Run | Any:  # with `dry_run`, an `Outl
 
 sanity = _takes(options.SanityOptions)(sanity_job)
 compare = _takes(options.CompareOptions)(compare_job)
-filter_pairs = _takes(options.FilterOptions)(filter_job)
+filter_pairs = _takes(FilterOptions)(filter_job)
 batch_scorer = _takes(options.BatchOptions, distributed=False)(batch_scorer_job)
 table = _takes(options.TableOptions)(table_job)
 demo = _takes(options.DemoOptions)(demo_job)

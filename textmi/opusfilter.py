@@ -16,8 +16,8 @@ from textmi.io.opening import HUB_PREFIX, open_reader
 from textmi.io.options import ReadOptions
 from textmi.io.rows import CHUNK_ROWS, in_chunks
 from textmi.jobs.filter import FIRST_ROWS_OF_A_STREAM, choose_filter, open_encoder, sum_up
+from textmi.jobs.filter_options import FilterOptions
 from textmi.jobs.inputs import open_model
-from textmi.jobs.options import FilterOptions
 from textmi.jobs.stored_filter import StoredFilter
 
 __all__ = ["TextmiFilter"]

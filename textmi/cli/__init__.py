@@ -17,6 +17,7 @@ from textmi.cli.flags import add_flags
 from textmi.cli.pipes import outliving_readers
 from textmi.errors import Notice, TextmiError, on_command_line
 from textmi.jobs import options
+from textmi.jobs.filter_options import FilterOptions
 from textmi.version import __version__
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -101,7 +102,7 @@ COMMANDS: dict[str, tuple[list[type], Callable[[Arguments, bool], int | None]]] 
     "sanity": ([options.SanityOptions], _sanity),
     "table": ([options.TableOptions], _table),
     "compare": ([options.CompareOptions], _compare),
-    "filter": ([options.FilterOptions], _filter),
+    "filter": ([FilterOptions], _filter),
     "report": (
         [options.LoadOptions, options.ReportOptions],
         lambda arguments, as_json: show(_load(arguments).report(**arguments), as_json),

@@ -26,9 +26,9 @@ from textmi.io.live import LiveInput
 from textmi.io.opening import HUB_PREFIX, open_reader, path_names
 from textmi.io.rows import Row, View, in_chunks
 from textmi.io.writing import check_row_count
+from textmi.jobs.filter_options import FilterOptions
 from textmi.jobs.filter_training import train_in_folds
 from textmi.jobs.inputs import as_run, open_model, open_recipe, reading_for
-from textmi.jobs.options import FilterOptions
 from textmi.jobs.part_files import as_folder, check_folder
 from textmi.jobs.row_files import KeptFiles, write_verdicts
 from textmi.jobs.stored_filter import Origin, Runs, StoredFilter, check_destination, save_filter

@@ -11,7 +11,7 @@ from textmi.data.groups import Rows
 from textmi.data.splitting import shuffle_keys
 from textmi.errors import TextmiError, option
 from textmi.filter.fitted import find_copies, pmi_threshold
-from textmi.jobs.options import FilterOptions
+from textmi.jobs.filter_options import FilterOptions
 from textmi.jobs.stored_filter import Runs
 from textmi.models.scoring import score_corpus
 from textmi.runs.fitting import fit_run

@@ -17,13 +17,13 @@ Pairs = Any
 """Paths, `hf:NAME`, (source, target) strings, a data frame or a `datasets` object."""
 ModelLike = Any
 """A run's folder, `hf:NAME`, or what `load` or `train` returned."""
-_CORPUS = (
+CORPUS_HELP = (
     "two line-aligned files (source, then target), a table or its shards (.tsv, .csv, .jsonl, "
     ".json, .parquet, .xlsx, .tmx, .xliff, .xml, .zip; - for standard input), a folder, a glob, "
     "a URL, or hf:NAME"
 )
-_MODEL = "a run folder, a saved filter, or hf:NAME for a pretrained model"
-_RECIPE = (
+MODEL_HELP = "a run folder, a saved filter, or hf:NAME for a pretrained model"
+RECIPE_HELP = (
     "a recipe (default, best, lstm, plain, transformer, shared, large, paper, paper-articles, "
     "tiny), a TOML file, or a pretrained model to fine-tune"
 )
@@ -87,7 +87,7 @@ class ModelFlags(DeviceFlag):
 
 @dataclass(frozen=True, kw_only=True)
 class RecipeFlags(DeviceFlag):
-    config: PathLike = flag(_RECIPE, "NAME|FILE|hf:NAME", "default")
+    config: PathLike = flag(RECIPE_HELP, "NAME|FILE|hf:NAME", "default")
     settings: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = flag(
         "any config key; repeatable",
         "KEY=VALUE",
@@ -103,14 +103,14 @@ class RecipeFlags(DeviceFlag):
 class LoadOptions(ModelFlags):
     """A `Run` or a `Filter`, of its folder; or `Pretrained`, of `hf:NAME`."""
 
-    model: PathLike = argument(_MODEL, "MODEL")
+    model: PathLike = argument(MODEL_HELP, "MODEL")
 
 
 @dataclass(frozen=True)
 class BatchOptions(ModelFlags):
     """A function from a batch of rows to that batch with their scores, for other pipelines."""
 
-    model: ModelLike = argument(_MODEL, "MODEL")
+    model: ModelLike = argument(MODEL_HELP, "MODEL")
     _: KW_ONLY
     source_column: str | Sequence[str] = flag("", default="source")
     target_column: str = flag("", default="target")
@@ -128,14 +128,14 @@ class DemoOptions(RecipeFlags):
 
     _: KW_ONLY
     out: PathLike | None = flag("keep the run in this folder", "RUN")
-    config: PathLike = flag(_RECIPE, "NAME|FILE|hf:NAME", "demo")
+    config: PathLike = flag(RECIPE_HELP, "NAME|FILE|hf:NAME", "demo")
 
 
 @dataclass(frozen=True)
 class TrainOptions(RecipeFlags, ReadFlags):
     """Fit q(X) and q(X|Y), and report the estimate on the test split."""
 
-    pairs: Pairs = argument(_CORPUS, "CORPUS", values="several")
+    pairs: Pairs = argument(CORPUS_HELP, "CORPUS", values="several")
     _: KW_ONLY
     valid: Pairs = flag("default: made from the corpus", "CORPUS", values="several")
     test: Pairs = flag("default: made from the corpus", "CORPUS", values="several")
@@ -173,7 +173,7 @@ class ScoreOptions(ScaleFlags, OverwriteFlag, SplitFlags):
     Of a corpus that has splits, it reads `test`.
     """
 
-    pairs: Pairs = argument(_CORPUS, "CORPUS", values="several")
+    pairs: Pairs = argument(CORPUS_HELP, "CORPUS", values="several")
     _: KW_ONLY
     out: PathLike | None = flag(
         "a row for each input row (.jsonl, .tsv, .csv, .parquet, .xlsx), or parts in FOLDER/",
@@ -202,8 +202,8 @@ class SanityOptions(ModelFlags, SplitFlags):
     If it is stopped, the same command continues.
     """
 
-    model: ModelLike = argument(_MODEL, "MODEL")
-    pairs: Pairs = argument(_CORPUS, "CORPUS", None, values="several")
+    model: ModelLike = argument(MODEL_HELP, "MODEL")
+    pairs: Pairs = argument(CORPUS_HELP, "CORPUS", None, values="several")
     _: KW_ONLY
     dose: bool = flag(
         "also retrain with a quarter, a half and three quarters of the pairs intact", default=False
@@ -230,64 +230,11 @@ class CompareOptions(ModelFlags, SplitFlags):
     their targets or their sources are paired.
     """
 
-    model: ModelLike = argument(_MODEL, "MODEL")
-    pairs: Pairs = argument(_CORPUS, "CORPUS", None, values="several")
+    model: ModelLike = argument(MODEL_HELP, "MODEL")
+    pairs: Pairs = argument(CORPUS_HELP, "CORPUS", None, values="several")
     _: KW_ONLY
     other_model: ModelLike = flag("default: MODEL", "MODEL")
     other_corpus: Pairs = flag("default: CORPUS", "CORPUS", values="several")
-
-
-@dataclass(frozen=True)
-class FilterOptions(ScaleFlags, RecipeFlags, ModelFlags, OverwriteFlag, SplitFlags):
-    """Remove misaligned and other noisy pairs, or keep the best.
-
-    With no model it trains on the corpus itself, so that no pair is scored by a model that saw it.
-    If it is stopped, the same command continues the training. With a model, and - for the corpus,
-    it streams from standard input to standard output.
-    """
-
-    pairs: Pairs = argument(_CORPUS, "CORPUS", values="several")
-    _: KW_ONLY
-    out: PathLike | Sequence[PathLike] | None = flag(
-        "a table (.jsonl, .tsv, .csv, .parquet, .xlsx, .json), a file of the input's own format, "
-        "or two files for two aligned ones; FOLDER/ gets a part for each input file; - is standard "
-        "output",
-        "FILE",
-        values="one_a_file",
-    )
-    removed: PathLike | Sequence[PathLike] | None = flag(
-        "the other rows, with scores and reasons", "FILE", values="one_a_file"
-    )
-    scores: PathLike | None = flag("a table of every row's score and reason", "FILE")
-    report: PathLike | None = flag("an HTML page of the rows near the threshold", "FILE")
-    save: PathLike | None = flag("keep what it learns, for --model", "DIR")
-    add_score: bool = flag("give the written rows a column with their score", default=False)
-    encoder: str | None = flag(
-        "a multilingual sentence encoder (default: LaBSE, for translations)", "hf:NAME|none"
-    )
-    drop_copies: bool = flag(
-        "remove targets that repeat their source, as in translations by default", default=False
-    )
-    keep_share: float | None = flag("keep the best share S", "S", parse=float, between=(0, 1))
-    min_bits: float | None = flag("keep a PMI of B or more", "B", parse=float, between=(-1e9, 1e9))
-    rank_by: str | None = flag(
-        "for --keep-share (default: score)",
-        choices=("score", "pmi_bits", "pmi_bits_per_token", "ifd"),
-    )
-    model: ModelLike = flag(_MODEL, "MODEL")
-    config: PathLike = flag(_RECIPE, "NAME|FILE|hf:NAME", "plain")
-    folds: int = flag(
-        "of the corpus, each scored by a model of the others", "K", 2, parse=int, between=(2, 20)
-    )
-    rounds: int = flag(
-        "of training, each on what the last would keep", "N", 1, parse=int, between=(1, 10)
-    )
-    train_pairs: int | None = flag(
-        "the most pairs that are learned from (default: 100000; of a stream, the first 10000)",
-        "N",
-        parse=int,
-        between=(100, 10**9),
-    )
 
 
 @dataclass(frozen=True)
@@ -297,7 +244,7 @@ class ReportOptions(OverwriteFlag, SplitFlags):
     Without a corpus it reports on the run's own test split.
     """
 
-    pairs: Pairs = argument(_CORPUS, "CORPUS", None, values="several")
+    pairs: Pairs = argument(CORPUS_HELP, "CORPUS", None, values="several")
     _: KW_ONLY
     out: PathLike = flag("", "FILE", "report.html")
     beside: Iterable[ModelLike] | None = flag(
@@ -313,7 +260,7 @@ class TranslateOptions(OverwriteFlag, SplitFlags):
     list are the sources themselves, so name two aligned files as `Path`s.
     """
 
-    sources: Pairs = argument(_CORPUS, "CORPUS", parse=Path, values="several")
+    sources: Pairs = argument(CORPUS_HELP, "CORPUS", parse=Path, values="several")
     _: KW_ONLY
     beam: int = flag("", "N", 5, parse=int, between=(1, 256))
     out: PathLike | None = flag("write the translations here, a line each", "FILE")

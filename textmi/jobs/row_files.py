@@ -15,7 +15,7 @@ from textmi.io.kept_rows import RowWriter
 from textmi.io.lines import InputFile
 from textmi.io.rows import CHUNK_ROWS, Reader, text_hash
 from textmi.io.writing import write_batches
-from textmi.jobs.options import FilterOptions
+from textmi.jobs.filter_options import FilterOptions
 from textmi.jobs.part_files import as_folder, own_ending, part_path, write_parts
 from textmi.jobs.unfinished import Results, load_results
 from textmi.jobs.workers import ThisProcess, Workers
