@@ -31,7 +31,7 @@ from textmi.synthetic.planted import PlantedBits
 ESTIMATE_KEYS = {"mi_bits", "ci95_bits", "h_x_bits", "h_x_given_y_bits", "pairs", "tokens"}
 ESTIMATE_KEYS |= {"skipped", "warnings", "signature"}
 PAIR_KEYS = ["index", "pmi_bits", "h_x_bits", "h_x_given_y_bits", "tokens", "skipped"]
-PAIR_KEYS += ["pmi_bits_per_token", "ifd", "leaked"]
+PAIR_KEYS += ["pmi_bits_per_token", "ifd", "leaked", "explained_share"]
 PAIRS = new_pairs(120, seed=3)
 
 
@@ -121,10 +121,17 @@ def test_one_row_for_each_input_row(cli, trained, ending):
     assert written[1]["pmi_bits"] is written[2]["h_x_bits"] is None
     bits = [float(row["pmi_bits"]) for row in written if not row["skipped"]]
     assert bits == pytest.approx(model_pmi_bits(trained, PAIRS[:5]), abs=1e-3)
-    pmi, alone, informed, tokens, per_token, ifd = (
-        float(written[0][key]) for key in PAIR_KEYS[1:-1] if key != "skipped"
-    )
-    assert (per_token, ifd) == pytest.approx((pmi / tokens, informed / alone))
+    (direct,) = open_run(trained).trainings[0].models.token_bits([Example(*PAIRS[0])])
+    alone, informed, tokens = sum(direct.marginal), sum(direct.conditional), len(direct.ends)
+    expected = {
+        "h_x_bits": alone,
+        "h_x_given_y_bits": informed,
+        "tokens": tokens,
+        "pmi_bits_per_token": (alone - informed) / tokens,
+        "ifd": informed / alone,
+        "explained_share": 1 - informed / alone,
+    }
+    assert {key: float(written[0][key]) for key in expected} == pytest.approx(expected, abs=1e-3)
     assert result["mi_bits"] == pytest.approx(np.mean(bits))
     assert result["skipped"] == {"empty": 1, "too_long": 1}
     assert {path.name for path in Path().iterdir()} == {"p.tsv", out.name}

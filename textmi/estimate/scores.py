@@ -78,6 +78,13 @@ def marking_leaked(
         yield batch.set_column(batch.schema.get_field_index("leaked"), "leaked", pa.array(marks))
 
 
+def explained_share(
+    h_x_bits: NDArray[np.float64], h_x_given_y_bits: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The share of each target's bits that its source saves. One that costs nothing has none."""
+    return (h_x_bits - h_x_given_y_bits) / np.where(h_x_bits > 0, h_x_bits, np.nan)
+
+
 def per_pair_columns(scores: pa.RecordBatch, first_index: int) -> pa.RecordBatch:
     """As users get them, in `--pairs` and `to_pandas`."""
     alone, informed, tokens = (
@@ -94,6 +101,7 @@ def per_pair_columns(scores: pa.RecordBatch, first_index: int) -> pa.RecordBatch
         # Instruction-following difficulty (Li et al. 2024). A target that costs nothing has none.
         "ifd": informed / np.where(alone > 0, alone, np.nan),
         "leaked": scores["leaked"],
+        "explained_share": explained_share(alone, informed),
     }
     columns |= {n: scores[n] for n in scores.schema.names if n.startswith(("predicted", "word"))}
     return pa.record_batch({name: pa.array(v, from_pandas=True) for name, v in columns.items()})
@@ -144,6 +152,10 @@ class ScoredRows:
     @property
     def pmi_bits(self) -> NDArray[np.float64]:
         return self["h_x_bits"] - self["h_x_given_y_bits"]
+
+    @property
+    def explained_share(self) -> NDArray[np.float64]:
+        return explained_share(self["h_x_bits"], self["h_x_given_y_bits"])
 
     @property
     def bits_per_character(self) -> float:

@@ -44,6 +44,7 @@ _SCORE_COLUMNS = {"index", "pmi_bits", "h_x_bits", "h_x_given_y_bits", "tokens",
 _SCORE_COLUMNS |= {
     "pmi_bits_per_token",
     "leaked",
+    "explained_share",
     "predicted",
     "score",
     "kept",
