@@ -19,7 +19,7 @@ from textmi.models.pretrained import prompted
 from textmi.models.pretrained.adapters import Adapter, first_weights, shared_base
 from textmi.models.pretrained.base import Base
 from textmi.models.pretrained.framing import CausalFraming
-from textmi.models.pretrained.llama import Item
+from textmi.models.pretrained.packing import Item
 from textmi.models.pretrained.template import LABELLED
 from textmi.runs.recipes import Recipe
 from textmi.scorer import CONDITIONAL, Example, Pair

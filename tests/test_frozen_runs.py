@@ -36,9 +36,13 @@ def assert_entropies(estimate, expected, bits):
         assert getattr(estimate, key) == pytest.approx(expected[key], abs=bits)
 
 
-def test_it_scores_as_it_did(expected):
+def test_it_scores_as_it_did(expected, monkeypatch):
+    if read_json("run/run.json")["format_version"] < 4:  # these keep fp32, even beside bf16
+        monkeypatch.setattr("textmi.models.pretrained.reading.BF16_FROM_WIDTH", 0)
+        monkeypatch.setattr("textmi.training.products.CPU_HAS_BF16", True)
     pairs = expected["pairs"]
     scores = textmi.load("run").score(pairs)
+    assert "bf16" not in scores.estimate.signature
     for key in ENTROPIES:
         assert getattr(scores, key) == pytest.approx([pair[key] for pair in pairs], abs=0.01)
 

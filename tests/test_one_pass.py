@@ -200,5 +200,5 @@ def test_the_quick_gradients_are_near_the_exact_ones(monkeypatch):
     monkeypatch.setattr(opinion, "LEARNED_TOKENS", 500)
     states, answers = (states / 4).requires_grad_(), torch.arange(30)
     torch.nn.functional.cross_entropy(states @ weight.T, answers, reduction="sum").backward()
-    _, slopes = opinion.forecast(states, weight, 0, answers)
+    slopes, _ = opinion.OutputLayer(FrozenMatrix(weight)).for_tuning(states, answers)
     assert (slopes - states.grad).norm() < 0.03 * states.grad.norm()

@@ -21,7 +21,7 @@ from textmi.jobs.filter import filter_pairs as filter_job
 from textmi.jobs.filter_options import FilterOptions
 from textmi.jobs.gaussian import Gaussians as Gaussians
 from textmi.jobs.gaussian import gaussian as gaussian_job
-from textmi.jobs.inputs import open_model
+from textmi.jobs.inputs import in_precision, open_model
 from textmi.jobs.report import Report as Report
 from textmi.jobs.report import report as report_job
 from textmi.jobs.sanity import sanity as sanity_job
@@ -92,7 +92,7 @@ class Model:
 
     @_method_takes(options.ScoreOptions)
     def score(self, asked: options.ScoreOptions) -> Scores | Any:  # with `shard`, a `Shard`
-        return score_job(self._model, asked, self._device)
+        return score_job(in_precision(self._model, asked), asked, self._device)
 
     @_method_takes(options.ReportOptions)
     def report(self, asked: options.ReportOptions) -> Report:
@@ -112,13 +112,19 @@ class Run(Model):
 
     _model: StoredRun
 
-    def __init__(self, path: options.PathLike, device: str | None = None) -> None:
-        self._as_named, self._device = Path(path), device
-        self._model = StoredRun(self._as_named, choose_device(device))
+    def __init__(
+        self, path: options.PathLike, device: str | None = None, precision: str = "auto"
+    ) -> None:
+        self._as_named, self._device, self._precision = Path(path), device, precision
+        self._model = StoredRun(self._as_named, choose_device(device), fp32=precision == "fp32")
         self._model.verify_files()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Run, (self._model.folder, self._device), {"_as_named": self._as_named}
+        return (
+            Run,
+            (self._model.folder, self._device, self._precision),
+            {"_as_named": self._as_named},
+        )
 
     @property
     def path(self) -> Path:
@@ -181,7 +187,7 @@ class Filter(_Opened):
 def load(asked: options.LoadOptions) -> Run | Any:  # or `Pretrained`, or `Filter`
     opened = open_model(asked.model, asked)
     if isinstance(opened, StoredRun):
-        return Run(asked.model, asked.device)
+        return Run(asked.model, asked.device, asked.precision)
     return (Filter if isinstance(opened, StoredFilter) else Pretrained)(opened, asked.device)
 
 

@@ -67,6 +67,10 @@ UNSEEN_LABEL = TokenBits(np.empty(0), np.empty(0), np.empty(0, int))
 """For a target outside a closed set. Like None it is false, since the pair has no score."""
 
 
+BF16_MARK = "products:bf16"
+"""It is a part of the signature of a scorer that multiplies so."""
+
+
 class MemberInfo(NamedTuple):
     recipe: str
     marginal_share: float | None = None
@@ -93,6 +97,8 @@ class ScorerInfo:
     members: tuple[MemberInfo, ...] = ()
     example_hashes: frozenset[int] = frozenset()
     """Of the pairs that its prompt shows."""
+    may_round: bool = False
+    """Whether it multiplies in bf16 on a device that has that."""
 
 
 class Scorer(Protocol):

@@ -27,6 +27,8 @@ def add_flags(parser: ArgumentParser, kind: Any) -> None:
             details |= {"nargs": "?", "const": True}
         elif flag.values != "one":
             details["action"] = "append" if flag.values == "repeated" else "extend"
+        if parser.get_default(each.name) is SUPPRESS:
+            continue  # both the model and the job take it
         if not each.kw_only:
             parser.add_argument(each.name, action=_Argument, widens=one_a_file, **details)
             continue

@@ -12,10 +12,10 @@ from textmi.errors import TextmiError, option
 from textmi.io.opening import HUB_PREFIX, open_reader, open_sources, path_names
 from textmi.io.options import ReadOptions
 from textmi.io.rows import Reader
-from textmi.jobs.options import ModelFlags, ModelLike, Pairs, RecipeFlags, SplitFlags
+from textmi.jobs.options import ModelFlags, ModelLike, Pairs, PrecisionFlag, RecipeFlags, SplitFlags
 from textmi.jobs.stored_filter import MANIFEST, StoredFilter
 from textmi.models import open_pretrained
-from textmi.models.family import MAX_EXAMPLES, ExampleSource, Model
+from textmi.models.family import MAX_EXAMPLES, ExampleSource, Model, Rounding
 from textmi.options import Flag, checked_number
 from textmi.runs.recipes import Recipe
 from textmi.runs.stored import StoredRun
@@ -23,6 +23,21 @@ from textmi.training.devices import choose_device
 
 
 def open_model(given: ModelLike, flags: ModelFlags) -> Model:
+    return in_precision(_open_model(given, flags), flags)
+
+
+def in_precision(model: Model, flags: PrecisionFlag) -> Model:
+    if flags.precision == "auto":
+        return model
+    if not isinstance(model, Rounding):
+        raise TextmiError(
+            f"{model.name} is a filter, whose threshold holds for the scores that it was fitted "
+            f"on. Drop {option('precision')}."
+        )
+    return model.in_fp32()
+
+
+def _open_model(given: ModelLike, flags: ModelFlags) -> Model:
     if not isinstance(given, str | os.PathLike):
         return given._model
     name, device = os.fspath(given), choose_device(flags.device)

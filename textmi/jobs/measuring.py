@@ -1,6 +1,6 @@
 """A model's scores on a corpus, for the jobs that build on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,4 +61,6 @@ def measure_test_split(run: StoredRun, test: Corpus) -> Measurement:
     table, info = run.test_scores(test), run.scorer.info
     rows = table.real_rows(test, info)
     estimate = summarise_corpus(rows, test, info, table.mismatched_pmi_bits)
+    if run.has_scores_of(test):  # they were made in that day's precision
+        estimate = replace(estimate, signature=run.estimate.signature)
     return Measurement(run.scorer, test.with_leaks(table.leaked), rows, estimate, table)

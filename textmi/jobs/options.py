@@ -43,7 +43,16 @@ def parse_setting(assignment: str) -> tuple[str, Any]:
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceFlag(Options):
-    device: str | None = flag("such as cpu or cuda:1 (default: CUDA if there is one)")
+    device: str | None = flag("such as cpu, cuda:1 or mps (default: a GPU if there is one)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrecisionFlag(Options):
+    precision: str = flag(
+        "of a pretrained model's products; auto is bf16 where the device has it",
+        default="auto",
+        choices=("auto", "fp32"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +76,7 @@ class ScaleFlags(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelFlags(DeviceFlag):
+class ModelFlags(PrecisionFlag, DeviceFlag):
     examples: SupportsIndex | Pairs = flag(
         "for hf:NAME, the pairs to show both models first: N of the corpus's own, which get no "
         "score (default: 8), or those of a file",
@@ -167,7 +176,7 @@ class TrainOptions(RecipeFlags, ReadFlags):
 
 
 @dataclass(frozen=True)
-class ScoreOptions(ScaleFlags, OverwriteFlag, SplitFlags):
+class ScoreOptions(PrecisionFlag, ScaleFlags, OverwriteFlag, SplitFlags):
     """The estimate on a new corpus, and each pair's bits if asked.
 
     Of a corpus that has splits, it reads `test`.

@@ -12,7 +12,7 @@ from textmi.data.folds import Folds
 from textmi.data.groups import Keys, Rows
 from textmi.estimate.score_table import ScoreTable, mean_bits
 from textmi.io.rows import example_hash, text_hash
-from textmi.scorer import Example, MemberInfo, Scorer, ScorerInfo, TokenBits
+from textmi.scorer import BF16_MARK, Example, MemberInfo, Scorer, ScorerInfo, TokenBits
 
 _FREQUENT_SOURCES = "frequent_source_keys"
 _SPELLING = ("trigram_bits", "usual_trigram_bits")
@@ -30,8 +30,11 @@ class CrossFitted:
         first = infos[0]
         recipe = first.signature.partition("|")[0]
         mark = text_hash(*(info.signature for info in infos)) % 2**32
+        parts = [recipe, f"folds:{len(infos)}-{mark:08x}"]
+        if BF16_MARK in first.signature.split("|"):
+            parts.append(BF16_MARK)
         return ScorerInfo(
-            signature=f"{recipe}|folds:{len(infos)}-{mark:08x}",
+            signature="|".join(parts),
             seen=_seen_though_held_out(infos),
             notices=tuple(notice for notice in first.notices if notice.code == "small_sample"),
             labels=tuple(sorted({label for info in infos for label in info.labels})),

@@ -183,6 +183,15 @@ class Model(Protocol):
         ...
 
 
+@runtime_checkable
+class Rounding(Protocol):
+    """A model that may multiply in bf16."""
+
+    def in_fp32(self) -> Model:
+        """Return the same model with exact products."""
+        ...
+
+
 class ExampleSource(NamedTuple):
     """A user's own examples for a prompt."""
 
@@ -200,6 +209,8 @@ class Prompt:
     languages: tuple[str, str]
     examples: Sequence[Example]
     template: str | None
+    may_round: bool = False
+    """Whether it multiplies in bf16, where the model has a path for that."""
 
 
 @runtime_checkable

@@ -45,7 +45,9 @@ class LabelScorer:
     def info(self) -> ScorerInfo:
         own = self.inner.info
         signature = f"{own.signature}|labels:{len(self.counts)}"
-        return ScorerInfo(signature, math.log2(len(self.counts)), labels=(*self.counts,))
+        return ScorerInfo(
+            signature, math.log2(len(self.counts)), labels=(*self.counts,), may_round=own.may_round
+        )
 
     @property
     def log_shares(self) -> Floats:

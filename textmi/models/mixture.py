@@ -51,6 +51,12 @@ class MixtureConfig(Config):
         members = [member.pinned().model_dump(exclude={"seed"}) for member in self.member_configs()]
         return self.model_copy(update={"members": members})
 
+    def in_fp32(self) -> Self:
+        members = [
+            member.in_fp32().model_dump(exclude={"seed"}) for member in self.member_configs()
+        ]
+        return self.model_copy(update={"members": members})
+
     def steps(self, train: Characters, valid: Characters, test: Characters) -> list[Step]:
         return [step for own in self.member_configs() for step in own.steps(train, valid, test)]
 

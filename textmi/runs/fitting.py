@@ -42,7 +42,7 @@ from textmi.runs.result import Trained, read_result
 from textmi.runs.stored import StoredRun, marking_leaks
 from textmi.runs.summing import sum_up_corpus, sum_up_seeds, sum_up_test_split, with_halfway
 from textmi.runs.training import Training
-from textmi.training.devices import full_precision
+from textmi.training.devices import device_name, full_precision
 from textmi.training.ranks import process_count
 from textmi.version import __version__
 
@@ -183,7 +183,7 @@ def _record(folder: Path, plan: Plan[Any], fitted: Fitted) -> None:
             "Python": platform.python_version(),
             "torch": torch.__version__,
         },
-        device=torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        device=device_name(device),
         path=fitted.path,
         processes=process_count(),
         threads=torch.get_num_threads(),

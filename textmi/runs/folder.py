@@ -119,6 +119,7 @@ class ModelsInfo(BaseModel):
     notices: tuple[Notice, ...] = ()
     labels: tuple[str, ...] = ()
     members: tuple[MemberInfo, ...] = ()
+    may_round: bool = False
 
 
 class Manifest(BaseModel):

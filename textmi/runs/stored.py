@@ -44,10 +44,13 @@ class StoredRun:
     No model is loaded until a pair needs it.
     """
 
-    def __init__(self, path: Path, device: torch.device) -> None:
+    def __init__(self, path: Path, device: torch.device, fp32: bool = False) -> None:
         _check_is_run(path)
-        self.folder, self.device = path.resolve(), device
+        self.folder, self.device, self._fp32 = path.resolve(), device, fp32
         self.manifest = read_manifest(path)
+
+    def in_fp32(self) -> "StoredRun":
+        return self if self._fp32 else StoredRun(self.folder, self.device, fp32=True)
 
     @property
     def name(self) -> str:
@@ -87,9 +90,9 @@ class StoredRun:
     def trainings(self) -> list[Training]:
         """They come by seed, and within a seed by fold."""
         if not self.manifest.folds:
-            return [Training(folder, self.device) for folder in self.seed_folders]
+            return [Training(folder, self.device, fp32=self._fp32) for folder in self.seed_folders]
         return [
-            Training(fold_folder(folder, fold), self.device, fold)
+            Training(fold_folder(folder, fold), self.device, fold, self._fp32)
             for folder in self.seed_folders
             for fold in range(self.manifest.folds)
         ]

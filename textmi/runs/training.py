@@ -21,8 +21,9 @@ from textmi.runs.folder import (
     read_manifest,
     reading,
 )
-from textmi.runs.legacy.folders import upgrade_seen
-from textmi.scorer import ROLES, Example, History, Scorer, ScorerInfo, TokenBits
+from textmi.runs.legacy.folders import scores_in_fp32, upgrade_seen
+from textmi.scorer import BF16_MARK, ROLES, Example, History, Scorer, ScorerInfo, TokenBits
+from textmi.training.devices import has_bf16
 from textmi.training.ranks import DistributedScorer
 
 _LEARNED_FROM: tuple[Split, ...] = ("train", "valid", "extra")
@@ -35,10 +36,14 @@ class Training:
     `fold` is the one that it held out. A run without folds has only fold 0, its test split.
     """
 
-    def __init__(self, folder: Path, device: torch.device, fold: int = 0) -> None:
+    def __init__(
+        self, folder: Path, device: torch.device, fold: int = 0, fp32: bool = False
+    ) -> None:
         self.folder, self.device, self.fold = folder, device, fold
         self.manifest = read_manifest(folder)
         self.config = read_config(folder)
+        # It is settled here, so that the signature holds for every worker that scores.
+        self._fp32 = fp32 or scores_in_fp32(self.manifest.format_version) or not has_bf16(device)
 
     def __getstate__(self) -> dict[str, Any]:
         """Wherever it is sent, it reads its own weights and hashes."""
@@ -61,8 +66,9 @@ class Training:
         _check_not_replaced(self.folder, self.manifest.sha256)
         self.verify_files()
         family = find_family(self.config.family, self.manifest.question.labels)
+        config = self.config.in_fp32() if self._fp32 else self.config
         with reading(self.folder / MANIFEST):
-            return family.load(self.folder, self.config, self.device)
+            return family.load(self.folder, config, self.device)
 
     @cached_property
     def seen(self) -> dict[str, NDArray[Any]]:
@@ -75,7 +81,7 @@ class Training:
         manifest = self.manifest
         of_models = manifest.models or self.models.info
         return ScorerInfo(
-            signature=self._signature(of_models.signature),
+            signature=self._signature(of_models.signature, of_models.may_round),
             max_sequence_bits=of_models.max_sequence_bits,
             seen=self.seen,
             familiar_bits_per_character=manifest.familiar_bits_per_character,
@@ -84,9 +90,11 @@ class Training:
             members=of_models.members,
         )
 
-    def _signature(self, of_models: str) -> str:
+    def _signature(self, of_models: str, may_round: bool) -> str:
         manifest = self.manifest
         parts = [f"recipe:{self.config.recipe}-{manifest.settings_hash}", of_models]
+        if may_round and not self._fp32:
+            parts.append(BF16_MARK)
         if manifest.one_pass:
             parts.append(f"one-pass:{manifest.data['test']}")
         parts += [
@@ -95,13 +103,13 @@ class Training:
         return "|".join([*parts, f"seed:{self.config.seed}"])
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
-        reopen = partial(_load_models, self.folder, self.manifest.sha256)
+        reopen = partial(_load_models, self.folder, self.manifest.sha256, self._fp32)
         return DistributedScorer(self.models, reopen, self.device).token_bits(examples)
 
 
-def _load_models(folder: Path, sha256: dict[str, str], device: torch.device) -> Scorer:
+def _load_models(folder: Path, sha256: dict[str, str], fp32: bool, device: torch.device) -> Scorer:
     _check_not_replaced(folder, sha256)
-    return Training(folder, device).models
+    return Training(folder, device, fp32=fp32).models
 
 
 def _check_not_replaced(folder: Path, sha256: dict[str, str]) -> None:

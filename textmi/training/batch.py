@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from textmi.data.vocabularies import END_ID
+from textmi.training.devices import to_device
 
 Ids = Sequence[int] | NDArray[np.integer]
 MAX_STRETCH = 4
@@ -55,8 +56,7 @@ class Batch:
         return torch.cat([torch.full_like(self.target[:1], END_ID), self.target[:-1]])
 
     def to(self, device: torch.device) -> "Batch":
-        """Only CUDA keeps the host's memory alive until a copy that does not block has ended."""
-        return self._with_each(lambda part: part.to(device, non_blocking=device.type == "cuda"))
+        return self._with_each(lambda part: to_device(part, device))
 
     def pin_memory(self) -> "Batch":
         return self._with_each(Tensor.pin_memory)

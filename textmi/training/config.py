@@ -52,6 +52,11 @@ class Config(BaseModel):
         """With whatever it names outside the run fixed as it is now."""
         return self
 
+    def in_fp32(self) -> Self:
+        """Return the config by which the same models score with exact products."""
+        has_precision = "precision" in type(self).model_fields
+        return self.model_copy(update={"precision": "fp32"}) if has_precision else self
+
     def steps(self, train: Characters, valid: Characters, test: Characters) -> list[Step]:
         return [Step(self.family, 0)]
 

@@ -1,4 +1,7 @@
-"""Where the work runs: the device, its precision and its memory."""
+"""Where the work runs: the device, its precision and its memory.
+
+Only this module knows the kinds of GPU by name, so that tests can put a stand-in in their place.
+"""
 
 import os
 import re
@@ -8,9 +11,14 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 
 from textmi.errors import TextmiError, option
+from textmi.training import products
 
+CUDA, MPS = "cuda", "mps"
+cuda = torch.cuda
+has_mps = torch.backends.mps.is_available
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 _NO_MEMORY = re.compile(r"can('t|not) allocate memory|out of memory|ALLOC\w*_FAILED", re.IGNORECASE)
@@ -18,12 +26,12 @@ _NO_MEMORY = re.compile(r"can('t|not) allocate memory|out of memory|ALLOC\w*_FAI
 
 
 def choose_device(name: "str | torch.device | None") -> torch.device:
-    """CUDA where there is one, unless `name` says otherwise."""
+    """A GPU where there is one, unless `name` says otherwise."""
     name = str(name or "auto")
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cuda":
-        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+        name = CUDA if cuda.is_available() else MPS if _has_working_mps() else "cpu"
+    if name == CUDA:
+        name = f"{CUDA}:{os.environ.get('LOCAL_RANK', 0)}"
     try:
         device = torch.device(name)
         torch.zeros(1, device=device).item()
@@ -33,19 +41,55 @@ def choose_device(name: "str | torch.device | None") -> torch.device:
             f"Cannot use the device {name!r} ({cause}). Choose another, or pass "
             f"{option('device', 'cpu')}."
         ) from None
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
+    if is_cuda(device):
+        cuda.set_device(device)
     return device
+
+
+def _has_working_mps() -> bool:
+    """Virtual Macs report a GPU that they cannot use. Under torchrun, gloo cannot use one."""
+    if not has_mps() or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        return False
+    values = torch.linspace(-1, 1, 64).view(8, 8)
+    try:
+        on_device = values.to(MPS)
+        return torch.allclose((on_device @ on_device).cpu(), values @ values, atol=1e-4)
+    except RuntimeError:
+        return False
 
 
 def is_accelerator(device: torch.device) -> bool:
     return device.type != "cpu"
 
 
+def is_cuda(device: torch.device) -> bool:
+    return device.type == CUDA
+
+
+def is_mps(device: torch.device) -> bool:
+    return device.type == MPS
+
+
+def device_name(device: torch.device) -> str:
+    return cuda.get_device_name(device) if is_cuda(device) else device.type
+
+
 def has_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type != "mps"
+    """Say whether it multiplies faster in bf16."""
+    if is_cuda(device):
+        return cuda.is_bf16_supported(including_emulation=False)
+    return products.CPU_HAS_BF16 and not is_accelerator(device)
+
+
+def to_device(values: Tensor, device: torch.device) -> Tensor:
+    """Only CUDA keeps the host's memory alive until a copy that does not block has ended."""
+    return values.to(device, non_blocking=is_cuda(device))
+
+
+def to_host(*tensors: Tensor) -> list[Tensor]:
+    """Copy them all with one wait. CUDA makes its copies in order, so only the last need block."""
+    *earlier, last = tensors
+    return [*(t.to("cpu", non_blocking=is_cuda(t.device)) for t in earlier), last.cpu()]
 
 
 @contextmanager
@@ -75,7 +119,7 @@ def full_precision() -> Iterator[None]:
     with (
         matmul_precision("highest"),
         torch.autocast("cpu", enabled=False),
-        torch.autocast("cuda", enabled=False),
+        torch.autocast(CUDA, enabled=False),
     ):
         yield
 
@@ -123,10 +167,10 @@ def no_room_for(what: object) -> TextmiError:
 
 def free_bytes(device: torch.device) -> int | None:
     """None where the device does not say, and for the host."""
-    if device.type != "cuda":
+    if not is_cuda(device):
         return None
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + cached
+    cached = cuda.memory_reserved(device) - cuda.memory_allocated(device)
+    return cuda.mem_get_info(device)[0] + cached
 
 
 def in_halves(

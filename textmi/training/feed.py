@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from textmi.training import devices
 from textmi.training.batch import Batch, batches_by_length
 from textmi.training.config import TrainingConfig
+from textmi.training.devices import is_cuda
 from textmi.training.graphs import LENGTH_MULTIPLE
 from textmi.training.network import Noise, StepInputs, shard_of
 from textmi.training.ranks import process_count, process_rank
@@ -47,9 +49,7 @@ class TrainingBatches:
         draw_noise: Callable[[Batch, torch.Generator], Noise],
     ) -> Iterator[StepInputs]:
         config = self._config
-        loaded = (
-            self._prefetched(batches) if self._device.type == "cuda" else map(self._load, batches)
-        )
+        loaded = self._prefetched(batches) if is_cuda(self._device) else map(self._load, batches)
         generator = torch.Generator(self._device)
         for step, (rows, on_host) in enumerate(zip(batches, loaded, strict=True), first_step):
             batch = on_host.to(self._device)
@@ -60,13 +60,13 @@ class TrainingBatches:
             yield inputs if ranks == 1 else shard_of(inputs, process_rank(), ranks, ranks)
 
     def _load(self, rows: NDArray[np.intp]) -> Batch:
-        graphed = self._config.gpu_path == "graphs" and self._device.type == "cuda"
+        graphed = self._config.gpu_path == "graphs" and is_cuda(self._device)
         return self._split.batch(rows, LENGTH_MULTIPLE if graphed else 1)
 
     def _prefetched(self, batches: Iterable[NDArray[np.intp]]) -> Iterator[Batch]:
         """Pinned, and one batch ahead of the device."""
         with ThreadPoolExecutor(
-            1, initializer=torch.cuda.set_device, initargs=(self._device,)
+            1, initializer=devices.cuda.set_device, initargs=(self._device,)
         ) as pool:
             waiting = None
             for rows in batches:

@@ -1,23 +1,26 @@
-"""A whole forward and backward pass, replayed from one CUDA graph for each shape of batch."""
+"""Work on a GPU that is replayed from one CUDA graph for each shape of its inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from textmi.training import devices
 from textmi.training.network import StepInputs, with_pairs
 
 LENGTH_MULTIPLE, PAIRS_MULTIPLE = 8, 4
 """Batches are padded to these, so that few shapes occur."""
 MAX_GRAPHS = 512
+Inputs = Sequence[Tensor | None]
 
 
 @dataclass(frozen=True)
 class _Captured:
-    graph: torch.cuda.CUDAGraph
-    inputs: list[Tensor | None]
-    losses: Tensor
+    graph: Any
+    inputs: Inputs
+    outputs: Sequence[Tensor]
 
 
 class SharedBuffers:
@@ -34,44 +37,51 @@ class SharedBuffers:
         return self._memory[place, size][: given.numel()].view(given.shape).copy_(given)
 
 
-class GraphedGradients:
-    """`find_gradients` must write into gradient tensors that stay where they are."""
+class Graphed:
+    """`work` must never wait for the device, and whatever else it reads must stay where it is."""
 
-    def __init__(self, find_gradients: Callable[[StepInputs], Tensor], network: nn.Module) -> None:
-        self._find_gradients = find_gradients
-        for weight in network.parameters():
-            weight.grad = torch.zeros_like(weight)
-        # Graphs never run at once and their losses are copied out, so they can share memory.
-        self._pool = torch.cuda.graph_pool_handle()
-        self._stream = torch.cuda.Stream()
-        self._graphs: dict[tuple[int, ...], _Captured] = {}
+    def __init__(self, work: Callable[[Inputs], Sequence[Tensor]]) -> None:
+        self._work = work
+        # Graphs never run at once and their outputs are copied out, so they can share memory.
+        self._pool = devices.cuda.graph_pool_handle()
+        self._stream = devices.cuda.Stream()
+        self._graphs: dict[tuple[torch.Size | None, ...], _Captured] = {}
         self._buffers = SharedBuffers()
 
-    def __call__(self, step: StepInputs) -> Tensor:
-        step = with_pairs(step, PAIRS_MULTIPLE)
-        shape = (*step.batch.source.shape, *step.batch.target.shape)
-        inputs = step.tensors()
-        if shape not in self._graphs:
+    def __call__(self, inputs: Inputs) -> Sequence[Tensor]:
+        shapes = tuple(None if given is None else given.shape for given in inputs)
+        if shapes not in self._graphs:
             if len(self._graphs) == MAX_GRAPHS:
-                return self._find_gradients(step)
-            self._graphs[shape] = self._capture(inputs)
-        captured = self._graphs[shape]
+                return self._work(inputs)
+            self._graphs[shapes] = self._capture(inputs)
+        captured = self._graphs[shapes]
         for kept, given in zip(captured.inputs, inputs, strict=True):
             if kept is not None and given is not None:
                 kept.copy_(given)
         captured.graph.replay()
-        return captured.losses.clone()
+        return [output.clone() for output in captured.outputs]
 
-    def _capture(self, inputs: list[Tensor | None]) -> _Captured:
+    def _capture(self, inputs: Inputs) -> _Captured:
+        cuda = devices.cuda
         kept = [
             None if given is None else self._buffers.like(place, given)
             for place, given in enumerate(inputs)
         ]
-        self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):  # libraries allocate on first use, outside a graph
-            self._find_gradients(StepInputs.of(inputs))
-        torch.cuda.current_stream().wait_stream(self._stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
-            losses = self._find_gradients(StepInputs.of(kept))
-        return _Captured(graph, kept, losses)
+        self._stream.wait_stream(cuda.current_stream())
+        with cuda.stream(self._stream):  # libraries allocate on first use, outside a graph
+            self._work(inputs)
+        cuda.current_stream().wait_stream(self._stream)
+        graph = cuda.CUDAGraph()
+        with cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+            outputs = self._work(kept)
+        return _Captured(graph, kept, outputs)
+
+
+def graphed_gradients(
+    find_gradients: Callable[[StepInputs], Tensor], network: nn.Module
+) -> Callable[[StepInputs], Tensor]:
+    """`find_gradients` must write into gradient tensors that stay where they are."""
+    for weight in network.parameters():
+        weight.grad = torch.zeros_like(weight)
+    graphed = Graphed(lambda tensors: [find_gradients(StepInputs.of(tensors))])
+    return lambda step: graphed(with_pairs(step, PAIRS_MULTIPLE).tensors())[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import accumulate
 from typing import Literal
 
@@ -11,15 +12,14 @@ from torch.nn.parallel import DistributedDataParallel
 
 from textmi.scorer import CONDITIONAL
 from textmi.training.config import TrainingConfig
-from textmi.training.devices import has_bf16, is_accelerator, matmul_precision
-from textmi.training.graphs import GraphedGradients
+from textmi.training.devices import has_bf16, is_accelerator, is_cuda, matmul_precision
+from textmi.training.graphs import graphed_gradients
 from textmi.training.network import Speedups, StepInputs, Trainable, shard_of
+from textmi.training.path_check import fault_of, not_taken
 from textmi.training.ranks import process_count, sum_over_processes
 from textmi.training.soap import Soap
 
 Backend = Literal["graphs", "tuned", "plain"]
-LOSS_TOLERANCE, GRADIENT_TOLERANCE, SMALL_GRADIENT_SHARE = 0.02, 0.15, 0.05
-"""Several times the error of bf16."""
 
 
 class Objective(nn.Module):
@@ -70,7 +70,7 @@ class Learner:
         self._objective: nn.Module = Objective(network, roles)
         self._paths: list[Backend] = ["plain"]
         if config.gpu_path != "plain" and is_accelerator(network.device):
-            can_replay = network.device.type == "cuda" and process_count() == 1
+            can_replay = is_cuda(network.device) and process_count() == 1
             graphs = config.gpu_path == "graphs" and can_replay
             self._paths = ["graphs", "tuned", "plain"] if graphs else ["tuned", "plain"]
         self._is_joined = process_count() == 1
@@ -83,32 +83,26 @@ class Learner:
         self.path, network.speedups = path, Speedups(tuned, bf16)
         tf32 = tuned and precision != "fp32"
         plain = Gradients(self._objective, self._config.batch_parts, tf32, path == "graphs")
-        self.find_gradients = GraphedGradients(plain, network) if path == "graphs" else plain
+        self.find_gradients = graphed_gradients(plain, network) if path == "graphs" else plain
 
     def check_path(self, inputs: StepInputs) -> list[str]:
         """Takes the fastest path that agrees with the plain one. Says why any other did not."""
         if len(self._paths) == 1:
             return []
-        self._take("plain")
         inputs = self.network.for_path_check(inputs)
-        expected = self._outcome(inputs)
+        expected = self._outcome("plain", inputs)
         faults: list[str] = []
         for path in self._paths[:-1]:
-            try:
-                self._take(path)
-                fault = _mismatch(self._outcome(inputs), expected)
-            except Exception as error:  # drivers and kernels fail in many ways
-                fault = f"it failed: {str(error).strip().partition(chr(10))[0][:200]}"
+            fault = fault_of(partial(self._outcome, path, inputs), expected)
             if not sum_over_processes(bool(fault))[0]:
                 return faults
-            faults.append(
-                f"The {path} path was not taken, since {fault or 'another rank refused'}."
-            )
+            faults.append(not_taken(path, fault or "another rank refused"))
         self._take("plain")
         return faults
 
-    def _outcome(self, inputs: StepInputs) -> list[Tensor]:
-        """The losses, then each weight's gradient, on the host."""
+    def _outcome(self, path: Backend, inputs: StepInputs) -> list[Tensor]:
+        """Take that path. Return its losses, and then each weight's gradient, on the host."""
+        self._take(path)
         losses = self.find_gradients(inputs)
         gradients = (w.new_zeros(w.shape) if w.grad is None else w.grad for w in self._weights)
         return [found.to("cpu", copy=True) for found in (losses, *gradients)]
@@ -136,18 +130,6 @@ class Learner:
         self.optimiser.step()
 
 
-def _mismatch(found: list[Tensor], expected: list[Tensor]) -> str | None:
-    """Written so that a NaN is a mismatch too."""
-    if not torch.allclose(found[0], expected[0], rtol=LOSS_TOLERANCE, atol=1e-3):
-        return f"its loss was {found[0].sum():.4g} and not {expected[0].sum():.4g}"
-    # A weight with hardly any gradient is judged against the size of them all.
-    floor = SMALL_GRADIENT_SHARE * torch.stack([part.norm() for part in expected[1:]]).norm()
-    for own, plain in zip(found[1:], expected[1:], strict=True):
-        if not (error := (own - plain).norm()) <= GRADIENT_TOLERANCE * (plain.norm() + floor):
-            return f"a gradient was off by {error / (plain.norm() + floor):.0%}"
-    return None
-
-
 BETAS = (0.9, 0.99)
 WARMUP_STEPS = 40
 DECAY_SHARE = 0.7
@@ -170,7 +152,7 @@ def make_optimiser(network: Trainable, config: TrainingConfig) -> torch.optim.Op
     ]
     if config.optimiser == "soap":
         return Soap(groups, rate, BETAS)
-    fused = network.device.type in ("cpu", "cuda") or None
+    fused = is_cuda(network.device) or not is_accelerator(network.device) or None
     if config.optimiser == "adamw":
         return torch.optim.AdamW(groups, rate, BETAS, fused=fused)
     return torch.optim.SGD(groups, rate)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import torch
 
-from textmi.errors import Interrupted, Notice, TextmiError, option
+from textmi.errors import Interrupted, TextmiError, option
 from textmi.progress import progress_bar
 from textmi.scorer import CONDITIONAL, MARGINAL, History
 from textmi.training.checkpoint import TrainingState, snapshot
@@ -197,13 +197,6 @@ class Trainer:
         if lead:
             state.save(self._checkpoint)
         self._saved_at = time.monotonic()
-
-
-def about_training(trained: TrainedWeights) -> Iterator[Notice]:
-    if trained.faults:
-        yield Notice(
-            "slower_path", " ".join([*trained.faults, "Training was slower, and is no less right."])
-        )
 
 
 @contextmanager

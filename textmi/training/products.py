@@ -81,25 +81,26 @@ class FrozenMatrix:
     """A weight that never changes. For inputs in bf16 it is laid out once, for each direction."""
 
     def __init__(self, weight: Tensor) -> None:
-        self._weight = weight
+        self.weight = weight
 
     def times(self, inputs: Tensor) -> Tensor:
         """inputs @ weight.T"""
-        if inputs.dtype == self._weight.dtype:
-            return product(inputs, self._weight)
-        return self._in_bf16[0](inputs)
+        if inputs.dtype == self.weight.dtype:
+            return product(inputs, self.weight)
+        return self._in_bf16(inputs)
 
     def turned_times(self, inputs: Tensor) -> Tensor:
         """inputs @ weight"""
-        if inputs.dtype == self._weight.dtype:
-            return product(inputs, self._weight.t())
-        return self._in_bf16[1](inputs)
+        if inputs.dtype == self.weight.dtype:
+            return product(inputs, self.weight.t())
+        return self._turned_in_bf16(inputs)
 
     def roughly_turned_times(self, inputs: Tensor) -> Tensor:
         """The same to a few percent, which is good enough for a gradient."""
         if (
             inputs.dtype != torch.float32
-            or self._weight.numel() < INT8_FROM_WEIGHTS
+            or not inputs.is_cpu
+            or self.weight.numel() < INT8_FROM_WEIGHTS
             or not has_int8()
         ):
             return self.turned_times(inputs)
@@ -107,14 +108,28 @@ class FrozenMatrix:
 
     @cached_property
     def _in_int8(self) -> Callable[[Tensor], Tensor]:
-        return _int8_product(self._weight.t())
+        return _int8_product(self.weight.t())
 
     @cached_property
-    def _in_bf16(self) -> list[Callable[[Tensor], Tensor]]:
-        narrow = self._weight.bfloat16()
-        if CPU_HAS_BF16 and has_onednn():
-            return [_packed_product(side.contiguous(), USUAL_ROWS) for side in (narrow, narrow.t())]
-        return [lambda x: x @ narrow.t(), lambda x: x @ narrow]
+    def _in_bf16(self) -> Callable[[Tensor], Tensor]:
+        return _bf16_product(self.weight)
+
+    @cached_property
+    def _turned_in_bf16(self) -> Callable[[Tensor], Tensor]:
+        return _bf16_product(self.weight.t())
+
+    def plus_in_bf16(self, up: Tensor, down: Tensor) -> "FrozenMatrix":
+        """Return weight + up @ down, which can only be multiplied in bf16, by `times`."""
+        merged = FrozenMatrix(self.weight)
+        merged._in_bf16 = _bf16_product(torch.addmm(self.weight, up, down))
+        return merged
+
+
+def _bf16_product(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    narrow = weight.bfloat16()
+    if narrow.is_cpu and CPU_HAS_BF16 and has_onednn():
+        return _packed_product(narrow.contiguous(), USUAL_ROWS)
+    return lambda x: x @ narrow.t()
 
 
 def _packed_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:

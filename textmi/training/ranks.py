@@ -20,6 +20,7 @@ import torch.distributed as dist
 
 from textmi.errors import TextmiError
 from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
+from textmi.training import devices
 from textmi.training.devices import choose_device
 
 Part = TypeVar("Part")
@@ -49,7 +50,7 @@ def run_job(job: Callable[[], Result]) -> Result:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or _STATE.is_leading:
         return job()
     if not dist.is_initialized():  # tasks, flags and results always go over gloo
-        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+        backend = "cpu:gloo,cuda:nccl" if devices.cuda.is_available() else "gloo"
         dist.init_process_group(backend, timeout=LONGEST_WAIT)
         atexit.register(dist.destroy_process_group)
     return _lead(job) if process_rank() == 0 else _follow()

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textmi.training.devices import is_accelerator
+from textmi.training.devices import is_accelerator, is_mps
 from textmi.training.products import product
 
 State = dict[str, Tensor]
@@ -93,7 +93,7 @@ def _follow_bases(states: list[State], gradients: list[Tensor], step: int) -> No
     if (step - 1) % BASIS_EVERY_STEPS == 0:
         # A diverged run must reach the check of its loss, not fail in here.
         stacked = torch.stack(covariances).nan_to_num(0, 0, 0)
-        if step == 1 or stacked.device.type in ("cpu", "mps"):
+        if step == 1 or stacked.is_cpu or is_mps(stacked.device):
             # On the host: mps has no double precision, and a GPU is no faster at this.
             on_host = stacked if stacked.is_meta else stacked.cpu()
             bases = torch.linalg.eigh(on_host.double()).eigenvectors

@@ -141,7 +141,8 @@ def _untaught(folder: Path, config: JoinedConfig, tokens: JoinedTokens) -> Joine
         join = Join(1 + len(scratch), len(contrasts), of_classes)
         head = new_head(scratch[0].reads_source, len(log_shares), config.seed)
         head.log_frequencies.copy_(log_shares)
-        base = tuned_costs(tokens.base, load_file(weights_path(_tuned_folder(folder), name)))
+        tuned = load_file(weights_path(_tuned_folder(folder), name))
+        base = tuned_costs(tokens.base, tuned, config.tuning_config().precision)
         return JoinedRole(tokens, base, scratch, contrasts, join.to(device), head.to(device))
 
     names = [Path(config.base).name, *(member["recipe"] for member in config.members)]

@@ -19,7 +19,7 @@ from textmi.models.seq2seq.copy_head import CopyHead
 from textmi.models.seq2seq.network import Decoding
 from textmi.models.seq2seq.role import CopyingDecoding, Item, Role
 from textmi.progress import progress_bar
-from textmi.training.devices import full_precision, in_halves, out_of_memory_means
+from textmi.training.devices import full_precision, in_halves, out_of_memory_means, to_device
 
 LEAST_NATS = -1e4
 """Stands for minus infinity, which a power of zero would turn into NaN."""
@@ -38,20 +38,19 @@ class Opinions(NamedTuple):
 
     def answers(self, of_candidates: Tensor) -> Tensor:
         """(N, 1)"""
-        target = self.texts.target
-        return of_candidates.gather(1, target.slots[target.real][:, None])
+        return of_candidates.gather(1, self.texts.target.slots[self.texts.real_steps][:, None])
 
     @property
     def places(self) -> Tensor:
         """(N,): how many of its target's tokens come before each step."""
-        return self.texts.target.real.nonzero()[:, 1]
+        return self.texts.real_steps[1]
 
     def log_q(self, join: Join) -> Tensor:
         """(B, T, K)"""
         real, experts = self.texts.target.real, self.experts.float()
         log_q = join(experts, self.classes, join.cues(experts, self.places)) + self.within
         table = self.within.new_full((*real.shape, self.within.shape[1]), LEAST_NATS)
-        return table.index_put_((real,), log_q)
+        return table.index_put_(self.texts.real_steps, log_q)
 
 
 @dataclass(frozen=True)
@@ -85,12 +84,12 @@ class JoinedRole:
 
     def _batch_bits(self, items: Sequence[JoinedItem]) -> list[Bits]:
         found = self._opinions(items)
-        real, members = found.texts.target.real, 1 + len(self.scratch)
+        real, members = found.texts.real_steps, 1 + len(self.scratch)
         joined = self.head.nats(found.texts, found.log_q(self.join))[real]
         came = found.answers(found.classes)[:, None].expand(-1, members, -1)
         alone = found.experts[:, :members].gather(2, came)[..., 0] + found.answers(found.within)
         bits = torch.cat([joined[:, None], -alone], 1).cpu().double() / math.log(2)
-        by_item = bits.split(real.sum(1).tolist())
+        by_item = bits.split([len(item.scratch.target) + 1 for item in items])
         return [(own[:, 0].numpy(), own[:, 1:].sum(0).tolist()) for own in by_item]
 
     @torch.no_grad()
@@ -106,8 +105,8 @@ class JoinedRole:
         own, rare = [item.scratch for item in items], self.tokens.sizes[0] - 1
         sources = [item.copyable for item in own] if self.scratch[0].reads_source else None
         texts = Texts.of(sources, [item.target for item in own], self.device)
-        real = texts.target.real
-        ranks = texts.candidates.repeat_interleave(real.sum(1), 0)
+        real = texts.real_steps
+        ranks = texts.candidates[real[0]]
         parts, done = [], 0
         for logits in self.pretrained.logit_chunks([item.pretrained for item in items]):
             parts.append(self._by_class(logits, ranks[done : done + len(logits)]))
@@ -123,7 +122,7 @@ class JoinedRole:
 
     def _by_class(self, logits: Tensor, ranks: Tensor) -> tuple[Tensor, Tensor]:
         """The base's ln q of each class, and of those ranks within their classes."""
-        by_rank, rare = self.tokens.by_rank.to(logits.device), self.tokens.sizes[0] - 1
+        by_rank, rare = to_device(self.tokens.by_rank, logits.device), self.tokens.sizes[0] - 1
         wanted, frequent = logits.gather(1, by_rank[ranks]), logits[:, by_rank[:rare]]
         # Their logsumexp. torch's own copies the logits, and takes over twice as long.
         top = logits.index_fill_(1, by_rank[:rare], LEAST_NATS).amax(1, keepdim=True)

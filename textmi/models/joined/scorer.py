@@ -1,7 +1,7 @@
 """The two joined roles as a scorer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -22,7 +22,7 @@ class JoinedScorer:
     def info(self) -> ScorerInfo:
         shares = self.marginal.join.shares.tolist(), self.conditional.join.shares.tolist()
         members = (*map(MemberInfo, self.member_names, *shares),)
-        return ScorerInfo(self.marginal.tokens.base.signature, members=members)
+        return replace(self.conditional.pretrained.info, members=members)
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         fitting = [*self.marginal.tokens.items(examples)]

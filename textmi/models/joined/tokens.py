@@ -20,7 +20,7 @@ from textmi.data.tokeniser import SUBWORD_SAMPLE_CHARACTERS, Encoded
 from textmi.data.vocabularies import END_ID, Subwords
 from textmi.io.files import write_bytes
 from textmi.models.joined.config import JoinedConfig
-from textmi.models.pretrained import llama
+from textmi.models.pretrained import packing
 from textmi.models.pretrained.base import Base
 from textmi.models.pretrained.casing import CasedFraming, Casing
 from textmi.models.pretrained.framing import TUNED_TOKENS, Framed, shortened
@@ -33,7 +33,7 @@ _FILES = ("casing.json", "counts.safetensors", "source-tokens.model")
 
 
 class JoinedItem(NamedTuple):
-    pretrained: llama.Item
+    pretrained: packing.Item
     scratch: Item
     """Its target and what it may copy are ranks."""
 

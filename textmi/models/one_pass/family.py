@@ -53,7 +53,7 @@ class OnePass:
         base = shared_base(config.tuning_config(), device) if config.base else None
         tokens = Tokens(stored.spelling, base, list(read_label_counts(folder)), config.max_tokens)
         tuned = {
-            role: tuned_costs(base, load_file(weights_path(folder, role)))
+            role: tuned_costs(base, load_file(weights_path(folder, role)), config.precision)
             for role in stored.tuned_roles
             if base
         }

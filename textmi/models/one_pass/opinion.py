@@ -1,5 +1,6 @@
 """What the pretrained model forecasts at each step, kept so that any token's chance can be had."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -7,22 +8,24 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding, pad
 
 from textmi.models.counts.arrays import Floats, Ints, numbered
 from textmi.models.counts.candidates import Candidates, Clues, Entries
 from textmi.models.pretrained.base import Base
-from textmi.models.pretrained.llama import Item
-from textmi.models.pretrained.reading import TargetCosts
-from textmi.training.products import product
+from textmi.models.pretrained.packing import Item
+from textmi.models.pretrained.reading import TargetCosts, chunk_steps
+from textmi.training.devices import to_host
+from textmi.training.products import FrozenMatrix, product
 
-NOMINEES = 12
+NOMINEES, BLOCK_TOKENS = 12, 64
 CHUNK_STEPS = 256
 LEARNED_TOKENS = 2048
 """The likeliest of a batch, through which its gradient is taken. The rest act as their mean."""
 
 
 class Forecasts(NamedTuple):
-    """For N steps, on the host."""
+    """For N steps."""
 
     states: Tensor
     """(N, width), in half precision: what the output layer reads."""
@@ -32,6 +35,16 @@ class Forecasts(NamedTuple):
     """(N, NOMINEES): the likeliest tokens."""
     cues: Tensor
     """(N, 3): how sure the model is, in two ways, and how much it had learned by then."""
+
+    @classmethod
+    def of(cls, by_step: Sequence[Tensor], learned_pairs: int) -> Self:
+        """From what `OutputLayer` gave."""
+        states, log_totals, nominees, sureness = by_step
+        cues = pad(sureness, (0, 1), value=math.log(learned_pairs + 16))
+        return cls(states, log_totals, nominees, cues)
+
+    def on_host(self) -> "Forecasts":
+        return Forecasts(*to_host(*self))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -61,32 +74,57 @@ def has_plain_output(base: Base) -> bool:
     return plain.shape == logits.shape and torch.allclose(plain, logits, rtol=1e-4, atol=1e-4)
 
 
-def forecast(
-    states: Tensor, outputs: Tensor, learned_pairs: int, answers: Tensor | None = None
-) -> tuple[Forecasts, Tensor | None]:
-    """Run the output layer. With `answers`, also return the gradient of their nats by the states.
+@dataclass(frozen=True)
+class OutputLayer:
+    matrix: FrozenMatrix
 
-    The states are rounded first, so that the stored ones give exactly these chances.
-    """
-    rounded = states.detach().clamp(-6e4, 6e4).half()
-    parts, slopes = [], []
-    for start in range(0, len(states), CHUNK_STEPS):
-        steps = slice(start, start + CHUNK_STEPS)
-        logits = product(rounded[steps].float(), outputs)
-        best, nominees = logits.topk(min(NOMINEES, len(outputs)))
-        chances = logits.sub_(best[:, :1]).exp_()
-        totals = chances.sum(1)
-        log_totals = totals.log() + best[:, 0]
-        log_best = best - log_totals[:, None]
-        learned = torch.full_like(totals, np.log(learned_pairs + 16))
-        cues = torch.stack([log_best[:, 0], log_best.exp().sum(1), learned], 1)
-        parts.append(
-            Forecasts(*(part.cpu() for part in (rounded[steps], log_totals, nominees, cues)))
+    def forecast(self, states: Tensor, learned_pairs: int) -> Forecasts:
+        chunks = [self._forecast(part)[0] for part in states.split(chunk_steps(states.device))]
+        return Forecasts.of(
+            [torch.cat(parts) for parts in zip(*chunks, strict=True)], learned_pairs
         )
-        if answers is not None:
-            expected = _expected_outputs(chances.div_(totals[:, None]), outputs)
-            slopes.append(expected - outputs[answers[steps]])
-    return Forecasts.joined(parts), torch.cat(slopes) if slopes else None
+
+    def for_tuning(self, states: Tensor, answers: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Return the gradient of the answers' nats by the states; and the nats and forecasts."""
+        chunks, steps, outputs = [], chunk_steps(states.device), self.matrix.weight
+        for part, wanted in zip(states.split(steps), answers.split(steps), strict=True):
+            by_step, odds, totals = self._forecast(part)
+            of_answers = outputs.index_select(0, wanted)
+            slopes = _expected_outputs(odds.div_(totals[:, None]), outputs) - of_answers
+            nats = by_step[1] - (part * of_answers).sum(1)
+            chunks.append([slopes, nats, *by_step])
+        slopes, *by_step = (torch.cat(parts) for parts in zip(*chunks, strict=True))
+        return slopes, by_step
+
+    def _forecast(self, states: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
+        """Return the forecasts, each token's odds against the likeliest, and their totals.
+
+        Chances are later worked out in fp32 from the states as they are stored. So the states are
+        rounded first, and the logits that hold most of the total are exact even in bf16.
+        """
+        rounded, outputs = states.clamp(-6e4, 6e4).half(), self.matrix.weight
+        is_rough = states.dtype == torch.bfloat16 and len(outputs) > LEARNED_TOKENS
+        logits = self.matrix.times(states if is_rough else rounded.float()).float()
+        best, nominees = _largest(logits, min(NOMINEES, len(outputs)))
+        if is_rough:
+            best = (embedding(nominees, outputs) * rounded.float()[:, None]).sum(2)
+            logits.scatter_(1, nominees, best)
+        top = best.amax(1)
+        odds = logits.sub_(top[:, None]).exp_()
+        totals = odds.sum(1)
+        log_totals = totals.log() + top
+        sureness = torch.stack([top - log_totals, (best - log_totals[:, None]).exp().sum(1)], 1)
+        return [rounded, log_totals, nominees, sureness], odds, totals
+
+
+def _largest(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `topk`, which is slow on a CPU. Only the blocks with the largest maxima are searched."""
+    if not logits.is_cpu or logits.shape[1] % BLOCK_TOKENS or logits.shape[1] <= LEARNED_TOKENS:
+        return logits.topk(count)
+    blocks = logits.unflatten(1, (-1, BLOCK_TOKENS)).amax(2).topk(count).indices
+    tokens = (BLOCK_TOKENS * blocks[..., None] + torch.arange(BLOCK_TOKENS)).flatten(1)
+    best, places = logits.gather(1, tokens).topk(count)
+    return best, tokens.gather(1, places)
 
 
 def _expected_outputs(chances: Tensor, outputs: Tensor) -> Tensor:

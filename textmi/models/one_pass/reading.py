@@ -17,7 +17,7 @@ from textmi.models.one_pass.schedule import NO_ROWS, Round, Schedule, opening_ag
 from textmi.models.one_pass.stored import MODEL, read_stored
 from textmi.models.one_pass.tokens import Encoded, Tokens
 from textmi.models.one_pass.tuning import Pass, Reader, for_tuning, run_passes
-from textmi.models.pretrained.llama import Item
+from textmi.models.pretrained.packing import Item
 from textmi.scorer import CONDITIONAL, MARGINAL
 from textmi.training.tensors import Weights
 
@@ -77,7 +77,7 @@ def read_corpus(
         _copy(kept, plan.control_of / _KEPT_IN, folder / SCRATCH)
     readers, resumed_from_step = run_passes(
         [each for role in roles for each in passes[role]],
-        lambda: Reader(base, tokens.outputs, config),
+        lambda: Reader(base, tokens.output_layer, config),
         base,
         folder / SCRATCH,
         config.checkpoint_seconds,
@@ -92,11 +92,14 @@ def read_corpus(
     with_other_sources = None
     if mismatched and CONDITIONAL in roles:
         numbers = range(first_mismatched, first_mismatched + len(mismatched))
-        with_other_sources = Forecasts.joined([by_row[CONDITIONAL][n] for n in numbers])
+        with_other_sources = Forecasts.joined([by_row[CONDITIONAL][n] for n in numbers]).on_host()
     main = {role: readers[passes[role][0].name] for role in roles}
     return Reading(
         rows,
-        {role: Forecasts.joined([by_row[role][row] for row in rows.tolist()]) for role in roles},
+        {
+            role: Forecasts.joined([by_row[role][row] for row in rows.tolist()]).on_host()
+            for role in roles
+        },
         with_other_sources,
         {role: reader.weights for role, reader in main.items()},
         main[roles[0]].learned_pairs,

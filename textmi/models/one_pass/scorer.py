@@ -13,10 +13,10 @@ from textmi.errors import TextmiError
 from textmi.models.counts.arrays import Ragged
 from textmi.models.counts.head import Evidence, Head, Judged
 from textmi.models.counts.model import Counts, Opinion
-from textmi.models.one_pass.opinion import Forecasts, PretrainedOpinion, forecast
+from textmi.models.one_pass.opinion import Forecasts, PretrainedOpinion
 from textmi.models.one_pass.tokens import Encoded, Tokens
 from textmi.models.pretrained.decoding import Continuing
-from textmi.models.pretrained.llama import Item
+from textmi.models.pretrained.packing import Item
 from textmi.models.pretrained.reading import TargetCosts
 from textmi.models.seq2seq.scorer import translations
 from textmi.progress import progress_bar
@@ -35,15 +35,18 @@ from textmi.training.devices import full_precision, in_halves, out_of_memory_mea
 BATCH_HYPOTHESES = 64
 
 
-def info_of(tokens: Tokens) -> ScorerInfo:
-    signature = tokens.base.signature if tokens.base else "tokens:words"
+def info_of(tokens: Tokens, may_round: bool) -> ScorerInfo:
+    info = ScorerInfo("tokens:words")
+    if tokens.base:
+        info = TargetCosts(tokens.base, may_round=may_round).info
     if tokens.labels:
-        count = len(tokens.labels)
-        return ScorerInfo(
-            f"{signature}|labels:{count}", math.log2(count), labels=tuple(tokens.labels)
+        return replace(
+            info,
+            signature=f"{info.signature}|labels:{len(tokens.labels)}",
+            max_sequence_bits=math.log2(len(tokens.labels)),
+            labels=tuple(tokens.labels),
         )
-    members = (MemberInfo(Path(tokens.base.name).name),) if tokens.base else ()
-    return ScorerInfo(signature, members=members)
+    return replace(info, members=(MemberInfo(Path(tokens.base.name).name),) if tokens.base else ())
 
 
 def as_token_bits(
@@ -94,7 +97,7 @@ class OnePassScorer:
 
     @property
     def info(self) -> ScorerInfo:
-        return info_of(self.tokens)
+        return info_of(self.tokens, any(model.may_round for model in self.tuned.values()))
 
     @torch.no_grad()
     @full_precision()
@@ -121,8 +124,8 @@ class OnePassScorer:
         model, distinct = self.tuned[role], list(dict.fromkeys(items))
 
         def of_batch(batch: Sequence[Item]) -> list[Forecasts]:
-            states = model.states(batch)
-            return forecast(states, self.tokens.outputs, self.learned_pairs)[0].split(batch)
+            forecasts = self.tokens.output_layer.forecast(model.states(batch), self.learned_pairs)
+            return forecasts.on_host().split(batch)
 
         def counted(batch: Sequence[Item]) -> list[Forecasts]:
             forecasts = in_halves(of_batch, batch)
@@ -186,7 +189,8 @@ class _Decoding:
         if self._pretrained:
             device = self._pretrained.states.device
             self._pretrained.logits(ended[:, -2].to(device) if length > 1 else None)
-            last, _ = forecast(self._pretrained.states, scorer.tokens.outputs, scorer.learned_pairs)
+            states = self._pretrained.states
+            last = scorer.tokens.output_layer.forecast(states, scorer.learned_pairs).on_host()
             # Only the last step is wanted, and no step's evidence holds another's forecast.
             opinion = PretrainedOpinion(last.select(targets.rows), scorer.tokens.outputs_on_host)
         chunks = scorer.counts.evidence(pairs, {CONDITIONAL: opinion})

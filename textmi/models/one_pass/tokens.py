@@ -19,12 +19,14 @@ from textmi.models.counts.arrays import Ints, Ragged
 from textmi.models.counts.pairs import Pairs, Texts
 from textmi.models.counts.spelling import cut_words, spell
 from textmi.models.counts.words import WordCutter, compound_parts, stem_key
+from textmi.models.one_pass.opinion import OutputLayer
 from textmi.models.pretrained.base import Base
 from textmi.models.pretrained.casing import CASING_PAIRS, CasedFraming, Casing
 from textmi.models.pretrained.framing import Framed
-from textmi.models.pretrained.llama import Item
+from textmi.models.pretrained.packing import Item
 from textmi.models.pretrained.template import GIVEN, SOURCE, TARGET
 from textmi.scorer import CONDITIONAL, MARGINAL, Example
+from textmi.training.products import FrozenMatrix
 
 
 class Spelling(BaseModel):
@@ -185,6 +187,11 @@ class Tokens:
             shares = 0.7 ** torch.arange(len(tokens), device=weight.device)
             rows.append(shares @ weight[tokens] / shares.norm())
         return torch.stack(rows)
+
+    @cached_property
+    def output_layer(self) -> OutputLayer:
+        llama = self.base.llama if self.base and not self.labels else None
+        return OutputLayer(llama.output if llama else FrozenMatrix(self.outputs))
 
     @cached_property
     def outputs_on_host(self) -> Tensor:

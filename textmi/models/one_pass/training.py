@@ -160,7 +160,8 @@ def _tuned_roles(plan: Plan[OnePassConfig], tokens: Tokens, corpus: _Corpus) -> 
         reads_source = bool(tokens.labels) or corpus.has_recurring_targets
         if not reads_source:
             examples = [corpus.examples[row] for row in corpus.schedule.varied(MAX_PAIRS)]
-            reads_source = uses_sources(TargetCosts(tokens.base), tokens.framing, examples)
+            model = TargetCosts(tokens.base, may_round=plan.config.precision != "fp32")
+            reads_source = uses_sources(model, tokens.framing, examples)
     roles = [MARGINAL] if plan.has_given or not tokens.labels else []
     return [*roles, CONDITIONAL] if reads_source else roles
 
@@ -219,7 +220,8 @@ def _score_every_row(
     usable_rows = corpus.encoded.rows[[mismatched.source_rows, mismatched.rows]]
     halfway = None if plan.control_of else _halfway(corpus.schedule, counted, questions, heads)
     mismatched_rows = [(source_row, row) for source_row, row in usable_rows.T.tolist()]
-    return HeldOutScores(real, mismatched_bits, mismatched_rows, halfway, info_of(tokens)), examples
+    info = info_of(tokens, may_round=bool(reading) and plan.config.precision != "fp32")
+    return HeldOutScores(real, mismatched_bits, mismatched_rows, halfway, info), examples
 
 
 def _halfway(

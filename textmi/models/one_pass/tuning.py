@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,23 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector
 
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.models.one_pass.config import OnePassConfig
-from textmi.models.one_pass.opinion import Forecasts, forecast
+from textmi.models.one_pass.opinion import Forecasts, OutputLayer
 from textmi.models.one_pass.schedule import Round
-from textmi.models.pretrained.adapters import first_weights, gains_by_bf16
+from textmi.models.pretrained.adapters import first_weights
 from textmi.models.pretrained.base import BATCH_TOKENS, Base
 from textmi.models.pretrained.framing import TUNED_TOKENS, shortened
-from textmi.models.pretrained.llama import Item, Products
+from textmi.models.pretrained.llama import Products
+from textmi.models.pretrained.packing import Item, length_of
 from textmi.models.pretrained.reading import TargetCosts
+from textmi.models.pretrained.steps import TuningSteps
 from textmi.progress import progress_bar
-from textmi.training.devices import out_of_memory_means, side_by_side, two_lanes
+from textmi.training.devices import has_bf16, out_of_memory_means, side_by_side, two_lanes
 from textmi.training.loop import stop_requests
-from textmi.training.tensors import prefixed, save_tensors, under
+from textmi.training.tensors import Weights, prefixed, save_tensors, under
 
 STEADY_PAIRS = 64
 """The learning rate falls as the root of the pairs learned, counted from this many."""
@@ -51,25 +55,33 @@ class Pass:
 
     def tokens_in(self, rounds: Sequence[Round]) -> int:
         rows = (row for each in rounds for row in np.union1d(each.scored, each.learned).tolist())
-        return sum(_length(self.items[row]) for row in rows)
+        return sum(length_of(self.items[row]) for row in rows)
 
 
 class Reader:
     """One set of LoRA weights, with its optimiser and the forecasts that it has made so far."""
 
-    def __init__(self, base: Base, outputs: Tensor, config: OnePassConfig) -> None:
+    def __init__(self, base: Base, output_layer: OutputLayer, config: OnePassConfig) -> None:
         first = first_weights(base, config.tuning_config())
-        self.weights = {name: w.detach().clone().requires_grad_() for name, w in first.items()}
-        self._model, self._outputs, self._config = TargetCosts(base, self.weights), outputs, config
+        down = {name: weight for name, weight in first.items() if ".lora_A." in name}
+        up = {name: weight for name, weight in first.items() if name not in down}
+        # The optimiser sees each of LoRA's factors as one vector, and the model sees views of it.
+        self._factors = [parameters_to_vector(each.values()).detach() for each in (down, up)]
+        self.weights = _views(self._factors[0], down) | _views(self._factors[1], up)
         groups = [
-            {"params": [w for name, w in self.weights.items() if factor in name], "share": share}
-            for factor, share in ((".lora_A.", DOWN_RATE), (".lora_B.", 1.0))
+            {"params": [factor], "share": share}
+            for factor, share in zip(self._factors, (DOWN_RATE, 1.0), strict=True)
         ]
         self._optimiser = torch.optim.Adam(groups, betas=BETAS, fused=True)
+        self._model, self._output_layer = TargetCosts(base, self.weights), output_layer
+        self._config = config
         self._products: Products = "fp32"
         if config.precision != "fp32":
-            self._products = "bf16" if gains_by_bf16(self._model) else "int8_gradients"
+            is_faster = self._model.has_bf16_path and has_bf16(self._model.device)
+            self._products = "bf16" if is_faster else "int8_gradients"
+        self._steps = TuningSteps(self._model, self._products, output_layer.for_tuning)
         self.forecasts: dict[int, Forecasts] = {}
+        """They stay on the model's device, so that no step waits for it."""
         self.rounds_done = self.learned_pairs = 0
 
     def take_round(
@@ -85,13 +97,12 @@ class Reader:
         for forecasts in in_lanes(self._score, _parts(others, min_parts)):
             self.forecasts |= forecasts
         for batch in batches:
-            tokens = sum(len(target) for _, target in batch.values())
-            for forecasts, gradients in in_lanes(self._gradients, _parts(batch, min_parts)):
+            gradients = []
+            for forecasts, gradient in in_lanes(self._gradient, _parts(batch, min_parts)):
                 self.forecasts |= {row: forecasts[row] for row in forecasts if row in at_once}
-                for weight, gradient in zip(self.weights.values(), gradients, strict=True):
-                    gradient = gradient.contiguous() / tokens
-                    weight.grad = gradient if weight.grad is None else weight.grad.add_(gradient)
-            self._step()
+                gradients.append(gradient)
+            tokens = sum(len(target) for _, target in batch.values())
+            self._update(reduce(Tensor.add_, gradients).div_(tokens))
             self.learned_pairs += len(batch)
         self.rounds_done += 1
 
@@ -99,33 +110,36 @@ class Reader:
     def _score(self, part: dict[int, Item]) -> dict[int, Forecasts]:
         items = list(part.values())
         states = self._model.states(items, self._products)
-        forecasts, _ = forecast(states, self._outputs, self.learned_pairs)
+        forecasts = self._output_layer.forecast(states, self.learned_pairs)
         return dict(zip(part, forecasts.split(items), strict=True))
 
-    @torch.enable_grad()
-    def _gradients(self, part: dict[int, Item]) -> tuple[dict[int, Forecasts], Sequence[Tensor]]:
-        """Return the rows' forecasts, and the gradient of their nats by each weight."""
-        items, weights = list(part.values()), list(self.weights.values())
-        states = self._model.states(items, self._products)
-        answers = torch.tensor([n for _, target in items for n in target], device=states.device)
-        forecasts, slopes = forecast(states, self._outputs, self.learned_pairs, answers)
-        if not forecasts.log_totals.isfinite().all():
+    def _gradient(self, part: dict[int, Item]) -> tuple[dict[int, Forecasts], Tensor]:
+        """Return the rows' forecasts, and the gradient of their nats."""
+        items = list(part.values())
+        step = self._steps(items, torch.ones(sum(len(target) for _, target in items)))
+        forecasts = Forecasts.of(step.by_token[1:], self.learned_pairs)
+        return dict(zip(part, forecasts.split(items), strict=True)), step.gradient
+
+    def _update(self, gradient: Tensor) -> None:
+        rate = self._config.tuning_rate / math.sqrt(1 + self.learned_pairs / STEADY_PAIRS)
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate * group["share"]
+        gradients = gradient.split([len(factor) for factor in self._factors])
+        for factor, its_gradient in zip(self._factors, gradients, strict=True):
+            factor.grad = its_gradient
+        torch.nn.utils.clip_grad_norm_(self._factors, 1.0)
+        self._optimiser.step()
+
+    def _check_is_finite(self) -> None:
+        totals = [forecasts.log_totals for forecasts in self.forecasts.values()]
+        if not torch.cat([*self._factors, *totals]).isfinite().all():
             raise TextmiError(
                 f"The loss is not finite after {self.learned_pairs} pairs: tuning has diverged. "
                 f"Lower tuning_rate with {option('settings')}."
             )
-        gradients = torch.autograd.grad(states, weights, slopes, materialize_grads=True)
-        return dict(zip(part, forecasts.split(items), strict=True)), gradients
-
-    def _step(self) -> None:
-        rate = self._config.tuning_rate / math.sqrt(1 + self.learned_pairs / STEADY_PAIRS)
-        for group in self._optimiser.param_groups:
-            group["lr"] = rate * group["share"]
-        torch.nn.utils.clip_grad_norm_(self.weights.values(), 1.0)
-        self._optimiser.step()
-        self._optimiser.zero_grad()
 
     def save(self, path: Path, is_finished: bool) -> None:
+        self._check_is_finite()
         tensors = prefixed("weights/", self.weights)
         if not is_finished:
             for place, moments in self._optimiser.state_dict()["state"].items():
@@ -151,13 +165,14 @@ class Reader:
                 f"The checkpoint {path} is damaged ({error}). Delete it to train from the start."
             ) from None
         moments = {
-            place: under(f"optimiser/{place}/", tensors) for place in range(len(self.weights))
+            place: under(f"optimiser/{place}/", tensors) for place in range(len(self._factors))
         }
         saved = self._optimiser.state_dict()
         saved["state"] = {place: each for place, each in moments.items() if each}
         self._optimiser.load_state_dict(saved)
         if rows:
-            joined = Forecasts(**under("forecasts/", tensors))
+            on_host = under("forecasts/", tensors)
+            joined = Forecasts(**{name: t.to(self._model.device) for name, t in on_host.items()})
             self.forecasts = dict(zip(rows, joined.split([items[r] for r in rows]), strict=True))
 
 
@@ -166,20 +181,25 @@ def for_tuning(item: Item) -> Item:
     return tuple(shortened(read)), target[:TUNED_TOKENS]
 
 
-def _length(item: Item) -> int:
-    return len(item[0]) + len(item[1])
+def _views(vector: Tensor, shaped: Weights) -> Weights:
+    """Return the vector's parts, with the names and shapes of those weights."""
+    parts = vector.split([weight.numel() for weight in shaped.values()])
+    return {
+        name: part.view_as(weight).detach().requires_grad_()
+        for (name, weight), part in zip(shaped.items(), parts, strict=True)
+    }
 
 
 def _parts(items: dict[int, Item], min_parts: int) -> list[dict[int, Item]]:
     """Deal the items into parts of about equal work."""
-    tokens = sum(map(_length, items.values()))
+    tokens = sum(map(length_of, items.values()))
     count = min(len(items), max(min_parts, math.ceil(tokens / PART_TOKENS)))
     parts: list[dict[int, Item]] = [{} for _ in range(count)]
     sizes = [0] * count
-    for row in sorted(items, key=lambda row: -_length(items[row])):
+    for row in sorted(items, key=lambda row: -length_of(items[row])):
         lightest = sizes.index(min(sizes))
         parts[lightest][row] = items[row]
-        sizes[lightest] += _length(items[row])
+        sizes[lightest] += length_of(items[row])
     return parts
 
 

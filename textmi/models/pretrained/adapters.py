@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 from weakref import WeakValueDictionary
@@ -13,13 +14,15 @@ from torch import Tensor, nn
 from textmi.errors import TextmiError, option
 from textmi.models.kept import keep_for_job
 from textmi.models.pretrained.base import Base, Languages, find_revision, rough_weights
-from textmi.models.pretrained.llama import Item
-from textmi.models.pretrained.reading import TargetCosts
+from textmi.models.pretrained.packing import Item
+from textmi.models.pretrained.reading import TargetCosts, nats_and_slopes
+from textmi.models.pretrained.steps import TuningSteps
 from textmi.models.pretrained.template import check_template
 from textmi.training.batch import Batch
 from textmi.training.config import MAX_PAIR_TOKENS, Characters, Step, TrainingConfig
+from textmi.training.devices import has_bf16, is_accelerator, is_cuda, to_device
 from textmi.training.network import Noise, StepInputs, Trainable
-from textmi.training.products import CPU_HAS_BF16, FasterLinear
+from textmi.training.products import FasterLinear
 from textmi.training.tensors import Weights
 
 
@@ -66,7 +69,6 @@ def tokens_in(size: Characters) -> float:
 
 
 CHARACTERS_A_TOKEN, TUNING_PASSES, WEIGHTS_A_SECOND = 3, 2.3, 3e10
-BF16_FROM_WIDTH = 256
 _DOT = "/"
 """For the dots in a weight's name, which a module's own parameters cannot have."""
 _OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()
@@ -148,11 +150,6 @@ def _takes_lora(name: str, layer: nn.Module, model_type: str) -> bool:
     return True
 
 
-def gains_by_bf16(model: TargetCosts) -> bool:
-    is_wide = model.base.network.get_input_embeddings().weight.shape[1] >= BF16_FROM_WIDTH
-    return CPU_HAS_BF16 and is_wide and model.llama is not None
-
-
 def by_base_name(stored: Weights) -> Weights:
     return {name.replace(_DOT, "."): weight for name, weight in stored.items()}
 
@@ -179,6 +176,7 @@ class Adapter(Trainable):
     def __init__(self, base: Base, first: Weights) -> None:
         super().__init__()
         self._base = base
+        self._steps: dict[bool, TuningSteps] = {}
         for name, weight in first.items():
             self.register_parameter(name.replace(".", _DOT), nn.Parameter(weight.detach().clone()))
 
@@ -188,37 +186,48 @@ class Adapter(Trainable):
 
     @property
     def gains_by_bf16(self) -> bool:
-        return gains_by_bf16(self.reader)
+        return (
+            self.reader.has_bf16_path and has_bf16(self.device) and not is_accelerator(self.device)
+        )
 
     def draw_noise(self, batch: Batch, generator: torch.Generator) -> Noise:
         """The base draws its own dropout, from this seed."""
         shape = (1, batch.target.shape[1])
-        return (torch.randint(1 << 31, shape, generator=generator, device=self.device),)
+        return (torch.randint(1 << 31, shape, generator=generator),)
 
     def for_path_check(self, inputs: StepInputs) -> StepInputs:
         """With no seed there is no dropout, whose mask on CUDA depends on the dtype."""
         return inputs._replace(noise=(None,))
 
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
+        """The inputs are on the host."""
         items, seeds = items_of(inputs.batch), inputs.noise[0]
-        if (reader := self.reader).llama:
-            nats = reader.nats(items, self.speedups.bf16)
-        else:
-            self._base.network.train(self.training and seeds is not None)
-            with (
-                torch.random.fork_rng(devices=[self.device] * (self.device.type == "cuda")),
-                self.in_its_precision(),
-            ):
-                torch.manual_seed(0 if seeds is None else int(seeds[0, 0]))
-                nats = reader.nats(items)
+        counts = torch.tensor([len(target) for _, target in items])
+        shares = inputs.shares[0].repeat_interleave(counts)
+        if self.reader.llama and (self.speedups.fused or not is_accelerator(self.device)):
+            return self._quick_loss(items, shares)
+        self._base.network.train(self.training and seeds is not None)
+        with (
+            torch.random.fork_rng(devices=[self.device] if is_cuda(self.device) else []),
+            self.in_its_precision(),
+        ):
+            torch.manual_seed(0 if seeds is None else int(seeds[0, 0]))
+            nats = self.reader.plain_nats(items)
         if not nats.requires_grad:  # LayerDrop has skipped every layer with an adapter
             nats = nats + 0 * next(self.parameters()).sum()
-        return (nats * _token_shares(inputs, items)).sum()
+        return (nats * to_device(shares, self.device)).sum()
 
-
-def _token_shares(inputs: StepInputs, items: Sequence[Item]) -> Tensor:
-    counts = torch.tensor([len(target) for _, target in items], device=inputs.shares.device)
-    return inputs.shares[0].repeat_interleave(counts)
+    def _quick_loss(self, items: Sequence[Item], shares: Tensor) -> Tensor:
+        bf16, reader = self.speedups.bf16, self.reader
+        if bf16 not in self._steps:
+            assert reader.llama
+            output_layer = partial(nats_and_slopes, reader.llama.output)
+            self._steps[bf16] = TuningSteps(reader, "bf16" if bf16 else "fp32", output_layer)
+        (nats,), gradient = self._steps[bf16](items, shares)
+        weights = torch.cat([weight.flatten() for weight in self.parameters()])
+        # The second term is zero. It hands that gradient to autograd, and so to the other ranks.
+        loss = (nats * to_device(shares, self.device)).sum()
+        return loss + ((weights - weights.detach()) * gradient).sum()
 
 
 class Frequencies(Trainable):
@@ -232,4 +241,6 @@ class Frequencies(Trainable):
         return ()
 
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
-        return -(self.log_shares.log_softmax(0)[inputs.batch.target[0]] * inputs.shares[0]).sum()
+        labels = to_device(inputs.batch.target[0], self.device)
+        shares = to_device(inputs.shares[0], self.device)
+        return -(self.log_shares.log_softmax(0)[labels] * shares).sum()

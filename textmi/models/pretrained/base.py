@@ -6,21 +6,31 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import torch
+from torch.nn.functional import cross_entropy
 
 from textmi.errors import TextmiError, option
 from textmi.models.pretrained import hub_code
 from textmi.models.pretrained.compact import hold_compactly
 from textmi.models.pretrained.llama import Llama
+from textmi.models.pretrained.packing import Packed
 from textmi.models.pretrained.tokens import Tokens, added_around, special_tokens
 from textmi.training.config import MAX_PAIR_TOKENS
-from textmi.training.devices import free_bytes, is_out_of_memory, no_room_for, out_of_memory_means
+from textmi.training.devices import (
+    free_bytes,
+    full_precision,
+    is_accelerator,
+    is_out_of_memory,
+    no_room_for,
+    out_of_memory_means,
+)
+from textmi.training.path_check import fault_of, not_taken
 from textmi.training.products import FasterLinear
 
 Kind = Literal["causal", "encoder-decoder", "classifier"]
@@ -28,6 +38,8 @@ Languages = tuple[str, str]
 """The codes of the source's and the target's. Both are empty for most models."""
 WEIGHTS_SHARE = 0.7
 """Of a device's free memory."""
+QUICK_PATH_COPIES = 2.5
+"""Of the weights: room for them in bf16, in each direction and with each role's LoRA."""
 BATCH_TOKENS, MAX_BATCH_SCALE = 512, 32
 COPIES_AT_ONCE = 4
 """Of a token's logits and of a layer's states."""
@@ -59,6 +71,8 @@ class Base:
     languages: Languages = ("", "")
     forced: tuple[list[int], list[int]] = ([], [])
     """The target's language code, before the target or after it. It is given, and not scored."""
+    path_faults: list[str] = field(default_factory=list)
+    """Why any quick path that should have worked was not taken."""
 
     @classmethod
     def load(cls, name: str, device: torch.device, revision: str, labels: int = 0) -> Self:
@@ -170,8 +184,25 @@ class Base:
 
     @cached_property
     def llama(self) -> Llama | None:
-        """The quicker path, where there is one."""
-        return Llama(self.network) if Llama.computes(self.network) else None
+        """The quicker path, where there is one. On a GPU it must first pass a check."""
+        network = self.network
+        if not Llama.computes(network):
+            return None
+        if not is_accelerator(network.device):
+            return Llama(network)
+        is_compact = any(weight.numel() == 0 for weight in network.parameters())
+        room_bytes = free_bytes(network.device) or math.inf
+        if is_compact or room_bytes < QUICK_PATH_COPIES * network.get_memory_footprint():
+            return None
+        llama = Llama(network)
+        if fault := _fault_in(llama):
+            self.note_fault("tuned", fault)
+            return None
+        return llama
+
+    def note_fault(self, path: str, fault: str) -> None:
+        if not any(f"The {path} path" in earlier for earlier in self.path_faults):
+            self.path_faults.append(not_taken(path, fault))
 
     @property
     def signature(self) -> str:
@@ -210,6 +241,23 @@ class Base:
             raise TextmiError(
                 f"hf:{self.name} sees the tokens that it predicts. Choose a causal language model."
             )
+
+
+@torch.no_grad()
+@full_precision()
+def _fault_in(llama: Llama) -> str | None:
+    """Compare its costs of two texts with the library's."""
+    network, texts = llama.network, [(5, 6, 7, 8, 9, 10), (9, 5, 8, 10, 6, 7)]
+    ids = torch.tensor(texts, device=network.device)
+
+    def nats(logits: torch.Tensor) -> list[torch.Tensor]:
+        return [cross_entropy(logits.float(), ids[:, 1:].flatten(), reduction="none").cpu()]
+
+    def attempt() -> list[torch.Tensor]:
+        packed = Packed.of([(text[:1], text[1:]) for text in texts]).to(network.device)
+        return nats(llama.output.times(llama.states(packed, {}, "fp32")))
+
+    return fault_of(attempt, nats(network(ids, use_cache=False).logits[:, :-1].flatten(0, 1)))
 
 
 def find_revision(name: str, wanted: str = "") -> str:

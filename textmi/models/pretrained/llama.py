@@ -1,28 +1,27 @@
-"""Llama's layers on a CPU, from the library's own weights. `reading.py` has the plain path.
+"""Llama's layers on any device, from the library's own weights. `reading.py` has the plain path.
 
-Tokens are packed with no padding, targets that follow one text share its pass, and the weights
-that never change are multiplied in bf16 where training may use that.
+Tokens are packed with no padding, and the weights that never change may be multiplied in bf16.
+Nothing here makes the host wait for the device.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Self
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention, silu
 
+from textmi.models.pretrained.packing import Packed
 from textmi.training.products import FrozenMatrix
 
-Item = tuple[tuple[int, ...], tuple[int, ...]]
-"""What is read, and then a target."""
 Products = Literal["fp32", "bf16", "int8_gradients"]
 """How the weights that never change are multiplied. The last scores in fp32."""
-SHARING_TOKENS = 48
-"""Of targets after a shorter text. More in one row would spend more on attention than is saved."""
-CHUNK_STEPS = 256
-BF16_ROWS = 32
-"""oneDNN compiles its kernels anew for each number of rows, which took a quarter of a step."""
+Lora = Mapping[str, Tensor]
+Prefix = list[tuple[Tensor, Tensor]]
+"""Each layer's keys and values (1, heads, tokens, D) for a text that comes before every item."""
+MERGED_ROLES = 2
 _FUSED = (
     ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
     ("self_attn.o_proj",),
@@ -31,47 +30,16 @@ _FUSED = (
 )
 
 
-class Packed(NamedTuple):
-    """N tokens, which attention sees as B rows of T."""
+class _Linear(NamedTuple):
+    """A matrix, and LoRA's two factors where they are apart from it."""
 
-    ids: Tensor  # (N,)
-    positions: Tensor  # (N,)
-    grid: Tensor  # (B, T): which token stands at each place
-    places: Tensor  # (N,): where each token stands in the flattened grid
-    visible: Tensor | None  # (B, 1, T, T), unless each row is one text
-    scored: Tensor  # the token before each target token
+    matrix: FrozenMatrix
+    down: Tensor | None = None
+    up: Tensor | None = None
+    has_rough_gradients: bool = False
 
-    @classmethod
-    def of(cls, items: Sequence[Item]) -> Self:
-        rows: list[list[tuple[int, int, int]]] = []  # each token's id, position and target
-        scored, last_read, start = [], None, 0
-        for number, (read, target) in enumerate(items, 1):
-            room = len(read) + max(len(read), SHARING_TOKENS)
-            if read != last_read or len(rows[-1]) + len(target) > room:
-                start, last_read = start + (len(rows[-1]) if rows else 0), read
-                rows.append([(token, place, 0) for place, token in enumerate(read)])
-            end = start + len(rows[-1])
-            scored += [start + len(read) - 1, *range(end, end + len(target) - 1)]
-            rows[-1] += [(token, at, number) for at, token in enumerate(target[:-1], len(read))]
-        ids, positions, owners = torch.from_numpy(np.concatenate(rows)).unbind(1)
-        lengths = torch.tensor([len(row) for row in rows])
-        real = torch.arange(int(lengths.max())) < lengths[:, None]
-        grid = real.flatten().cumsum(0).view_as(real) - 1
-        visible = None
-        if len(rows) < len(items):
-            keys = owners[grid][:, None, None]
-            visible = ((keys == 0) | (keys == keys.mT)).tril()
-        places = real.flatten().nonzero()[:, 0]
-        return cls(ids, positions, grid, places, visible, torch.tensor(scored))
-
-    def rounded(self) -> Self:
-        """With more tokens that nothing attends to, and more scored ones."""
-        names = "ids", "positions", "places", "scored"
-        return self._replace(**{name: _rounded(getattr(self, name)) for name in names})
-
-
-def _rounded(indices: Tensor) -> Tensor:
-    return pad(indices, (0, -len(indices) % BF16_ROWS))
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return self.matrix.times(inputs) if self.down is None else _Adapted.apply(inputs, *self)
 
 
 class Llama:
@@ -80,116 +48,157 @@ class Llama:
         with torch.inference_mode(False):
             layers = network.model.layers
             self._matrices = [[_fused(layer, names) for names in _FUSED] for layer in layers]
-            self._output = FrozenMatrix(network.get_output_embeddings().weight.detach())
+            self.output = FrozenMatrix(network.get_output_embeddings().weight.detach())
+        self._merged: deque[tuple[Lora, list[list[_Linear]]]] = deque(maxlen=MERGED_ROLES)
+        self._merging = threading.Lock()
 
     @staticmethod
     def computes(network: Any) -> bool:
         config = network.config
         return (
             config.model_type == "llama"
-            and network.device.type == "cpu"
             and config.hidden_act == "silu"
             and not (config.attention_bias or config.mlp_bias or config.attention_dropout)
             and config.rope_parameters["rope_type"] in ("default", "llama3")
         )
 
-    def logit_chunks(self, items: Sequence[Item], lora: Mapping[str, Tensor]) -> Iterator[Tensor]:
-        states = self._states(Packed.of(items), lora, torch.float32)
-        return map(self._output.times, states.split(CHUNK_STEPS))
-
     def states(
-        self, items: Sequence[Item], lora: Mapping[str, Tensor], products: Products
+        self, packed: Packed, lora: Lora, products: Products, prefix: Prefix | None = None
     ) -> Tensor:
-        """Return what the output layer reads before each target token."""
-        packed = Packed.of(items)
-        if products == "bf16":
-            return self._states(packed.rounded(), lora, torch.bfloat16)[
-                : len(packed.scored)
-            ].float()
-        return self._states(packed, lora, torch.float32, products == "int8_gradients")
+        """Return what the output layer reads at the scored places, in the products' precision."""
+        dtype = torch.bfloat16 if products == "bf16" else torch.float32
+        linears = [
+            [
+                _Linear(matrix, *_factors(lora, number, names, dtype), products == "int8_gradients")
+                for matrix, names in zip(matrices, _FUSED, strict=True)
+            ]
+            for number, matrices in enumerate(self._matrices)
+        ]
+        return self._run(packed, linears, dtype, prefix)
 
-    def nats(
-        self, items: Sequence[Item], lora: Mapping[str, Tensor], wanted: Tensor, bf16: bool
-    ) -> Tensor:
-        if not bf16:
-            states = self._states(Packed.of(items), lora, torch.float32)
-            return _Nats.apply(states, self._output, wanted)
-        states = self._states(Packed.of(items).rounded(), lora, torch.bfloat16)
-        return _Nats.apply(states, self._output, _rounded(wanted))[: len(wanted)]
+    def merged_states(self, packed: Packed, lora: Lora) -> Tensor:
+        """The same in bf16, for a LoRA that will not change, and so is added to the weights."""
+        with self._merging:
+            linears = next((linears for own, linears in self._merged if own is lora), None)
+            if linears is None:
+                linears = self._merge(lora)
+                self._merged.append((lora, linears))
+        return self._run(packed, linears, torch.bfloat16)
 
-    def _states(
+    def _merge(self, lora: Lora) -> list[list[_Linear]]:
+        linears: list[list[_Linear]] = []
+        for number, matrices in enumerate(self._matrices):
+            linears.append([])
+            for matrix, names in zip(matrices, _FUSED, strict=True):
+                down, up = _factors(lora, number, names, torch.float32)
+                assert down is not None and up is not None
+                linears[-1].append(_Linear(matrix.plus_in_bf16(up, down)))
+        return linears
+
+    def read_prefix(self, ids: Sequence[int], products: Products) -> Prefix:
+        prefix: Prefix = []
+        packed = Packed.of([(tuple(ids), (0,))]).to(self.network.device)
+        linears = [[_Linear(matrix) for matrix in matrices] for matrices in self._matrices]
+        dtype = torch.bfloat16 if products == "bf16" else torch.float32
+        self._run(packed, linears, dtype, record=prefix)
+        return prefix
+
+    def _run(
         self,
         packed: Packed,
-        lora: Mapping[str, Tensor],
+        linears: Sequence[Sequence[_Linear]],
         dtype: torch.dtype,
-        rough_gradients: bool = False,
+        prefix: Prefix | None = None,
+        record: Prefix | None = None,
     ) -> Tensor:
-        body = self.network.model
-        states = body.embed_tokens.weight.detach()[packed.ids]
-        cos, sin = (part[0, :, None] for part in body.rotary_emb(states, packed.positions[None]))
+        """Run the layers. Their keys and values are added to `record`, if that is given."""
+        body, visible = self.network.model, packed.visible
+        prefix_tokens = prefix[0][0].shape[2] if prefix else 0
+        if prefix:
+            width = packed.grid.shape[1]
+            if visible is None:
+                visible = packed.grid.new_ones((1, 1, width, width), dtype=torch.bool).tril()
+            visible = pad(visible, (prefix_tokens, 0), value=True)
+        states = body.embed_tokens.weight.detach().index_select(0, packed.ids)
+        cos, sin = body.rotary_emb(states, packed.positions[None] + prefix_tokens)
+        cos, sin = cos[0, :, None], sin[0, :, None]
         sin[..., : sin.shape[-1] // 2].neg_()
 
         def normed(norm: Any) -> Tensor:
             return _Norm.apply(states, norm.weight.detach(), norm.variance_epsilon, dtype)
 
-        for number, (layer, matrices) in enumerate(zip(body.layers, self._matrices, strict=True)):
-            looking, merging, widening, narrowing = (
-                (matrix, *_factors(lora, f"model.layers.{number}", names, dtype), rough_gradients)
-                for matrix, names in zip(matrices, _FUSED, strict=True)
-            )
-            heads = _Adapted.apply(normed(layer.input_layernorm), *looking).float()
-            found = self._attend(heads.unflatten(1, (-1, cos.shape[-1])), cos, sin, packed)
+        for number, layer in enumerate(body.layers):
+            to_heads, from_heads, widen, narrow = linears[number]
+            heads = to_heads(normed(layer.input_layernorm)).float()
+            query, key, value = self._by_row(heads, cos, sin, packed.grid)
+            if record is not None:
+                record.append((key, value))
+            if prefix:
+                key, value = map(_after, prefix[number], (key, value))
+            attended = _attend(query, key, value, visible).index_select(0, packed.places)
             if layer is body.layers[-1]:  # nothing reads the other positions from here on
-                states, found = states[packed.scored], found[packed.scored]
-            states = states + _Adapted.apply(found.to(dtype), *merging)
-            wide = _Adapted.apply(normed(layer.post_attention_layernorm), *widening)
-            gates, values = wide.chunk(2, 1)
-            states = states + _Adapted.apply(silu(gates) * values, *narrowing)
+                states = states.index_select(0, packed.scored)
+                attended = attended.index_select(0, packed.scored)
+            states = states + from_heads(attended.to(dtype))
+            gates, values = widen(normed(layer.post_attention_layernorm)).chunk(2, 1)
+            states = states + narrow(silu(gates) * values)
         return normed(body.norm)
 
-    def _attend(self, heads: Tensor, cos: Tensor, sin: Tensor, packed: Packed) -> Tensor:
-        """From every query, key and value (N, heads, D), to what each token finds (N, W)."""
+    def _by_row(self, heads: Tensor, cos: Tensor, sin: Tensor, grid: Tensor) -> list[Tensor]:
+        """Turn each token's queries and keys by its position. Each result is (B, heads, T, D)."""
         config = self.network.config
         queries, keys = config.num_attention_heads, config.num_key_value_heads
-        turning, values = heads.split([queries + keys, keys], 1)
+        turning, values = heads.unflatten(1, (-1, cos.shape[-1])).split([queries + keys, keys], 1)
         turned = torch.addcmul(turning * cos, turning.roll(cos.shape[-1] // 2, 2), sin)
         turned, values = (
-            part.index_select(0, packed.grid.flatten()).unflatten(0, packed.grid.shape)
+            part.index_select(0, grid.flatten()).unflatten(0, grid.shape)
             for part in (turned, values)
         )
-        query, key, value = (t.transpose(1, 2) for t in (*turned.split([queries, keys], 2), values))
-        found = scaled_dot_product_attention(
-            query, key, value, packed.visible, is_causal=packed.visible is None, enable_gqa=True
-        )
-        return found.transpose(1, 2).flatten(2).flatten(0, 1).index_select(0, packed.places)
+        return [part.transpose(1, 2) for part in (*turned.split([queries, keys], 2), values)]
+
+
+def _after(prefix: Tensor, own: Tensor) -> Tensor:
+    return torch.cat([prefix.expand(len(own), -1, -1, -1), own], 2)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None) -> Tensor:
+    """Return what each place of the flattened grid finds."""
+    if not query.is_cpu:  # CUDA's kernel for fp32 takes no grouped keys
+        group = query.shape[1] // key.shape[1]
+        key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
+    attended = scaled_dot_product_attention(
+        query, key, value, visible, is_causal=visible is None, enable_gqa=query.is_cpu
+    )
+    return attended.transpose(1, 2).flatten(2).flatten(0, 1)
 
 
 def _fused(layer: Any, names: Sequence[str]) -> FrozenMatrix:
     """The library's own weights become views of it, so no memory is added."""
     weights = [layer.get_submodule(name).weight for name in names]
     whole = torch.cat([weight.detach() for weight in weights])
-    for weight, part in zip(weights, whole.split([*map(len, weights)]), strict=True):
+    for weight, part in zip(weights, whole.split([len(w) for w in weights]), strict=True):
         weight.data = part
     return FrozenMatrix(whole)
 
 
 def _factors(
-    lora: Mapping[str, Tensor], layer: str, names: Sequence[str], dtype: torch.dtype
+    lora: Lora, layer: int, names: Sequence[str], dtype: torch.dtype
 ) -> tuple[Tensor | None, Tensor | None]:
-    """Those of several matrices with one input, as one pair."""
+    """Return those of several matrices with one input, as one pair."""
     if not lora:
         return None, None
-    down, up = ([lora[f"{layer}.{n}.lora_{side}.default.weight"] for n in names] for side in "AB")
+    down = [lora[f"model.layers.{layer}.{name}.lora_A.default.weight"] for name in names]
+    up = [lora[f"model.layers.{layer}.{name}.lora_B.default.weight"] for name in names]
+    if len(names) == 1:
+        return down[0].to(dtype), up[0].to(dtype)
     return torch.cat(down).to(dtype), torch.block_diag(*up).to(dtype)
 
 
 class _Adapted(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, inputs: Tensor, matrix: FrozenMatrix, down: Any, up: Any, rough: bool
+        ctx: Any, inputs: Tensor, matrix: FrozenMatrix, down: Tensor, up: Tensor, rough: bool
     ) -> Tensor:
-        if down is None:
-            return matrix.times(inputs)
         narrow = inputs @ down.t()
         ctx.turned_times = matrix.roughly_turned_times if rough else matrix.turned_times
         ctx.save_for_backward(inputs, narrow, down, up)
@@ -217,23 +226,3 @@ class _Norm(torch.autograd.Function):
         d_unit = d_normed.float() * weight
         along = (d_unit * unit).mean(1, keepdim=True)
         return d_unit.addcmul_(unit, along, value=-1).mul_(scale), None, None, None
-
-
-class _Nats(torch.autograd.Function):
-    """The output layer and its loss. A chunk's gradient is taken while its logits are at hand."""
-
-    @staticmethod
-    def forward(ctx: Any, states: Tensor, matrix: FrozenMatrix, wanted: Tensor) -> Tensor:
-        nats, ctx.slopes = [], []
-        for part, ids in zip(states.split(CHUNK_STEPS), wanted.split(CHUNK_STEPS), strict=True):
-            log_q = matrix.times(part).float()
-            nats.append(-torch.log_softmax(log_q, 1, out=log_q).gather(1, ids[:, None])[:, 0])
-            if ctx.needs_input_grad[0]:
-                errors = log_q.exp_()
-                errors[torch.arange(len(ids)), ids] -= 1
-                ctx.slopes.append(matrix.turned_times(errors.to(states.dtype)))
-        return torch.cat(nats)
-
-    @staticmethod
-    def backward(ctx: Any, d_nats: Tensor) -> tuple[Tensor | None, ...]:
-        return torch.cat(ctx.slopes).mul_(d_nats[:, None]), None, None

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -12,8 +13,8 @@ import torch
 from numpy.typing import NDArray
 
 from textmi.errors import option
-from textmi.models.pretrained.base import BATCH_TOKENS, Base
-from textmi.models.pretrained.llama import Item
+from textmi.models.pretrained.base import BATCH_TOKENS
+from textmi.models.pretrained.packing import Item
 from textmi.models.pretrained.reading import TargetCosts, is_long
 from textmi.training.devices import full_precision, in_halves, out_of_memory_means
 
@@ -25,22 +26,42 @@ class AfterExamples:
     """The examples' last tokens may depend on what follows them, so the prefix is found anew for
     each call: it is what the texts share with a `usual` one."""
 
-    def __init__(self, base: Base, usual: Sequence[int]) -> None:
-        self._base, self._usual = base, tuple(usual)
-        self._reader = _AfterPrefix(base, ())
+    def __init__(self, model: TargetCosts, usual: Sequence[int]) -> None:
+        self._model, self._usual = model, tuple(usual)
+        self._kind = _AfterQuickPrefix if model.llama else _AfterPrefix
+        self._reader = self._kind(model, ())
 
     def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
         places = zip(self._usual, *(read for read, _ in items), strict=False)
         prefix = tuple(ids[0] for ids in takewhile(lambda ids: len({*ids}) == 1, places))
         if items and prefix != self._reader.prefix:
-            self._reader = _AfterPrefix(self._base, prefix)
+            self._reader = self._kind(self._model, prefix)
         return self._reader.bits(items)
 
 
+class _AfterQuickPrefix:
+    """Each item keeps the prefix's last token, since its first target token may follow that."""
+
+    @torch.no_grad()
+    @full_precision()
+    def __init__(self, model: TargetCosts, prefix: tuple[int, ...]) -> None:
+        self._model, self.prefix = model, prefix
+        if model.llama and len(prefix) > 1:
+            with out_of_memory_means(f"Use fewer {option('examples')} or a smaller model."):
+                read = model.llama.read_prefix(prefix[:-1], model.products)
+            self._model = replace(model, prefix=read)
+
+    def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
+        known = max(0, len(self.prefix) - 1)
+        return self._model.bits([(read[known:], target) for read, target in items])
+
+
 class _AfterPrefix:
-    def __init__(self, base: Base, prefix: tuple[int, ...]) -> None:
-        self._base, self.prefix = base, prefix
-        self._keyword = base.cache_keyword
+    """By the library's own cache of keys and values."""
+
+    def __init__(self, model: TargetCosts, prefix: tuple[int, ...]) -> None:
+        self._base, self.prefix = model.base, prefix
+        self._keyword = model.base.cache_keyword
         self._cache = self._read() if len(prefix) > 1 else None
 
     @torch.no_grad()

@@ -27,7 +27,8 @@ from textmi.models.pretrained.prefix import AfterExamples
 from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
 from textmi.progress import progress_bar
-from textmi.scorer import Example, Scorer, ScorerInfo, TokenBits
+from textmi.scorer import BF16_MARK, Example, Scorer, ScorerInfo, TokenBits
+from textmi.training.devices import has_bf16
 from textmi.training.ranks import DistributedScorer
 
 FRAMED_AT_ONCE = 512  # each frame holds the examples' tokens too
@@ -40,13 +41,18 @@ _WEAK_MARGINAL = Notice(
 
 class PromptedScorer:
     def __init__(
-        self, base: Base, examples: Sequence[Example], template: str | None = None
+        self,
+        base: Base,
+        examples: Sequence[Example],
+        template: str | None = None,
+        may_round: bool = False,
     ) -> None:
         is_causal = base.kind == "causal"
         kind = CausalFraming if is_causal else EncoderDecoderFraming
         usual = LABELLED if is_causal or examples else BARE
         self._base, self._framing = base, kind(base, template or usual, examples)
-        self._roles: list[Costs] = [TargetCosts(base).bits] * 2
+        model = TargetCosts(base, may_round=may_round)
+        self._roles: list[Costs] = [model.bits] * 2
         if examples:
             empty = self._framing.frame(Example("", "a"))
             if len(empty.informed) >= base.max_tokens:
@@ -56,14 +62,16 @@ class PromptedScorer:
                 )
             if is_causal:
                 self._roles = [
-                    AfterExamples(base, ids).bits for ids in (empty.alone, empty.informed)
+                    AfterExamples(model, ids).bits for ids in (empty.alone, empty.informed)
                 ]
         mark = text_hash(*(text for pair in examples for text in pair if text is not None)) % 2**32
         parts = [base.signature, f"examples:{len(examples)}-{mark:08x}"]
         parts += [f"template:{text_hash(template) % 2**32:08x}"] if template else []
+        if model.info.may_round:
+            parts.append(BF16_MARK)
         self.info = ScorerInfo(
             "|".join(parts),
-            notices=(_WEAK_MARGINAL,) * (not is_causal),
+            notices=model.info.notices if is_causal else (_WEAK_MARGINAL,),
             example_hashes=frozenset(map(example_hash, examples)),
         )
 
@@ -89,6 +97,7 @@ class PromptedModel:
     shared: tuple[Example, ...] | None = None
     """Those drawn for both sides of a comparison."""
     is_control: bool = False
+    fp32: bool = False
 
     @property
     def name(self) -> str:
@@ -106,9 +115,12 @@ class PromptedModel:
     def prompt_for(self, corpus: Corpus) -> Prompt:
         base = self.base
         name = str(Path(base.name).resolve()) if Path(base.name).is_dir() else base.name
-        return Prompt(
-            name, base.revision, base.languages, self._examples_for(corpus), self.template
-        )
+        examples = self._examples_for(corpus)
+        may_round = not self.fp32 and has_bf16(base.network.device)
+        return Prompt(name, base.revision, base.languages, examples, self.template, may_round)
+
+    def in_fp32(self) -> Model:
+        return replace(self, fp32=True)
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
         prompt = self.prompt_for(corpus)
@@ -172,7 +184,7 @@ def scorer_of(prompt: Prompt, device: torch.device, base: Base | None = None) ->
 
 def _opened(prompt: Prompt, device: torch.device, base: Base | None = None) -> Scorer:
     base = base or shared_base(prompt.name, device, prompt.languages, prompt.revision)
-    return PromptedScorer(base, prompt.examples, prompt.template)
+    return PromptedScorer(base, prompt.examples, prompt.template, prompt.may_round)
 
 
 def _draw(corpus: Corpus, count: int, readers: Sequence[Base]) -> list[Example]:

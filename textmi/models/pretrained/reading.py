@@ -16,19 +16,30 @@ from torch.nn.functional import cross_entropy, pad
 
 from textmi.models.pretrained.base import BATCH_TOKENS, Base
 from textmi.models.pretrained.framing import SEGMENT, Framed
-from textmi.models.pretrained.llama import Item, Llama, Products
-from textmi.scorer import TokenBits
+from textmi.models.pretrained.llama import Llama, Prefix, Products
+from textmi.models.pretrained.packing import Item, Packed, answers_of, packed_batches
+from textmi.scorer import ScorerInfo, TokenBits
 from textmi.training.batch import batches_by_length
 from textmi.training.devices import (
     Part,
     Result,
     full_precision,
+    has_bf16,
     in_halves,
+    is_accelerator,
     out_of_memory_means,
     side_by_side,
+    to_device,
 )
+from textmi.training.path_check import about_slower_paths
+from textmi.training.products import FrozenMatrix
 
 Costs = Callable[[Sequence[Item]], list[NDArray[np.float64]]]
+BF16_FROM_WIDTH = 256
+"""A narrower model gains nothing by it."""
+CHUNK_STEPS, GPU_CHUNK_STEPS = 256, 2048
+PREFIXED_ROW_TOKENS = 128
+"""Each row of attention holds a copy of the prefix, so short texts share rows."""
 _IGNORED = -100
 
 
@@ -37,27 +48,74 @@ class TargetCosts:
     base: Base
     weights: Mapping[str, Tensor] = field(default_factory=dict)
     """They stand in for the base's own during a call, so that both roles share one base."""
+    may_round: bool = False
+    """Whether it may score in bf16. If so, those weights must not change."""
+    prefix: Prefix | None = None
+    """What Llama's quick path has read before every item."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.base.network.device
 
     @property
     def llama(self) -> Llama | None:
         return self.base.llama if all(".lora_" in name for name in self.weights) else None
 
-    def nats(self, items: Sequence[Item], bf16: bool = False) -> Tensor:
-        """Of each target token, one item after another."""
-        wanted = torch.tensor([n for _, ids in items for n in ids], device=self.base.network.device)
-        if llama := self.llama:
-            return llama.nats(items, self.weights, wanted, bf16)
-        return cross_entropy(self._target_logits(items).float(), wanted, reduction="none")
+    @property
+    def has_bf16_path(self) -> bool:
+        width = self.base.network.get_input_embeddings().weight.shape[1]
+        return width >= BF16_FROM_WIDTH and self.llama is not None
+
+    @property
+    def products(self) -> Products:
+        """Those that it scores with."""
+        return "bf16" if self.may_round and self.has_bf16_path and has_bf16(self.device) else "fp32"
+
+    @property
+    def info(self) -> ScorerInfo:
+        may_round = self.may_round and self.has_bf16_path
+        notices = about_slower_paths(self.base.path_faults)
+        return ScorerInfo(self.base.signature, notices=notices, may_round=may_round)
+
+    def nats(self, items: Sequence[Item]) -> Tensor:
+        """Return those of each target token, one item after another."""
+        if not self.llama:
+            return self.plain_nats(items)
+        answers = to_device(answers_of(items), self.device)
+        chunks = zip(self.logit_chunks(items), answers.split(chunk_steps(self.device)), strict=True)
+        return torch.cat([_nats_of(logits, wanted) for logits, wanted in chunks])
+
+    def plain_nats(self, items: Sequence[Item]) -> Tensor:
+        """The same by the library's own path, with gradients."""
+        answers = to_device(answers_of(items), self.device)
+        return cross_entropy(self._target_logits(items).float(), answers, reduction="none")
 
     def logit_chunks(self, items: Sequence[Item]) -> Iterable[Tensor]:
-        """Before each target token, some steps at a time."""
-        llama = self.llama
-        return llama.logit_chunks(items, self.weights) if llama else [self._target_logits(items)]
+        """Return the logits before each target token, some steps at a time."""
+        if not (llama := self.llama):
+            return [self._target_logits(items)]
+        chunks = self.states(items).split(chunk_steps(self.device))
+        return (llama.output.times(states).float() for states in chunks)
 
-    def states(self, items: Sequence[Item], products: Products = "fp32") -> Tensor:
-        """Return what a causal model's output layer reads before each target token."""
-        if llama := self.llama:
-            return llama.states(items, self.weights, products)
+    def states(self, items: Sequence[Item], products: Products | None = None) -> Tensor:
+        """Return what a causal model's output layer reads before each target token.
+
+        `products` are given for weights that are still being tuned.
+        """
+        if not (llama := self.llama):
+            return self.plain_states(items)
+        packed = self.packed(items, products or self.products)
+        if self.weights and not products and self.products == "bf16":
+            states = llama.merged_states(packed, self.weights)
+        else:
+            states = llama.states(packed, self.weights, products or self.products, self.prefix)
+        return states[: sum(len(target) for _, target in items)]
+
+    def packed(self, items: Sequence[Item], products: Products) -> Packed:
+        packed = Packed.of(items, PREFIXED_ROW_TOKENS if self.prefix else 0)
+        return (packed.rounded() if products == "bf16" else packed).to(self.device)
+
+    def plain_states(self, items: Sequence[Item]) -> Tensor:
         runs = groupby(items, partial(is_long, self.base))
         return torch.cat([self._plain_states(list(run), long) for long, run in runs])
 
@@ -100,10 +158,10 @@ class TargetCosts:
     ) -> list[Result]:
         """What `work` gives for each of `parts`, which are batched as their `items` are."""
         self.base.network.eval()
-        batches, device = self.batches(items), self.base.network.device
+        batches = self.batches(items)
         chosen = [[parts[row] for row in rows] for rows in batches]
         # The plain path swaps the network's weights during a call, so it takes one at a time.
-        found = side_by_side(work, chosen, device) if self.llama else map(work, chosen)
+        found = side_by_side(work, chosen, self.device) if self.llama else map(work, chosen)
         results = dict(zip(chain(*batches), chain(*found), strict=True))
         return [results[row] for row in range(len(items))]
 
@@ -112,10 +170,10 @@ class TargetCosts:
         return np.split(bits, np.cumsum([len(target) for _, target in items])[:-1])
 
     def batches(self, items: Sequence[Item]) -> list[NDArray[np.intp]]:
-        if self.llama:
-            return _packed_batches(items)
-        lengths = np.array([len(read) + len(target) for read, target in items], int)
         tokens = int(BATCH_TOKENS * self.base.batch_scale())
+        if self.llama:
+            return packed_batches(items, tokens)
+        lengths = np.array([len(read) + len(target) for read, target in items], int)
         return batches_by_length(lengths, lengths, max_tokens=tokens, max_pairs=tokens)
 
     def _decoded(self, reads: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> Tensor:
@@ -156,28 +214,33 @@ class TargetCosts:
 
     def padded(self, texts: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
         """On the right, where a causal model's earlier positions cannot see it."""
-        width, device = max(map(len, texts)), self.base.network.device
+        width = max(map(len, texts))
         ids = torch.tensor([[*text, *[text[-1]] * (width - len(text))] for text in texts])
         real = torch.arange(width) < torch.tensor([len(text) for text in texts])[:, None]
-        return ids.to(device), real.to(device)
+        return to_device(ids, self.device), to_device(real, self.device)
 
 
-def _packed_batches(items: Sequence[Item]) -> list[NDArray[np.intp]]:
-    """The targets of one text stay together, and it counts once."""
-    order = sorted(
-        range(len(items)), key=lambda n: (len(items[n][0]), items[n][0], len(items[n][1]))
-    )
-    batches: list[list[int]] = []
-    tokens, last_read = 0, None
-    for row in order:
-        read, target = items[row]
-        tokens += len(target) + len(read) * (read != last_read)
-        if not batches or tokens > BATCH_TOKENS + len(read):
-            batches.append([])
-            tokens = len(read) + len(target)
-        batches[-1].append(row)
-        last_read = read
-    return [*map(np.array, batches)]
+def chunk_steps(device: torch.device) -> int:
+    """Return how many steps' logits are held at once."""
+    return GPU_CHUNK_STEPS if is_accelerator(device) else CHUNK_STEPS
+
+
+def _nats_of(logits: Tensor, answers: Tensor) -> Tensor:
+    """The logits become ln q."""
+    return -torch.log_softmax(logits, 1, out=logits).gather(1, answers[:, None])[:, 0]
+
+
+def nats_and_slopes(
+    output: FrozenMatrix, states: Tensor, answers: Tensor
+) -> tuple[Tensor, list[Tensor]]:
+    """An output layer for tuning. A chunk's gradient is taken while its logits are at hand."""
+    nats, slopes, steps = [], [], chunk_steps(states.device)
+    for part, wanted in zip(states.split(steps), answers.split(steps), strict=True):
+        logits = output.times(part).float()
+        nats.append(_nats_of(logits, wanted))
+        errors = logits.exp_().scatter_add_(1, wanted[:, None], logits.new_full((len(part), 1), -1))
+        slopes.append(output.turned_times(errors.to(states.dtype)))
+    return torch.cat(slopes), [torch.cat(nats)]
 
 
 def is_long(base: Base, item: Item) -> bool:

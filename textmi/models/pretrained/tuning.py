@@ -39,7 +39,7 @@ from textmi.models.pretrained.framing import (
     Framing,
     LabelFraming,
 )
-from textmi.models.pretrained.llama import Item
+from textmi.models.pretrained.packing import Item
 from textmi.models.pretrained.piecewise import PiecewiseFraming, UntypedLabelFraming
 from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
@@ -47,7 +47,8 @@ from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, Example, ScorerInfo, Tok
 from textmi.training.devices import full_precision, in_halves
 from textmi.training.feed import TrainingBatches
 from textmi.training.learner import Learner
-from textmi.training.loop import Trainer, about_training, train_to_best
+from textmi.training.loop import Trainer, train_to_best
+from textmi.training.path_check import about_slower_paths
 from textmi.training.ranks import divided_sum
 from textmi.training.temperature import fit_sharpness, sharpened
 from textmi.training.tensors import Weights, save_tensors
@@ -62,10 +63,7 @@ class TunedScorer:
     framing: Framing
     roles: Sequence[Costs]
     max_tokens: int
-
-    @property
-    def info(self) -> ScorerInfo:
-        return ScorerInfo(self.base.signature)
+    info: ScorerInfo
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         frames = [self.framing.frame(example) for example in examples]
@@ -97,7 +95,7 @@ class Tuning:
             trained.history,
             trained.resumed_from_step,
             too_long,
-            list(about_training(trained)),
+            list(about_slower_paths(trained.faults)),
             f"{base.signature}, which may have seen public text in pretraining, fine-tuned {how} "
             f"({count:,} weights)",
             trained.path,
@@ -106,9 +104,11 @@ class Tuning:
     def load(self, folder: Path, config: TuningConfig, device: torch.device) -> TunedScorer:
         labels = read_label_counts(folder)
         base = shared_base(config, device, len(labels))
-        roles = [_costs(base, load_file(weights_path(folder, role))) for role in ROLES]
+        stored = {role: load_file(weights_path(folder, role)) for role in ROLES}
+        conditional = tuned_costs(base, stored[CONDITIONAL], config.precision)
+        roles = [_marginal_costs(base, stored[MARGINAL], config.precision), conditional.bits]
         limit = min(config.max_tokens, base.max_tokens)
-        return TunedScorer(base, _framing(base, config, labels), roles, limit)
+        return TunedScorer(base, _framing(base, config, labels), roles, limit, conditional.info)
 
 
 TUNING = Tuning()
@@ -146,7 +146,9 @@ class _TrainerBuilder:
         rate = config.learning_rate * (config.lora_rate if config.tuning == "lora" else 1)
         paced = config.model_copy(update={"learning_rate": rate})
         learners = [Learner(networks[role], (role,), paced) for role in self.roles]
-        return Trainer(learners, TrainingBatches(train, paced, device), valid_bits, paced)
+        # A step is packed on the host, so its batch stays there.
+        batches = TrainingBatches(train, paced, torch.device("cpu"))
+        return Trainer(learners, batches, valid_bits, paced)
 
 
 def _framing(base: Base, config: TuningConfig, labels: Mapping[str, int]) -> Framing:
@@ -160,18 +162,18 @@ def _framing(base: Base, config: TuningConfig, labels: Mapping[str, int]) -> Fra
     return (CausalFraming if is_causal else EncoderDecoderFraming)(base, template)
 
 
-def _costs(base: Base, stored: Weights) -> Costs:
+def _marginal_costs(base: Base, stored: Weights, precision: str) -> Costs:
     if "log_shares" in stored:
         bits = -stored["log_shares"].double().log_softmax(0).numpy() / math.log(2)
         return lambda items: [bits[[*target]] for _, target in items]
-    return tuned_costs(base, stored).bits
+    return tuned_costs(base, stored, precision).bits
 
 
-def tuned_costs(base: Base, stored: Weights) -> TargetCosts:
+def tuned_costs(base: Base, stored: Weights, precision: str) -> TargetCosts:
     weights = {name: w.to(base.network.device) for name, w in by_base_name(stored).items()}
     if strangers := weights.keys() - dict(base.network.named_parameters()).keys():
         raise ValueError(f"this version of transformers or peft has no weight {min(strangers)}")
-    return TargetCosts(base, weights)
+    return TargetCosts(base, weights, may_round=precision != "fp32")
 
 
 def _tokenise(plan: Plan[TuningConfig], folder: Path, base: Base, framing: Framing) -> int:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from textmi.data.vocabularies import END_ID
 from textmi.training.batch import Ids, padded
+from textmi.training.devices import to_device
 
 DEPTHS = (1, 2, 4, 8)
 """A position matches a step at depth d if the d tokens before each are the same."""
@@ -38,7 +39,7 @@ class Text(NamedTuple):
 
     @classmethod
     def of(cls, texts: Sequence[Ids], candidates: Tensor) -> Self:
-        tokens, lengths = (part.to(candidates.device) for part in padded(texts))
+        tokens, lengths = (to_device(part, candidates.device) for part in padded(texts))
         tokens = tokens.t().contiguous()
         # The start of a text reads as any number of ends, so a copy from the start matches fully.
         contexts = [_delayed(tokens, 1)]
@@ -60,6 +61,8 @@ class Texts:
     candidates: Tensor  # (B, C), ascending. The last is repeated as padding, and never present
     target: Text
     source: Text | None
+    real_steps: tuple[Tensor, Tensor]
+    """The pair and the step of each target token. Picking by a mask would wait for the device."""
 
     @classmethod
     def of(
@@ -69,9 +72,12 @@ class Texts:
         distinct = [sorted({END_ID, *y, *x}) for y, x in zip(beside, targets, strict=True)]
         most = max(map(len, distinct))
         table = np.array([ids + ids[-1:] * (most - len(ids)) for ids in distinct], np.int64)
-        candidates = torch.from_numpy(table).to(device)
+        candidates = to_device(torch.from_numpy(table), device)
         source = None if sources is None else Text.of(sources, candidates)
-        return cls(candidates, Text.of(targets, candidates), source)
+        lengths = torch.tensor([len(target) + 1 for target in targets])
+        is_real = torch.arange(int(lengths.max())) < lengths[:, None]
+        pairs, steps = to_device(is_real.nonzero().T, device)
+        return cls(candidates, Text.of(targets, candidates), source, (pairs, steps))
 
     def evidence(self, steps: slice) -> Evidence:
         places = torch.arange(self.target.slots.shape[1], device=self.candidates.device)

@@ -33,8 +33,9 @@ from textmi.training.batch import Batch
 from textmi.training.devices import full_precision, is_accelerator
 from textmi.training.feed import TrainingBatches
 from textmi.training.learner import Learner
-from textmi.training.loop import TrainedWeights, Trainer, about_training, train_to_best
+from textmi.training.loop import TrainedWeights, Trainer, train_to_best
 from textmi.training.network import Speedups
+from textmi.training.path_check import about_slower_paths
 from textmi.training.ranks import divided_sum
 from textmi.training.tensors import Weights, prefixed, save_tensors, under
 from textmi.training.token_store import TokenisedSplit
@@ -107,7 +108,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             [weights_path(folder, role) for role in ROLES],
             trained.history,
             trained.resumed_from_step,
-            notices=[*about_training(trained)],
+            notices=[*about_slower_paths(trained.faults)],
             description=f"{self.description}, of width {config.width}, over {sizes[0]:,} target "
             f"{config.tokens} ({sizes_phrase} weights{', shared in training' * config.shared})",
             path=trained.path,

@@ -30,6 +30,11 @@ def asks_alike(version: int, stored: Any, asked: Any) -> bool:
     return bool(stored == asked or (version == 1 and not asked.labels))
 
 
+def scores_in_fp32(version: int) -> bool:
+    """Their stored figures are exact, and so must be any that stand beside them."""
+    return version < 4
+
+
 def has_groups(split: pa.RecordBatch) -> bool:
     return Groups._fields[0] in split.schema.names
 

@@ -1,0 +1,70 @@
+"""Scoring with bf16 products, which every processor can emulate."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import generated_pairs, new_pairs, write_tsv
+from tiny_models import saved_model
+
+import textmi
+from textmi.models.one_pass.opinion import OutputLayer
+from textmi.models.pretrained import reading
+from textmi.training import products
+
+NEW = new_pairs(20, seed=2)
+MARK = "products:bf16"
+RECIPES = {
+    "one-pass": {"reads_source": "always"},
+    "pretrained": {"epochs": 1},
+    "default": {"epochs": 1, "width": 16, "joined_vocabulary": 20, "second_try": False},
+}
+
+
+@pytest.fixture(autouse=True)
+def with_bf16(monkeypatch, few_folds):
+    monkeypatch.setattr(reading, "BF16_FROM_WIDTH", 0)
+    monkeypatch.setattr(products, "CPU_HAS_BF16", True)
+    monkeypatch.setattr(products, "has_onednn", lambda: False)
+
+
+def check_rounds_a_little(rounded, exact):
+    assert MARK in rounded.estimate.signature and MARK not in exact.estimate.signature
+    errors = np.abs(rounded.pmi_bits - exact.pmi_bits)
+    assert 1e-3 < errors.mean() < 0.01 * exact.estimate.h_x_bits
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_run_rounds_and_says_so_unless_fp32_is_asked_for(cli, monkeypatch, recipe):
+    settings = RECIPES[recipe] | {"base": saved_model("llama")[3:]}
+    run = textmi.train(generated_pairs(60), test=NEW, config=recipe, settings=settings, out="run")
+    exact = run.score(NEW, precision="fp32")
+    check_rounds_a_little(run.score(NEW), exact)
+    by_flag = cli("score", "run", write_tsv("new.tsv", NEW), "--precision=fp32", "--json").json
+    assert by_flag["mi_bits"] == pytest.approx(exact.estimate.mi_bits, abs=1e-6)
+
+    monkeypatch.setattr(products, "CPU_HAS_BF16", False)
+    elsewhere = textmi.load("run")
+    assert elsewhere.score(NEW).estimate == exact.estimate
+    elsewhere.report(out="report.html")
+    assert MARK in Path("report.html").read_text()  # it shows the stored scores
+
+
+@pytest.mark.parametrize("examples", [0, 2])
+def test_a_prompted_model_does_too(examples):
+    name, shown = saved_model("llama"), generated_pairs(examples, seed=5)
+    rounded, exact = (
+        textmi.load(name, examples=shown, precision=precision).score(NEW)
+        for precision in ("auto", "fp32")
+    )
+    check_rounds_a_little(rounded, exact)
+
+
+def test_one_pass_chances_add_up_though_the_output_layer_rounds():
+    torch.manual_seed(0)
+    outputs, states = torch.randn(4096, 32).bfloat16().float(), torch.randn(50, 32).bfloat16()
+    forecasts = OutputLayer(products.FrozenMatrix(outputs)).forecast(states, 0)
+    logits = states.float() @ outputs.T
+    assert forecasts.log_totals == pytest.approx(logits.logsumexp(1), abs=0.002)
+    assert (forecasts.nominees == logits.argmax(1, keepdim=True)).any(1).all()
