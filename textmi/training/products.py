@@ -80,18 +80,34 @@ def repeated_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
 class FrozenMatrix:
     """A weight that never changes. For inputs in bf16 it is laid out once, for each direction."""
 
-    def __init__(self, weight: Tensor) -> None:
-        self.weight = weight
+    def __init__(self, *parts: Tensor) -> None:
+        """Its rows are those of each part in turn."""
+        self._parts = parts
+
+    @cached_property
+    def weight(self) -> Tensor:
+        """The parts become views of it, so no memory is added."""
+        if len(self._parts) == 1:
+            return self._parts[0].detach()
+        with torch.inference_mode(False):
+            whole, sizes = self._joined(self._parts[0].dtype), [len(p) for p in self._parts]
+            for part, rows in zip(self._parts, whole.split(sizes), strict=True):
+                part.data = rows
+        return whole
+
+    def _joined(self, dtype: torch.dtype) -> Tensor:
+        with torch.inference_mode(False):
+            return torch.cat([part.detach().to(dtype) for part in self._parts])
 
     def times(self, inputs: Tensor) -> Tensor:
         """inputs @ weight.T"""
-        if inputs.dtype == self.weight.dtype:
+        if inputs.dtype != torch.bfloat16:
             return product(inputs, self.weight)
         return self._in_bf16(inputs)
 
     def turned_times(self, inputs: Tensor) -> Tensor:
         """inputs @ weight"""
-        if inputs.dtype == self.weight.dtype:
+        if inputs.dtype != torch.bfloat16:
             return product(inputs, self.weight.t())
         return self._turned_in_bf16(inputs)
 
@@ -112,16 +128,16 @@ class FrozenMatrix:
 
     @cached_property
     def _in_bf16(self) -> Callable[[Tensor], Tensor]:
-        return _bf16_product(self.weight)
+        return _bf16_product(self._joined(torch.bfloat16))
 
     @cached_property
     def _turned_in_bf16(self) -> Callable[[Tensor], Tensor]:
-        return _bf16_product(self.weight.t())
+        return _bf16_product(self._joined(torch.bfloat16).t())
 
     def plus_in_bf16(self, up: Tensor, down: Tensor) -> "FrozenMatrix":
         """Return weight + up @ down, which can only be multiplied in bf16, by `times`."""
-        merged = FrozenMatrix(self.weight)
-        merged._in_bf16 = _bf16_product(torch.addmm(self.weight, up, down))
+        merged = FrozenMatrix()
+        merged._in_bf16 = _bf16_product(self._joined(up.dtype).addmm_(up, down))
         return merged
 
 

@@ -64,7 +64,7 @@ def _try_side(
         items = [
             (tuple(f.alone), tuple(f.target[: base.max_tokens - len(f.alone)])) for f in frames
         ]
-        bits = sum(float(each.sum()) for each in TargetCosts(base).bits(items))
+        bits = sum(float(each.sum()) for each in TargetCosts(base, may_round=True).bits(items))
         size = sum(map(len, tried))
         trial = Trial(bits / size, (_packed_bits([*known, *tried]) - known_bits) / size)
         if _ratio(trial) < PLAIN_RATIO or len(tried) == len(particular):

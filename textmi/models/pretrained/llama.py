@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention, silu
+from torch.nn.functional import silu
 
+from textmi.models.pretrained.attention import Attention
 from textmi.models.pretrained.packing import Packed
 from textmi.training.products import FrozenMatrix
 
@@ -45,10 +46,9 @@ class _Linear(NamedTuple):
 class Llama:
     def __init__(self, network: Any) -> None:
         self.network = network
-        with torch.inference_mode(False):
-            layers = network.model.layers
-            self._matrices = [[_fused(layer, names) for names in _FUSED] for layer in layers]
-            self.output = FrozenMatrix(network.get_output_embeddings().weight.detach())
+        layers = network.model.layers
+        self._matrices = [[_fused(layer, names) for names in _FUSED] for layer in layers]
+        self.output = FrozenMatrix(network.get_output_embeddings().weight)
         self._merged: deque[tuple[Lora, list[list[_Linear]]]] = deque(maxlen=MERGED_ROLES)
         self._merging = threading.Lock()
 
@@ -112,13 +112,9 @@ class Llama:
         record: Prefix | None = None,
     ) -> Tensor:
         """Run the layers. Their keys and values are added to `record`, if that is given."""
-        body, visible = self.network.model, packed.visible
+        body = self.network.model
         prefix_tokens = prefix[0][0].shape[2] if prefix else 0
-        if prefix:
-            width = packed.grid.shape[1]
-            if visible is None:
-                visible = packed.grid.new_ones((1, 1, width, width), dtype=torch.bool).tril()
-            visible = pad(visible, (prefix_tokens, 0), value=True)
+        attend = Attention(packed, prefix_tokens, dtype)
         states = body.embed_tokens.weight.detach().index_select(0, packed.ids)
         cos, sin = body.rotary_emb(states, packed.positions[None] + prefix_tokens)
         cos, sin = cos[0, :, None], sin[0, :, None]
@@ -129,17 +125,17 @@ class Llama:
 
         for number, layer in enumerate(body.layers):
             to_heads, from_heads, widen, narrow = linears[number]
-            heads = to_heads(normed(layer.input_layernorm)).float()
+            heads = to_heads(normed(layer.input_layernorm))
             query, key, value = self._by_row(heads, cos, sin, packed.grid)
             if record is not None:
                 record.append((key, value))
             if prefix:
                 key, value = map(_after, prefix[number], (key, value))
-            attended = _attend(query, key, value, visible).index_select(0, packed.places)
+            attended = attend(query, key, value).index_select(0, packed.places)
             if layer is body.layers[-1]:  # nothing reads the other positions from here on
                 states = states.index_select(0, packed.scored)
                 attended = attended.index_select(0, packed.scored)
-            states = states + from_heads(attended.to(dtype))
+            states = states + from_heads(attended)
             gates, values = widen(normed(layer.post_attention_layernorm)).chunk(2, 1)
             states = states + narrow(silu(gates) * values)
         return normed(body.norm)
@@ -150,6 +146,7 @@ class Llama:
         queries, keys = config.num_attention_heads, config.num_key_value_heads
         turning, values = heads.unflatten(1, (-1, cos.shape[-1])).split([queries + keys, keys], 1)
         turned = torch.addcmul(turning * cos, turning.roll(cos.shape[-1] // 2, 2), sin)
+        turned = turned.to(values.dtype)
         turned, values = (
             part.index_select(0, grid.flatten()).unflatten(0, grid.shape)
             for part in (turned, values)
@@ -161,24 +158,8 @@ def _after(prefix: Tensor, own: Tensor) -> Tensor:
     return torch.cat([prefix.expand(len(own), -1, -1, -1), own], 2)
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, visible: Tensor | None) -> Tensor:
-    """Return what each place of the flattened grid finds."""
-    if not query.is_cpu:  # CUDA's kernel for fp32 takes no grouped keys
-        group = query.shape[1] // key.shape[1]
-        key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
-    attended = scaled_dot_product_attention(
-        query, key, value, visible, is_causal=visible is None, enable_gqa=query.is_cpu
-    )
-    return attended.transpose(1, 2).flatten(2).flatten(0, 1)
-
-
 def _fused(layer: Any, names: Sequence[str]) -> FrozenMatrix:
-    """The library's own weights become views of it, so no memory is added."""
-    weights = [layer.get_submodule(name).weight for name in names]
-    whole = torch.cat([weight.detach() for weight in weights])
-    for weight, part in zip(weights, whole.split([len(w) for w in weights]), strict=True):
-        weight.data = part
-    return FrozenMatrix(whole)
+    return FrozenMatrix(*(layer.get_submodule(name).weight for name in names))
 
 
 def _factors(
