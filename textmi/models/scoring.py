@@ -25,6 +25,8 @@ from textmi.scorer import Example, Pair, Scorer, ScorerInfo, TokenBits, parts_of
 
 MISMATCHED_SHARE = 0.2
 MIN_MISMATCHED_PAIRS, MAX_MISMATCHED_PAIRS = 300, 1000
+MIN_ONE_PASS_MISMATCHED_PAIRS = 24
+"""As many as its training scored. More would double the cost of a short `score`."""
 
 
 def score_batch(scorer: Scorer, batch: pa.RecordBatch, words: bool = False) -> pa.RecordBatch:
@@ -76,10 +78,10 @@ def estimate_corpus(scorer: Scorer, corpus: Corpus, rows: ScoredRows) -> Estimat
     return summarise_corpus(rows, corpus, scorer.info, mismatched_bits)
 
 
-def mismatched_sample(corpus: Corpus) -> Rows:
+def mismatched_sample(corpus: Corpus, least: int = MIN_MISMATCHED_PAIRS) -> Rows:
     """Chooses the rows whose targets are scored with another row's source too."""
     wanted = round(MISMATCHED_SHARE * corpus.profile.usable_pairs)
-    count = min(max(wanted, MIN_MISMATCHED_PAIRS), MAX_MISMATCHED_PAIRS)
+    count = min(max(wanted, least), MAX_MISMATCHED_PAIRS)
     return random_rows(corpus.profile.usable, count)
 
 
@@ -141,11 +143,13 @@ def _score_mismatched(scorer: Scorer, corpus: Corpus) -> ScoredRows:
 
 def mismatched_pmi_bits(scorer: Scorer, corpus: Corpus) -> NDArray[np.float64]:
     """Gives the PMI of a sample of mismatched pairs, to show what unrelated texts score."""
+    least = MIN_MISMATCHED_PAIRS
     if isinstance(scorer, OnePass):
+        least = MIN_ONE_PASS_MISMATCHED_PAIRS
         is_own = scorer.knows(corpus.profile.pair_hashes[corpus.profile.usable])
         if is_own.mean() > 0.5:  # its whole sample says more than the part that is in the corpus
             return scorer.held_out.mismatched_pmi_bits
-    rows = mismatched_scores(scorer, corpus, mismatched_sample(corpus))
+    rows = mismatched_scores(scorer, corpus, mismatched_sample(corpus, least))
     return rows.without_skips.pmi_bits if rows else NO_BITS
 
 
