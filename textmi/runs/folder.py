@@ -24,7 +24,7 @@ from textmi.estimate.score_table import ScoreTable
 from textmi.io.files import write_bytes, write_json
 from textmi.io.options import ReadOptions
 from textmi.models import FIRST_FAMILY, find_family
-from textmi.runs.legacy.configs import hashed_settings, upgrade_settings
+from textmi.runs.legacy.configs import hashed_settings, upgrade_config, upgrade_settings
 from textmi.runs.legacy.folders import has_groups, upgrade_manifest, upgrade_pairs
 from textmi.runs.outline import Outline
 from textmi.scorer import MemberInfo
@@ -208,7 +208,7 @@ def read_config(folder: Path) -> Config:
             != manifest.settings_hash
         ):
             raise ValueError("its settings are not those that the run was trained with")
-    return config
+    return upgrade_config(config)
 
 
 def settings_hash(settings: Mapping[str, Any]) -> str:

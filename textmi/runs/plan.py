@@ -85,7 +85,7 @@ def plan_training(
         config = find_family(chosen.settings["family"]).config_type(**chosen.settings)
     else:
         config = recipe.config_for(characters, source_characters, labels=has_labels)
-        config = config.model_copy(update=chosen.settings)
+        config = config.model_copy(update=chosen.settings).planned()
     if begun:
         config = type(config)(
             **resumed_settings(config.model_dump(), read_config(begun).model_dump())

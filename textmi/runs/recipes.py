@@ -93,9 +93,11 @@ class Recipe:
             then = self.choices
         if then is None or not then.built_in or then.built_in != self.choices.built_in:
             return self
+        settings = self.config_for(0).settings_behind(stored)
+        chosen = {k: v for k, v in settings.items() if k == "family" or k not in then.own_keys}
         earlier = copy.copy(self)
         earlier._layers = [
-            _Layer("the run's config", stored.model_dump(exclude={*then.own_keys} - {"family"})),
+            _Layer("the run's config", chosen),
             *(each.with_only(then.own_keys) if each.is_built_in else each for each in self._layers),
         ]
         return earlier

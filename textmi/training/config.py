@@ -1,6 +1,6 @@
 """The settings that every kind of model has, and those of gradient descent."""
 
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -51,6 +51,14 @@ class Config(BaseModel):
     def pinned(self) -> Self:
         """With whatever it names outside the run fixed as it is now."""
         return self
+
+    def planned(self) -> "Config":
+        """Return the config that is trained, where a recipe's stands for one of another family."""
+        return self
+
+    def settings_behind(self, planned: "Config") -> dict[str, Any]:
+        """Return the settings that a recipe of this family would need, to give that config."""
+        return planned.model_dump()
 
     def in_fp32(self) -> Self:
         """Return the config by which the same models score with exact products."""

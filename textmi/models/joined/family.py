@@ -30,13 +30,13 @@ from textmi.models.joined.planning import choose_models
 from textmi.models.joined.role import JoinedRole
 from textmi.models.joined.scorer import JoinedScorer
 from textmi.models.joined.tokens import JoinedItem, JoinedTokens, Shortened
-from textmi.models.mixture import MIXTURE, member_folder, member_plans, together
+from textmi.models.mixture import member_folder, member_plans, together
 from textmi.models.pretrained.adapters import shared_base
 from textmi.models.pretrained.tuning import TUNING, tuned_costs
 from textmi.models.seq2seq.copy_fitting import new_head, sample_for_heads
 from textmi.models.seq2seq.copy_head import fit_head
 from textmi.models.seq2seq.family import Seq2SeqFamily
-from textmi.scorer import CONDITIONAL, MARGINAL, ROLES, Scorer
+from textmi.scorer import CONDITIONAL, MARGINAL, ROLES
 from textmi.training.tensors import prefixed, save_tensors, under
 
 FITTING_CHARACTERS = 80_000
@@ -54,9 +54,6 @@ class Joined:
 
     def fit(self, plan: Plan[JoinedConfig], folder: Path) -> Fitted:
         config = plan.config
-        if not config.base:
-            family, own = _alone(config)
-            return family.fit(replace(plan, config=own), folder)
         base = shared_base(config.tuning_config(), plan.device)
         if not all(path.exists() for path in JoinedTokens.paths(folder)):
             if plan.control_of:
@@ -91,10 +88,7 @@ class Joined:
             valid_bits_per_character=bits_per_character,
         )
 
-    def load(self, folder: Path, config: JoinedConfig, device: torch.device) -> Scorer:
-        if not config.base:
-            family, own = _alone(config)
-            return family.load(folder, own, device)
+    def load(self, folder: Path, config: JoinedConfig, device: torch.device) -> JoinedScorer:
         tokens = JoinedTokens.load(shared_base(config.tuning_config(), device), config, folder)
         scorer = _untaught(folder, config, tokens)
         for name, role in zip(ROLES, (scorer.marginal, scorer.conditional), strict=True):
@@ -105,11 +99,6 @@ class Joined:
 
 
 JOINED = Joined()
-
-
-def _alone(config: JoinedConfig) -> tuple[Any, Any]:
-    first, *others = config.member_configs()
-    return (MIXTURE, config) if others else (find_family(first.family), first)
 
 
 def _family(config: Any) -> Seq2SeqFamily[Any]:

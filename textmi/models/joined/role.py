@@ -13,19 +13,18 @@ from torch import Tensor
 from textmi.models.joined.join import Join
 from textmi.models.joined.tokens import JoinedItem, JoinedTokens
 from textmi.models.pretrained.decoding import Continuing
-from textmi.models.pretrained.reading import TargetCosts
+from textmi.models.pretrained.reading import MEMORY_REMEDY, TargetCosts
 from textmi.models.seq2seq.copy_evidence import Texts
 from textmi.models.seq2seq.copy_head import CopyHead
 from textmi.models.seq2seq.network import Decoding
 from textmi.models.seq2seq.role import CopyingDecoding, Item, Role
 from textmi.progress import progress_bar
-from textmi.training.devices import full_precision, in_halves, out_of_memory_means, to_device
+from textmi.training.devices import out_of_memory_means, to_device
 
 LEAST_NATS = -1e4
 """Stands for minus infinity, which a power of zero would turn into NaN."""
 Bits = tuple[NDArray[np.float64], list[float]]
 """A target's bits by token, and its total by each member alone."""
-_REMEDY = "Use shorter texts or a smaller base."
 
 
 class Opinions(NamedTuple):
@@ -67,20 +66,8 @@ class JoinedRole:
     def device(self) -> torch.device:
         return self.scratch[0].device
 
-    @torch.no_grad()
-    @full_precision()
     def bits(self, items: Sequence[JoinedItem]) -> list[Bits]:
-        with (
-            progress_bar("reading", "texts", total=len(items)) as bar,
-            out_of_memory_means(_REMEDY),
-        ):
-
-            def counted(some: Sequence[JoinedItem]) -> list[Bits]:
-                found = in_halves(self._batch_bits, some)
-                bar.update(len(some))
-                return found
-
-            return self.pretrained.by_batch(counted, items, [item.pretrained for item in items])
+        return self.pretrained.by_batch(self._batch_bits, items, [i.pretrained for i in items])
 
     def _batch_bits(self, items: Sequence[JoinedItem]) -> list[Bits]:
         found = self._opinions(items)
@@ -98,7 +85,7 @@ class JoinedRole:
         self.pretrained.base.network.eval()
         batches = self.pretrained.batches([item.pretrained for item in items])
         for batch in progress_bar("reading", "batches", batches):
-            with out_of_memory_means(_REMEDY):
+            with out_of_memory_means(MEMORY_REMEDY):
                 yield self._opinions([items[row] for row in batch])
 
     def _opinions(self, items: Sequence[JoinedItem]) -> Opinions:

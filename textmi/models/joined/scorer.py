@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from textmi.models.batching import once_each
 from textmi.models.joined.role import JoinedRole
 from textmi.models.seq2seq.scorer import translations
 from textmi.scorer import Example, MemberInfo, ScorerInfo, TokenBits
@@ -27,12 +28,13 @@ class JoinedScorer:
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         fitting = [*self.marginal.tokens.items(examples)]
         # q(X) scores each distinct target once, with each distinct given text.
-        distinct = {alone.pretrained: alone for _, _, alone, _ in fitting}
-        marginal = dict(zip(distinct, self.marginal.bits([*distinct.values()]), strict=True))
+        alone = [item for _, _, item, _ in fitting]
+        marginal = once_each(self.marginal.bits, alone, keys=[item.pretrained for item in alone])
         conditional = self.conditional.bits([informed for *_, informed in fitting])
         results: list[TokenBits | None] = [None] * len(examples)
-        for (row, frame, alone, _), (bits, totals) in zip(fitting, conditional, strict=True):
-            bits_alone, totals_alone = marginal[alone.pretrained]
+        for (row, frame, _, _), (bits_alone, totals_alone), (bits, totals) in zip(
+            fitting, marginal, conditional, strict=True
+        ):
             by_member = [*zip(totals_alone, totals, strict=True)]
             results[row] = TokenBits(bits_alone, bits, frame.ends, total_bits_by_member=by_member)
         return results

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from textmi.errors import TextmiError
+from textmi.models.batching import once_each
 from textmi.models.counts.arrays import Ragged
 from textmi.models.counts.head import Evidence, Head, Judged
 from textmi.models.counts.model import Counts, Opinion
@@ -19,7 +20,6 @@ from textmi.models.pretrained.decoding import Continuing
 from textmi.models.pretrained.packing import Item
 from textmi.models.pretrained.reading import TargetCosts
 from textmi.models.seq2seq.scorer import translations
-from textmi.progress import progress_bar
 from textmi.scorer import (
     CONDITIONAL,
     MARGINAL,
@@ -30,7 +30,7 @@ from textmi.scorer import (
     ScorerInfo,
     TokenBits,
 )
-from textmi.training.devices import full_precision, in_halves, out_of_memory_means
+from textmi.training.devices import full_precision
 
 BATCH_HYPOTHESES = 64
 
@@ -121,23 +121,16 @@ class OnePassScorer:
         return results
 
     def _forecasts(self, role: str, items: Sequence[Item]) -> Forecasts:
-        model, distinct = self.tuned[role], list(dict.fromkeys(items))
+        model = self.tuned[role]
 
         def of_batch(batch: Sequence[Item]) -> list[Forecasts]:
             forecasts = self.tokens.output_layer.forecast(model.states(batch), self.learned_pairs)
             return forecasts.on_host().split(batch)
 
-        def counted(batch: Sequence[Item]) -> list[Forecasts]:
-            forecasts = in_halves(of_batch, batch)
-            bar.update(len(batch))
-            return forecasts
+        def of_distinct(distinct: Sequence[Item]) -> list[Forecasts]:
+            return model.by_batch(of_batch, distinct, distinct)
 
-        with (
-            progress_bar("reading", "texts", total=len(distinct)) as bar,
-            out_of_memory_means("Use shorter texts or a smaller base."),
-        ):
-            by_item = dict(zip(distinct, model.by_batch(counted, distinct, distinct), strict=True))
-        return Forecasts.joined([by_item[item] for item in items])
+        return Forecasts.joined(once_each(of_distinct, items, keys=items))
 
     @torch.no_grad()
     @full_precision()

@@ -13,10 +13,11 @@ import torch
 from numpy.typing import NDArray
 
 from textmi.errors import option
+from textmi.models.batching import run_in_batches
 from textmi.models.pretrained.base import BATCH_TOKENS
-from textmi.models.pretrained.packing import Item
+from textmi.models.pretrained.packing import Item, length_of
 from textmi.models.pretrained.reading import TargetCosts, is_long
-from textmi.training.devices import full_precision, in_halves, out_of_memory_means
+from textmi.training.devices import full_precision, out_of_memory_means
 
 BATCH_PREFIX_TOKENS = 16_384  # each row of a batch holds a copy of the prefix's keys and values
 _TRIAL: list[Item] = [((5,), (6, 7)), ((8,), (9, 10))]
@@ -47,7 +48,7 @@ class _AfterQuickPrefix:
     def __init__(self, model: TargetCosts, prefix: tuple[int, ...]) -> None:
         self._model, self.prefix = model, prefix
         if model.llama and len(prefix) > 1:
-            with out_of_memory_means(f"Use fewer {option('examples')} or a smaller model."):
+            with out_of_memory_means(_remedy()):
                 read = model.llama.read_prefix(prefix[:-1], model.products)
             self._model = replace(model, prefix=read)
 
@@ -87,14 +88,18 @@ class _AfterPrefix:
             for item in items
             if self._cache is not None and is_long(self._base, item) == long_prefix
         }
-        reusing, others = [*rests], [item for item in items if item not in rests]
+        others = [item for item in items if item not in rests]
         results = dict(zip(others, TargetCosts(self._base).bits(others), strict=True))
-        with out_of_memory_means(f"Use fewer {option('examples')} or a smaller model."):
-            lengths = [len(read) + len(target) for read, target in rests.values()]
-            for rows in _batches(lengths, len(self.prefix), self._base.batch_scale()):
-                batch = [reusing[row] for row in rows]
-                found = in_halves(partial(self._batch_bits, self._cache), [rests[i] for i in batch])
-                results |= zip(batch, found, strict=True)
+        lengths = [length_of(rest) for rest in rests.values()]
+        bits = run_in_batches(
+            partial(self._batch_bits, self._cache),
+            list(rests.values()),
+            list(_batches(lengths, len(self.prefix), self._base.batch_scale())),
+            self._base.network.device,
+            remedy=_remedy(),
+            is_thread_safe=False,
+        )
+        results |= zip(rests, bits, strict=True)
         return [results[item] for item in items]
 
     @torch.no_grad()
@@ -113,11 +118,15 @@ class _AfterPrefix:
         return [row[len(a) : len(a) + len(b)] for row, (a, b) in zip(bits, items, strict=True)]
 
 
-def _batches(lengths: list[int], prefix_tokens: int, scale: float) -> Iterator[list[int]]:
+def _remedy() -> str:
+    return f"Use fewer {option('examples')} or a smaller model."
+
+
+def _batches(lengths: list[int], prefix_tokens: int, scale: float) -> Iterator[NDArray[np.intp]]:
     order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
     start = 0
     while start < len(order):
         fitting = BATCH_TOKENS / lengths[order[start]], BATCH_PREFIX_TOKENS / prefix_tokens
         size = max(1, int(min(scale * fitting[0], fitting[1])))
-        yield order[start : start + size]
+        yield np.array(order[start : start + size])
         start += size

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,21 +14,18 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy, pad
 
+from textmi.models.batching import once_each, run_in_batches
 from textmi.models.pretrained.base import BATCH_TOKENS, Base
 from textmi.models.pretrained.framing import SEGMENT, Framed
 from textmi.models.pretrained.llama import Llama, Prefix, Products
-from textmi.models.pretrained.packing import Item, Packed, answers_of, packed_batches
+from textmi.models.pretrained.packing import Item, Packed, answers_of, length_of, packed_batches
 from textmi.scorer import ScorerInfo, TokenBits
 from textmi.training.batch import batches_by_length
 from textmi.training.devices import (
     Part,
     Result,
-    full_precision,
     has_bf16,
-    in_halves,
     is_accelerator,
-    out_of_memory_means,
-    side_by_side,
     to_device,
 )
 from textmi.training.path_check import about_slower_paths
@@ -40,6 +37,7 @@ BF16_FROM_WIDTH = 256
 CHUNK_STEPS, GPU_CHUNK_STEPS = 256, 2048
 PREFIXED_ROW_TOKENS = 128
 """Each row of attention holds a copy of the prefix, so short texts share rows."""
+MEMORY_REMEDY = "Use shorter texts or a smaller model."
 _IGNORED = -100
 
 
@@ -144,11 +142,8 @@ class TargetCosts:
         places = {read: place for place, read in enumerate(dict.fromkeys(reads))}
         return self._logits([*places])[[places[read] for read in reads]]
 
-    @torch.no_grad()
-    @full_precision()
     def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
-        with out_of_memory_means("Use shorter texts or a smaller model."):
-            return self.by_batch(partial(in_halves, self._batch_bits), items, items)
+        return self.by_batch(self._batch_bits, items, items)
 
     def by_batch(
         self,
@@ -156,14 +151,17 @@ class TargetCosts:
         parts: Sequence[Part],
         items: Sequence[Item],
     ) -> list[Result]:
-        """What `work` gives for each of `parts`, which are batched as their `items` are."""
+        """Return what `work` gives for each of `parts`, which are batched as their `items` are."""
         self.base.network.eval()
-        batches = self.batches(items)
-        chosen = [[parts[row] for row in rows] for rows in batches]
-        # The plain path swaps the network's weights during a call, so it takes one at a time.
-        found = side_by_side(work, chosen, self.device) if self.llama else map(work, chosen)
-        results = dict(zip(chain(*batches), chain(*found), strict=True))
-        return [results[row] for row in range(len(items))]
+        return run_in_batches(
+            work,
+            parts,
+            self.batches(items),
+            self.device,
+            remedy=MEMORY_REMEDY,
+            # The plain path swaps the network's weights during a call.
+            is_thread_safe=self.llama is not None,
+        )
 
     def _batch_bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
         bits = self.nats(items).cpu().double().numpy() / math.log(2)
@@ -173,8 +171,11 @@ class TargetCosts:
         tokens = int(BATCH_TOKENS * self.base.batch_scale())
         if self.llama:
             return packed_batches(items, tokens)
-        lengths = np.array([len(read) + len(target) for read, target in items], int)
-        return batches_by_length(lengths, lengths, max_tokens=tokens, max_pairs=tokens)
+        # In this order, a text's labels fall in one batch.
+        order = np.array(sorted(range(len(items)), key=items.__getitem__), np.intp)
+        lengths = np.array([length_of(items[row]) for row in order], int)
+        batches = batches_by_length(lengths, lengths, max_tokens=tokens, max_pairs=tokens)
+        return [order[places] for places in batches]
 
     def _decoded(self, reads: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> Tensor:
         before, after = self.base.forced
@@ -253,8 +254,10 @@ def both_roles(
 ) -> list[TokenBits | None]:
     """None for a pair that needs more positions than `max_tokens`."""
     fitting = [frame for frame in frames if frame.length <= max_tokens]
-    alone = _once_each(marginal, ((frame.alone, frame.target) for frame in fitting))
-    informed = _once_each(conditional, ((frame.informed, frame.target) for frame in fitting))
+    alone_items = [(tuple(frame.alone), tuple(frame.target)) for frame in fitting]
+    informed_items = [(tuple(frame.informed), tuple(frame.target)) for frame in fitting]
+    alone = once_each(marginal, alone_items, keys=alone_items)
+    informed = once_each(conditional, informed_items, keys=informed_items)
     tokeniser = base.tokeniser
     # GPT-2 names its end token as its unknown one too, and has no unknown words.
     has_unknown = base.kind != "classifier" and tokeniser.unk_token_id != tokeniser.eos_token_id
@@ -264,12 +267,3 @@ def both_roles(
         for first, second, frame in zip(alone, informed, fitting, strict=True)
     )
     return [next(found) if frame.length <= max_tokens else None for frame in frames]
-
-
-def _once_each(
-    costs: Costs, lists: Iterable[tuple[list[int], list[int]]]
-) -> list[NDArray[np.float64]]:
-    items = [(tuple(read), tuple(target)) for read, target in lists]
-    distinct = sorted(set(items))  # so that a text's labels fall in one batch
-    found = dict(zip(distinct, costs(distinct), strict=True))
-    return [found[item] for item in items]

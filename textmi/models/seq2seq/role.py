@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from textmi.errors import option
+from textmi.models.batching import run_in_batches
 from textmi.models.seq2seq.copy_evidence import Texts
 from textmi.models.seq2seq.copy_head import CopyHead, Lessons
 from textmi.models.seq2seq.network import Decoding, Seq2Seq
 from textmi.training.batch import Batch, batches_by_length
-from textmi.training.devices import full_precision, out_of_memory_means, side_by_side
 
 SCORING_BATCH_TOKENS, CPU_SCORING_BATCH_TOKENS = 3000, 1500
 SCORING_BATCH_PAIRS, SCORING_MIN_PAIRS = 256, 8
@@ -61,15 +61,15 @@ class Role:
 
     def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
         """Each target's bits by token, its end included. In full precision on any device."""
-        batches, bits = [rows.tolist() for rows in self._batches(items)], {}
-        parts = [[items[row] for row in rows] for rows in batches]
         remedy = f"Score with {option('device', 'cpu')}, or train with a lower max_tokens or width."
-        with out_of_memory_means(remedy), full_precision():
-            all_nats = side_by_side(self._nats, parts, self.device)
-        for rows, nats in zip(batches, all_nats, strict=True):
-            for row, costs in zip(rows, nats.cpu().double().numpy() / math.log(2), strict=True):
-                bits[row] = costs[: len(items[row].target) + 1]
-        return [bits[row] for row in range(len(items))]
+        batches = self._batches(items)
+        return run_in_batches(
+            self._batch_bits, items, batches, self.device, remedy=remedy, shows_progress=False
+        )
+
+    def _batch_bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
+        padded = self._nats(items).cpu().double().numpy() / math.log(2)
+        return [bits[: len(item.target) + 1] for bits, item in zip(padded, items, strict=True)]
 
     @torch.no_grad()
     def lessons(self, items: Sequence[Item]) -> Iterator[Lessons]:

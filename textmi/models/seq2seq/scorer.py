@@ -9,6 +9,7 @@ import torch
 
 from textmi.data.tokeniser import Tokeniser
 from textmi.data.vocabularies import END_ID, UNKNOWN_ID
+from textmi.models.batching import once_each
 from textmi.models.seq2seq.network import Decoding
 from textmi.models.seq2seq.role import Item, Role
 from textmi.scorer import Example, ScorerInfo, TokenBits
@@ -36,15 +37,15 @@ class Seq2SeqScorer:
         alone, informed = self.items(examples)
         conditional = self.conditional.bits(list(informed.values()))
         # q(X) scores each distinct target once, with each distinct given text.
-        distinct = {examples[row][1:3]: item for row, item in alone.items()}
-        marginal = dict(zip(distinct, self.marginal.bits(list(distinct.values())), strict=True))
+        keys = [(examples[row].target, examples[row].given) for row in alone]
+        marginal = once_each(self.marginal.bits, list(alone.values()), keys)
         results: list[TokenBits | None] = [None] * len(examples)
-        for (row, (ids, *_)), costs in zip(informed.items(), conditional, strict=True):
+        for (row, item), bits_alone, bits in zip(
+            informed.items(), marginal, conditional, strict=True
+        ):
             text = examples[row].target
-            ends = np.array([*self.tokeniser.target.ends(text, ids), len(text)])
-            results[row] = TokenBits(
-                marginal[examples[row][1:3]], costs, ends, ids.count(UNKNOWN_ID)
-            )
+            ends = np.array([*self.tokeniser.target.ends(text, item.target), len(text)])
+            results[row] = TokenBits(bits_alone, bits, ends, item.target.count(UNKNOWN_ID))
         return results
 
     def items(self, examples: Sequence[Example]) -> tuple[dict[int, Item], dict[int, Item]]:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from textmi.models import FIRST_FAMILY
+from textmi.training.config import Config
 
 Settings = Mapping[str, Any]
 _VARIANT_KEYS = {  # each with its value in "paper", and in "residual"
@@ -75,6 +76,11 @@ def _fold_into_variant(settings: dict[str, Any]) -> None:
         old_keys = {key: settings.pop(key) for key in _VARIANT_KEYS if key in settings}
         wiring = _NAMED["paper"] | variant | old_keys
         settings["variant"] = next((name for name in _NAMED if _NAMED[name] == wiring), wiring)
+
+
+def upgrade_config(stored: Config) -> Config:
+    """Format 3 called a run joined even where the plan had dropped the base."""
+    return stored.planned()
 
 
 def resumed_settings(wanted: Settings, begun: Settings) -> dict[str, Any]:
