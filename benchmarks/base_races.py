@@ -24,6 +24,7 @@ from textmi.models.pretrained.template import LABELLED
 from textmi.runs.recipes import Recipe
 from textmi.scorer import CONDITIONAL, Example, Pair
 from textmi.training.batch import Batch, batches_by_length
+from textmi.training.devices import has_bf16
 from textmi.training.learner import Learner
 from textmi.training.network import StepInputs
 
@@ -63,7 +64,8 @@ def beside_minicons(data: Path, peer: Peer, repeats: int, examples: int) -> list
     pairs = read_split(data / "multi30k", "test")[: SCORED_PAIRS // (4 if shown else 1)]
     ours = textmi.load(f"hf:{TUNING.base}", examples=shown or 0)
     base = prompted.shared_base(TUNING.base, CPU, TUNING.languages)
-    peer.ask("load_minicons", TUNING.base)
+    peer.ask("load_minicons", TUNING.base, "bfloat16" if has_bf16(CPU) else "float32")
+    ours.score(pairs[:2])  # lays its weights out
     alone = "".join(f"Target: {x}\n\n" for _, x in shown)
     paired = "".join(f"Source: {y}\nTarget: {x}\n\n" for y, x in shown)
     prompts = [f"{alone}Target:" for _ in pairs]
@@ -71,27 +73,31 @@ def beside_minicons(data: Path, peer: Peer, repeats: int, examples: int) -> list
     theirs = partial(peer.ask, "score_prompted", prompts, [f"{x}\n" for _, x in pairs] * 2)
     size = fastest(lambda size: theirs(size).seconds, (4, 16))
     work = _work(base, _items(base, pairs), alone + paired)
+    setting = f"{size} texts a batch"
     return [
-        Repeat(_seconds(ours, pairs), theirs(size).seconds, *work, f"{size} texts a batch")
+        Repeat(_seconds(ours, pairs), theirs(size).seconds, *work, setting, has_bf16(CPU))
         for _ in range(repeats)
     ]
 
 
 def beside_ctranslate2(data: Path, peer: Peer, repeats: int) -> list[Repeat]:
-    """It is given our tokens, and must find our bits."""
+    """It is given our tokens, and must find our exact bits. It has no bf16 for a CPU."""
     pairs = read_split(data / "multi30k", "test")[:SCORED_PAIRS]
     ours = textmi.load(f"hf:{TUNING.base}", examples=0)
+    exact = textmi.load(f"hf:{TUNING.base}", examples=0, precision="fp32")
     base = prompted.shared_base(TUNING.base, CPU, TUNING.languages)
     items = _items(base, pairs)
     peer.ask("convert_base", TUNING.base)
     theirs = partial(peer.ask, "score_generator", items)
     ways = [(workers, size) for workers in (1, 2) for size in (8, 32)]
     way = fastest(lambda way: theirs(*way).seconds, ways)
-    bits = ours.score(pairs).to_pandas()[["h_x_bits", "h_x_given_y_bits"]].to_numpy().T.ravel()
+    bits = exact.score(pairs).to_pandas()[["h_x_bits", "h_x_given_y_bits"]].to_numpy().T.ravel()
     np.testing.assert_allclose(-np.array(theirs(*way).value) / math.log(2), bits, 0, AGREEMENT_BITS)
     work, setting = _work(base, items), f"{way[0]} workers, {way[1]} texts a batch"
+    ours.score(pairs[:2])  # lays its weights out
     return [
-        Repeat(_seconds(ours, pairs), theirs(*way).seconds, *work, setting) for _ in range(repeats)
+        Repeat(_seconds(ours, pairs), theirs(*way).seconds, *work, setting, has_bf16(CPU))
+        for _ in range(repeats)
     ]
 
 

@@ -1,4 +1,8 @@
-"""All that a GPU box should be checked by: its tests, each path's step, and an IWSLT14 training."""
+"""All that a GPU box should be checked by. It needs no network, and prints a table for the docs.
+
+With no cases, it runs the CUDA tests, races each path, and trains the default on generated pairs.
+`paper` and `ptb` take hours, and need --data.
+"""
 
 import json
 import statistics
@@ -6,67 +10,101 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from common import lstm_config, parser_for, read_split, show
+from gpu_base import Timed, base_or_random, racers, random_items
 from steps import Stepper, random_texts, target_tokens
 
 import textmi
+from textmi.synthetic.translation import NoisyTranslation
+from textmi.training.devices import choose_device, device_name
 
-PATHS = {path: {"gpu_path": path} for path in ("plain", "tuned", "graphs")}
+SCRATCH_PATHS = ("plain", "tuned", "graphs")
 PAIRS_A_BATCH = {"lstm": 40, "paper": 10}
 REPEATS = 3
-CASES = ("tests", "steps", "training")
+QUICK_CASES, LONG_CASES = ("tests", "scratch", "base", "default"), ("paper", "ptb")
+HERE = Path(__file__).parent
 
 
-def steps(recipe: str, device: torch.device) -> list[dict[str, Any]]:
-    configs = {name: lstm_config(recipe, settings, 10**7) for name, settings in PATHS.items()}
-    rng, pairs = np.random.default_rng(0), PAIRS_A_BATCH[recipe]
-    batches = [random_texts(pairs, length, configs["plain"], rng) for length in range(5, 36, 2)]
-    steppers = {name: Stepper(config, device) for name, config in configs.items()}
-    # The first round warms up, and captures the graphs.
-    rounds = [{n: s.seconds(batches) for n, s in steppers.items()} for _ in range(REPEATS + 1)][1:]
-    rows = []
-    for name in PATHS:
+def race(work: str, ways: Mapping[str, Timed], tokens: int) -> Iterator[dict[str, Any]]:
+    """The first round warms up, and captures the graphs."""
+    rounds = [{name: way() for name, way in ways.items()} for _ in range(REPEATS + 1)][1:]
+    for name in ways:
         ratios = [seconds["plain"] / seconds[name] for seconds in rounds]
-        rate = target_tokens(batches) / statistics.median(seconds[name] for seconds in rounds)
-        spread = {"ratio": statistics.median(ratios), "low": min(ratios), "high": max(ratios)}
-        rows.append({"recipe": recipe, "path": name, "tokens_per_second": rate, **spread})
-    return rows
-
-
-def training(data: Path, device: torch.device) -> dict[str, Any]:
-    train, valid, test = (read_split(data / "iwslt14", name) for name in ("train", "valid", "test"))
-    with tempfile.TemporaryDirectory() as scratch:
-        started = time.monotonic()
-        run = textmi.train(train, valid=valid, test=test, out=f"{scratch}/run", device=str(device))
-        made = json.loads((run.path / "run.json").read_text())["provenance"]
-        return {
-            "seconds": round(time.monotonic() - started),
-            "path": made["path"],
-            "h_x_bits": run.estimate.h_x_bits,
-            "h_x_given_y_bits": run.estimate.h_x_given_y_bits,
-            "warnings": [warning.message for warning in run.estimate.warnings],
+        yield {
+            "work": work,
+            "path": name,
+            "tokens_per_second": tokens / statistics.median(seconds[name] for seconds in rounds),
+            "ratio_to_plain": statistics.median(ratios),
+            "low": min(ratios),
+            "high": max(ratios),
         }
 
 
+def scratch_steps(recipe: str, device: torch.device) -> Iterator[dict[str, Any]]:
+    configs = {path: lstm_config(recipe, {"gpu_path": path}, 10**7) for path in SCRATCH_PATHS}
+    rng, pairs = np.random.default_rng(0), PAIRS_A_BATCH[recipe]
+    batches = [random_texts(pairs, length, configs["plain"], rng) for length in range(5, 36, 2)]
+    ways = {path: partial(Stepper(own, device).seconds, batches) for path, own in configs.items()}
+    return race(f"training {recipe}", ways, target_tokens(batches))
+
+
+def timed_training(pairs: Any, out: Path, device: torch.device, **options: Any) -> dict[str, Any]:
+    started = time.monotonic()
+    run = textmi.train(pairs, out=out, device=str(device), **options)
+    return {
+        "seconds": round(time.monotonic() - started),
+        "path": json.loads((run.path / "run.json").read_text())["provenance"]["path"],
+        "h_x_bits": run.estimate.h_x_bits,
+        "h_x_given_y_bits": run.estimate.h_x_given_y_bits,
+        "warnings": [warning.message for warning in run.estimate.warnings],
+    }
+
+
 def main() -> None:
-    parser = parser_for(__doc__, CASES)
+    parser = parser_for(__doc__, (*QUICK_CASES, *LONG_CASES))
+    parser.add_argument("--device", help="default: the GPU")
+    parser.add_argument("--pairs", type=int, default=512, help="for base and default")
     arguments = parser.parse_args()
-    if not torch.cuda.is_available():
-        parser.error("this needs a GPU and a CUDA build of torch")
-    cases, device = arguments.cases or CASES, torch.device("cuda", 0)
-    beside: dict[str, Any] = {"gpu": torch.cuda.get_device_name()}
+    cases, device = arguments.cases or QUICK_CASES, choose_device(arguments.device)
+    if device.type == "cpu" and not arguments.device:
+        parser.error("this needs a GPU, and a build of torch for it")
+    rows: list[dict[str, Any]] = []
+    beside: dict[str, Any] = {"gpu": device_name(device)}
     if "tests" in cases:
         command = [sys.executable, "-m", "pytest", "-q", "-k", "cuda"]
-        done = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=sys.stderr)
-        beside["tests_passed"] = done.returncode == 0
-    rows = [row for recipe in PAIRS_A_BATCH if "steps" in cases for row in steps(recipe, device)]
-    if "training" in cases:
-        beside["default_on_iwslt14"] = training(arguments.data, device)
+        finished = subprocess.run(command, cwd=HERE.parent, stdout=sys.stderr)
+        beside["tests_passed"] = finished.returncode == 0
+    if "scratch" in cases:
+        rows += [row for recipe in PAIRS_A_BATCH for row in scratch_steps(recipe, device)]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        if "base" in cases or "default" in cases:
+            beside["base"] = base = base_or_random(scratch)
+        if "base" in cases:
+            items = random_items(arguments.pairs)
+            for work, ways in racers(base, items, device).items():
+                rows += race(work, ways, sum(len(target) for _, target in items))
+        if "default" in cases:
+            pairs = NoisyTranslation().sample(arguments.pairs, np.random.default_rng(0))
+            beside["default"] = timed_training(
+                pairs, scratch / "a", device, settings={"base": base}
+            )
+        if "paper" in cases:
+            split = partial(read_split, arguments.data / "iwslt14")
+            options = {"valid": split("valid"), "test": split("test"), "config": "paper"}
+            beside["paper"] = timed_training(split("train"), scratch / "b", device, **options)
+    if "ptb" in cases:
+        flags = "--config", "paper", "--json", "--data", arguments.data
+        beside["ptb"] = json.loads(
+            subprocess.check_output([sys.executable, HERE / "ptb.py", *flags])
+        )
     show(rows, arguments.json, **beside)
     sys.exit(not beside.get("tests_passed", True))
 

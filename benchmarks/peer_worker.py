@@ -110,10 +110,10 @@ class Peer:
         found = self._translator.score_batch(*words, max_batch_size=batch_pairs)
         return -sum(sum(one.log_probs) for one in found) / len(found) / math.log(2)
 
-    def load_minicons(self, name: str) -> None:
+    def load_minicons(self, name: str, dtype: str) -> None:
         from minicons.scorer import IncrementalLMScorer
 
-        self._prompted = IncrementalLMScorer(name, "cpu", dtype=torch.float32)
+        self._prompted = IncrementalLMScorer(name, "cpu", dtype=dtype)
 
     def score_prompted(self, prompts: list[str], targets: list[str], batch_pairs: int) -> None:
         pairs = sorted(zip(prompts, targets, strict=True), key=lambda pair: len("".join(pair)))

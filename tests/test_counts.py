@@ -24,9 +24,10 @@ from textmi.models.counts.model import Counts
 from textmi.models.counts.ngrams import Ngrams
 from textmi.models.counts.spelling import cut_words
 from textmi.models.counts.words import stem_key
-from textmi.models.one_pass.opinion import PretrainedOpinion, forecast
+from textmi.models.one_pass.opinion import OutputLayer, PretrainedOpinion
 from textmi.models.one_pass.tokens import Spelling, Tokens
 from textmi.scorer import CONDITIONAL, MARGINAL, Example
+from textmi.training.products import FrozenMatrix
 
 pytestmark = pytest.mark.usefixtures("few_folds")
 
@@ -120,7 +121,8 @@ def test_every_step_is_a_distribution_whatever_follows_it(has_opinion):
         opinion = None
         if has_opinion:
             opinion = PretrainedOpinion(
-                forecast(states[asked.targets.places], outputs, 9)[0], outputs
+                OutputLayer(FrozenMatrix(outputs)).forecast(states[asked.targets.places], 9),
+                outputs,
             )
         chunks = counts.evidence(asked, {CONDITIONAL: opinion})
         return Evidence.joined([chunk[CONDITIONAL] for chunk in chunks])

@@ -60,7 +60,8 @@ class TuningConfig(TrainingConfig):
         return [Step(f"{self.base}, fine-tuned for {self.epochs} epochs", seconds)]
 
     def reading_seconds(self, tokens: float) -> float:
-        return tokens * rough_weights(self.base, self.revision) / WEIGHTS_A_SECOND
+        rate = WEIGHTS_A_SECOND * (BF16_GAIN if has_bf16(torch.device("cpu")) else 1)
+        return tokens * rough_weights(self.base, self.revision) / rate
 
 
 def tokens_in(size: Characters) -> float:
@@ -68,7 +69,9 @@ def tokens_in(size: Characters) -> float:
     return (2 * size.targets + size.read) / CHARACTERS_A_TOKEN
 
 
-CHARACTERS_A_TOKEN, TUNING_PASSES, WEIGHTS_A_SECOND = 3, 2.3, 3e10
+CHARACTERS_A_TOKEN, TUNING_PASSES = 3, 2.3
+WEIGHTS_A_SECOND, BF16_GAIN = 3.3e10, 2.8
+"""On a core of an EPYC without bf16, and how much faster one with it is."""
 _DOT = "/"
 """For the dots in a weight's name, which a module's own parameters cannot have."""
 _OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()

@@ -39,33 +39,33 @@ Path = Callable[[Sequence[Item], Tensor], Step]
 class TuningSteps:
     def __init__(self, model: TargetCosts, products: Products, output_layer: OutputLayer) -> None:
         self._base, work = model.base, _Work(model, products, output_layer)
-        self._plain: Path = work.plain
-        self._unchecked: dict[str, Path] = {}
-        self._path: Path = work.quick if model.llama else work.plain
-        if model.llama and is_accelerator(model.device):
-            self._unchecked["tuned"] = work.quick
+        self.paths: dict[str, Path] = {"plain": work.plain}
+        """Those that it may take, from the slowest to the fastest."""
+        if model.llama:
+            self.paths["tuned"] = work.quick
             if is_cuda(model.device):
-                self._unchecked["graphs"] = partial(work.replayed, Graphed(work.of_tensors))
+                self.paths["graphs"] = partial(work.replayed, Graphed(work.of_tensors))
+        self._is_checked = not (model.llama and is_accelerator(model.device))
 
     def __call__(self, items: Sequence[Item], shares: Tensor) -> Step:
         """`shares` are on the host, one for each target token."""
-        if self._unchecked:
-            self._take_fastest_path(items, shares)
-        return self._path(items, shares)
+        if not self._is_checked:
+            self._drop_faulty_paths(items, shares)
+        *_, fastest = self.paths.values()
+        return fastest(items, shares)
 
-    def _take_fastest_path(self, items: Sequence[Item], shares: Tensor) -> None:
-        def outcome(path: Path) -> Outcome:
-            step = path(items, shares)
+    def _drop_faulty_paths(self, items: Sequence[Item], shares: Tensor) -> None:
+        def outcome(name: str) -> Outcome:
+            step = self.paths[name](items, shares)
             return to_host(step.by_token[0].sum(), step.gradient)
 
-        expected = outcome(self._plain)
-        self._path = self._plain
-        while self._unchecked:
-            name, path = self._unchecked.popitem()
-            if fault := fault_of(partial(outcome, path), expected):
-                self._base.note_fault(name, fault)
-            else:
-                self._path, self._unchecked = path, {}
+        expected = outcome("plain")
+        for name in reversed(list(self.paths)[1:]):
+            if not (fault := fault_of(partial(outcome, name), expected)):
+                break
+            self._base.note_fault(name, fault)
+            del self.paths[name]
+        self._is_checked = True
 
 
 @dataclass(frozen=True)
