@@ -117,7 +117,10 @@ def test_two_processes_cannot_write_one_run(cli, train):
 
 def test_a_moved_run_scores_the_same_without_its_splits(trained):
     shutil.copytree(trained.path, "moved", ignore=shutil.ignore_patterns("splits"))
-    assert textmi.load("moved").score(new_pairs(400, seed=2)).estimate == trained.estimate
+    estimate = textmi.load("moved").score(new_pairs(400, seed=2)).estimate
+    assert estimate.signature == trained.estimate.signature
+    # In training they were scored in other batches, beside the mismatched pairs.
+    assert estimate.ci95_bits == pytest.approx(trained.estimate.ci95_bits, abs=1e-5)
     kinds = {path.suffix for path in trained.path.rglob("*.*")}
     assert kinds == {".json", ".toml", ".safetensors", ".model", ".arrow"}
 
