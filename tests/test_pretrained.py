@@ -1,5 +1,7 @@
 """Prompted models."""
 
+from itertools import accumulate
+
 import pandas
 import pytest
 import torch
@@ -24,15 +26,19 @@ def expected(base, prompts, continuation):
     return pytest.approx(costs, abs=0.01)
 
 
+def prompts_after(shown, source):
+    alone = "".join(f"Target: {example[1]}\n\n" for example in shown)
+    paired = "".join(f"Source: {example[0]}\nTarget: {example[1]}\n\n" for example in shown)
+    return f"{alone}Target:", f"{paired}Source: {source}\nTarget:"
+
+
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "mamba", "mpt"])
 @pytest.mark.parametrize("examples", [0, 2])
 def test_bits_match_a_direct_call(kind, examples):
     base, shown = base_of(kind), PAIRS[:examples]
     found = PromptedScorer(base, EXAMPLES[:examples]).token_bits(EXAMPLES[2:6])
-    alone = "".join(f"Target: {target}\n\n" for _, target in shown)
-    paired = "".join(f"Source: {source}\nTarget: {target}\n\n" for source, target in shown)
     for (source, target), bits in zip(PAIRS[2:6], found, strict=True):
-        prompts = f"{alone}Target:", f"{paired}Source: {source}\nTarget:"
+        prompts = prompts_after(shown, source)
         assert bits.total_bits == expected(base, prompts, f" {target}\n")
         assert list(bits.ends[-2:]) == [len(target)] * 2
 
@@ -133,19 +139,69 @@ def test_both_sides_of_a_comparison_get_the_same_examples():
     assert any("different examples" in warning.message for warning in unlike.warnings)
 
 
-def test_examples_are_fixed_named_and_not_scored(cli):
+def test_examples_are_fixed_and_named(cli):
     name = saved_model("gpt2")
     rows = [*PAIRS, ("bo", "fa " * 400)]
     score = ("score", name, write_tsv("p.tsv", rows), "--json", "--examples")
     result = cli(*score, 4, "--pairs", "s.jsonl", "--words").json
-    assert result["skipped"] == {"too_long": 1, "example": 4}
+    assert result["skipped"] == {"too_long": 1}
     assert "examples:4-" in result["signature"]
     for row in read_jsonl("s.jsonl"):
         assert row["skipped"] or sum(row["word_bits"]) == pytest.approx(row["pmi_bits"], abs=1e-3)
     model = textmi.load(name, examples=4)
     assert model.score(rows[::-1]).estimate.mi_bits == pytest.approx(result["mi_bits"], abs=1e-3)
-    assert cli(*score, 15).refused("--examples")
-    assert textmi.sanity(model, PAIRS).shuffled.pairs == 10
+    assert textmi.sanity(model, PAIRS).shuffled.pairs == len(PAIRS)
+
+
+@pytest.mark.parametrize("count", [1, 3, 7])
+def test_every_row_is_scored_and_none_after_itself(count):
+    base, rows = base_of("llama"), PAIRS[:count]
+    model = open_prompted("hf:llama", examples=4).for_every_row(by_word=False)
+    drawn = [example[:2] for example in model.prompt_for(read_corpus(rows)).examples]
+    assert len(drawn) == min(4, count)
+    scores = textmi.load("hf:llama", examples=4).score(rows)
+    for row, (source, target) in enumerate(rows):
+        prompts = prompts_after([pair for pair in drawn if pair != (source, target)], source)
+        found = [scores.h_x_bits[row], scores.h_x_given_y_bits[row]]
+        assert found == expected(base, prompts, f" {target}\n")
+    assert ("weak_marginal" in codes(scores)) == (count == 1)
+
+
+def test_a_mismatched_target_is_hidden_from_its_prompt_but_a_label_is_not():
+    base, rows = base_of("llama"), [("a", "yes"), ("b", "yes"), ("c", "rare")]
+    model = open_prompted("hf:llama").for_every_row(by_word=False)
+    drawn = model.prompt_for(read_corpus(rows)).examples
+    scorer, _ = model.scorer_for(read_corpus(rows))
+    label, rare = scorer.token_bits([Example("d", "yes"), Example("d", "rare")])
+    assert label.total_bits == expected(base, prompts_after(drawn, "d"), " yes\n")
+    others = [example for example in drawn if example.target != "rare"]
+    assert rare.total_bits == expected(base, prompts_after(others, "d"), " rare\n")
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@pytest.mark.parametrize("examples", [0, 2])
+def test_a_word_pays_for_its_own_end(kind, examples):
+    """By Oh and Schuler's definition, one word and one call of the library at a time."""
+    base, shown, (source, target) = base_of(kind), PAIRS[:examples], PAIRS[5]
+    pieces = base.tokeniser.convert_ids_to_tokens(list(range(len(base.tokeniser))))
+    spaces = (*"▁ĠĊĉċČčĜĝĞğ \n", *(f"<0x{code:02X}>" for code in range(33) if chr(code).isspace()))
+    breaks = [n for n, piece in enumerate(pieces) if piece.startswith(spaces)]
+    breaks = sorted({*breaks, *base.tokeniser.all_special_ids})
+
+    def bits_up_to_a_break(prompt, words):
+        text = "".join(f" {word}" for word in words)
+        ids = base.tokeniser(prompt + text, return_tensors="pt").input_ids
+        with torch.no_grad():
+            chance = base.network(ids).logits[0, -1].softmax(0)[breaks].sum()
+        return direct_bits(base.network, base.tokeniser, prompt, text) - float(chance.log2())
+
+    scores = textmi.load(f"hf:{kind}", examples=shown).score([(source, target)], words=True)
+    words = target.split()
+    roles = scores.word_h_x_bits[0], scores.word_h_x_given_y_bits[0]
+    for prompt, found in zip(prompts_after(shown, source), roles, strict=True):
+        totals = [bits_up_to_a_break(prompt, words[: n + 1]) for n in range(len(words))]
+        totals.append(direct_bits(base.network, base.tokeniser, prompt, f" {target}\n"))
+        assert list(accumulate(found)) == pytest.approx(totals, abs=0.01)
 
 
 def test_the_prefix_is_read_once():

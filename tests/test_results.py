@@ -2,15 +2,14 @@
 
 import html
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-from support import new_pairs
+from support import new_pairs, write_tsv
 
 import textmi
-from textmi.estimate.words import top_gains
 from textmi.models import FAMILIES
 
 PAIRS = new_pairs(420, seed=1)
@@ -54,7 +53,43 @@ def test_the_methods_say_how_rows_were_held_out_and_give_the_control(small_run):
     assert max(len(sentence.split()) for sentence in methods.split(". ")) <= 25
 
 
-def test_the_words_that_gain_most_are_in_the_order_of_the_figure_shown():
-    words, bits = ["common"] * 100 + ["rare"] * 5, [2.0] * 100 + [3.0] * 5
-    gains = top_gains([pa.record_batch({"words": [words], "word_bits": [bits]})], [True])
-    assert gains == [("rare", 5, 3.0), ("common", 100, 2.0)]
+def test_the_words_that_gain_most_are_in_the_order_of_the_figure_shown(small_run):
+    scores = small_run.score(PAIRS, words=True)
+    words = scores.to_pandas(per="word")
+    expected = words.groupby("word")["pmi_bits"].mean()[[gain.word for gain in scores.top_words]]
+    assert [gain.mean_pmi_bits for gain in scores.top_words] == pytest.approx(list(expected))
+    assert len(expected) == 10 and expected.is_monotonic_decreasing
+
+
+def test_no_line_of_a_result_is_a_code(cli):
+    members = '[{recipe="tiny", epochs=1}, {recipe="tiny", epochs=1, width=16}]'
+    flags = "--set", "family=mixture", "--set", f"members={members}", "--out", "run"
+    cli("train", write_tsv("p.tsv", PAIRS[100:160]), *flags)
+    rows = [*PAIRS[:60], *PAIRS[:2], (PAIRS[5][0], "fa bo"), ("bo", ""), ("bo", "fa " * 2000)]
+    shown = cli("score", "run", write_tsv("q.tsv", rows)).out
+    assert "Weight in H(X|Y)" in shown and "4 exact copies, 2 that share a source" in shown
+    assert "1 with an empty side, 1 over the length limit" in shown
+    assert not re.search(r"[a-z]_[a-z]", shown)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("score MODEL absent.tsv", "absent.tsv"),
+        ("score MODEL p.tsv --pairs s.txt", "must end in"),
+        ("score MODEL p.tsv --with-columns", "--pairs"),
+        ("score MODEL p.tsv --by talk", "no column"),
+        ("score MODEL p.tsv --sample 0", "--sample"),
+        ("report MODEL p.tsv --out r.pdf", ".html"),
+        ("report MODEL p.tsv --by talk", "no column"),
+        ("sanity MODEL p.tsv --curve", "--curve"),
+        ("compare MODEL p.tsv --other-corpus absent.tsv", "absent.tsv"),
+        ("filter p.tsv --model MODEL --out p.tsv", "also an input"),
+        ("train p.tsv --set base=absent-model --out taken", "is not a run"),
+    ],
+)
+def test_a_usage_error_comes_before_any_model_is_loaded(cli, command, cause):
+    """No such model exists, so an attempt to load it would be refused for that."""
+    write_tsv("p.tsv", PAIRS[:30])
+    Path("taken").touch()
+    assert cli(*command.replace("MODEL", "hf:absent-model").split()).refused(cause)

@@ -1,12 +1,14 @@
 """The Python API. Each function takes the options of `jobs/options.py`, and runs one of `jobs/`."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
+from textmi.errors import is_on_command_line
 from textmi.estimate.comparison import Comparison as Comparison
 from textmi.estimate.result import Estimate as Estimate
 from textmi.estimate.result import Member
@@ -21,19 +23,21 @@ from textmi.jobs.filter import filter_pairs as filter_job
 from textmi.jobs.filter_options import FilterOptions
 from textmi.jobs.gaussian import Gaussians as Gaussians
 from textmi.jobs.gaussian import gaussian as gaussian_job
-from textmi.jobs.inputs import in_precision, open_model
+from textmi.jobs.held_out import held_out as held_out_job
+from textmi.jobs.inputs import Promptable, in_precision, open_model
 from textmi.jobs.report import Report as Report
 from textmi.jobs.report import report as report_job
 from textmi.jobs.sanity import sanity as sanity_job
-from textmi.jobs.score import Scores as Scores
 from textmi.jobs.score import Shard as Shard
 from textmi.jobs.score import score as score_job
+from textmi.jobs.scored import Scores as Scores
 from textmi.jobs.stored_filter import StoredFilter
 from textmi.jobs.table import table as table_job
 from textmi.jobs.train import train as train_job
 from textmi.jobs.translate import Translated as Translated
 from textmi.jobs.translate import translate as translate_job
 from textmi.models import family
+from textmi.progress import begin_stage, showing_progress
 from textmi.report.table import Table as Table
 from textmi.runs.outline import Outline as Outline
 from textmi.runs.result import Trained, read_result
@@ -42,9 +46,19 @@ from textmi.scorer import History
 from textmi.training.devices import choose_device
 from textmi.training.ranks import run_job
 
+if TYPE_CHECKING:
+    import pandas
+
 Arguments = ParamSpec("Arguments")
 Options = TypeVar("Options")
 Result = TypeVar("Result")
+
+
+@contextmanager
+def _as_a_job() -> Iterator[None]:
+    with showing_progress():
+        begin_stage("")  # a command's display is already open, and says that it is starting
+        yield
 
 
 def _takes(
@@ -55,7 +69,8 @@ def _takes(
     def decorate(job: Callable[[Options], Result]) -> Callable[Arguments, Result]:
         def call(*args: Any, **keywords: Any) -> Result:
             asked = kind(*args, **keywords)
-            return run_job(partial(job, asked)) if distributed else job(asked)
+            with _as_a_job():
+                return run_job(partial(job, asked)) if distributed else job(asked)
 
         return _described(call, job, kind)
 
@@ -67,7 +82,9 @@ def _method_takes(
 ) -> Callable[[Callable[[Any, Options], Result]], Callable[Concatenate[Any, Arguments], Result]]:
     def decorate(job: Callable[[Any, Options], Result]) -> Any:
         def call(self: Any, *args: Any, **keywords: Any) -> Result:
-            return run_job(partial(job, self, kind(*args, **keywords)))
+            asked = kind(*args, **keywords)
+            with _as_a_job():
+                return run_job(partial(job, self, asked))
 
         return _described(
             call, job, kind, inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
@@ -149,6 +166,14 @@ class Run(Model):
     def history(self) -> History:
         return self._model.history
 
+    @_method_takes(options.HeldOutOptions)
+    def held_out(self, asked: options.HeldOutOptions) -> Scores:
+        return held_out_job(self._model, asked)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The held-out rows, with the columns that they came with, and their scores."""
+        return self.held_out().to_pandas()
+
     @property
     def _result(self) -> Trained:
         return replace(read_result(self._model.folder), run=str(self.path))
@@ -188,6 +213,8 @@ def load(asked: options.LoadOptions) -> Run | Any:  # or `Pretrained`, or `Filte
     opened = open_model(asked.model, asked)
     if isinstance(opened, StoredRun):
         return Run(asked.model, asked.device, asked.precision)
+    if isinstance(opened, Promptable) and not is_on_command_line():
+        opened.load_now()  # a command checks its other arguments first
     return (Filter if isinstance(opened, StoredFilter) else Pretrained)(opened, asked.device)
 
 

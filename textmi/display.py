@@ -57,6 +57,8 @@ def interval(ends: Sequence[float] | None) -> str:
 
 
 def bits_with_interval(bits: float, ends: Sequence[float] | None) -> str:
+    if not ends:
+        return f"{bits:.2f} bits a pair (no interval, as that needs two independent pairs)"
     return f"{bits:.2f} bits a pair (95% interval {interval(ends)})"
 
 

@@ -18,6 +18,7 @@ from textmi.cli.pipes import outliving_readers
 from textmi.errors import Notice, TextmiError, on_command_line
 from textmi.jobs import options
 from textmi.jobs.filter_options import FilterOptions
+from textmi.progress import begin_stage, end_progress, showing_progress
 from textmi.version import __version__
 
 CHECK_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -29,6 +30,7 @@ def show(result: Any, as_json: bool, text: str | None = None, more: Iterable[Not
     from textmi.display import as_text, warning_lines, warnings_of
     from textmi.training.ranks import is_first_process
 
+    end_progress()
     if is_first_process():
         for line in warning_lines([*more, *warnings_of(result)]):
             print(line, file=sys.stderr)
@@ -80,6 +82,8 @@ def _filter(arguments: Arguments, as_json: bool) -> None:
     streams = "-" in arguments.get("out", ())
     if streams and as_json:
         raise TextmiError("The kept rows take standard output, so drop --json or name a file.")
+    if streams and sys.stdout.isatty():  # the kept rows would run into the display
+        end_progress()
     result = textmi.filter_pairs(**arguments)
     with redirect_stdout(sys.stderr if streams else sys.stdout):
         show(result, as_json)
@@ -150,7 +154,9 @@ def _run(argv: Sequence[str] | None) -> int:
         with on_command_line():
             arguments = vars(make_parser().parse_args(argv))
             run, as_json = arguments.pop("run"), arguments.pop("json")
-            status = run(arguments, as_json)
+            with showing_progress():
+                begin_stage("starting")  # importing torch can take many seconds
+                status = run(arguments, as_json)
         sys.stdout.flush()
     except TextmiError as error:
         return _refuse(str(error))

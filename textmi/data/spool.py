@@ -65,6 +65,10 @@ def _load(path: Path, number: int) -> pa.RecordBatch:
         return pa.ipc.open_file(file).get_batch(number)
 
 
+def _itself(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch
+
+
 def _digest(batch: pa.RecordBatch) -> bytes:
     return blake2b(batch.serialize(), digest_size=8).digest()
 
@@ -97,6 +101,12 @@ class Spool:
         for piece, start, own in zip(self.pieces, self.starts, by_piece, strict=False):
             if len(own):
                 yield piece.load().take(own - start)
+
+    def subset(self, rows: NDArray[np.bool_]) -> "Spool":
+        """Holds those rows in memory, in pieces as large as any other's."""
+        batches = refilled(self.rows_at(np.flatnonzero(rows)))
+        pieces = [Piece(partial(_itself, b), len(b), _digest(b), file=0) for b in batches]
+        return Spool(self.reader, pieces)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         return (piece.load() for piece in self.pieces)

@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,10 @@ from textmi.estimate.difference import summarise
 from textmi.estimate.result import Estimate
 from textmi.estimate.scores import ScoredRows
 from textmi.io.columns import find_column, flatten
-from textmi.io.rows import Reader
+from textmi.io.rows import Row
 from textmi.scorer import ScorerInfo
 
+LENGTH = "length"
 MAX_LABELS = 10_000
 BAND_TOPS_WORDS = (5, 10, 20, 40, 80, 160, 320)
 BANDS = (
@@ -32,13 +33,16 @@ class Labels(NamedTuple):
     codes: NDArray[np.int32]
     """Each row's place in `names`, or -1 for a row that will not be scored."""
 
+    def select(self, rows: NDArray[np.bool_]) -> "Labels":
+        return Labels(self.names, self.codes[rows])
 
-def label_rows(reader: Reader, column: str) -> Labels:
+
+def label_rows(rows: Iterable[Row], column: str, corpus_name: str) -> Labels:
     """By that column; `length`, unless a column has that name, is the target's band of length."""
     places = {band: place for place, band in enumerate(BANDS)}
     codes = array("i")
     columns: dict[str, None] = {}
-    for row in reader:
+    for row in rows:
         fields = flatten(row.fields)
         columns |= dict.fromkeys(fields)
         label = None if row.skipped else _label(fields, column, row.target)
@@ -47,10 +51,10 @@ def label_rows(reader: Reader, column: str) -> Labels:
             raise TextmiError(
                 f"{option('by', column)} has over {MAX_LABELS:,} values. Choose a coarser column."
             )
-    if column != "length" and not find_column(column, [*columns]):
+    if column != LENGTH and not find_column(column, [*columns]):
         raise TextmiError(
-            f"{reader.name} has no column {column!r} for {option('by')}. "
-            f"Choose from {', '.join([*columns, 'length'])}."
+            f"{corpus_name} has no column {column!r} for {option('by')}. "
+            f"Choose from {', '.join([*columns, LENGTH])}."
         )
     return Labels(list(places), np.asarray(codes))
 
@@ -58,7 +62,7 @@ def label_rows(reader: Reader, column: str) -> Labels:
 def _label(fields: Mapping[str, Any], column: str, target: str) -> str:
     if name := find_column(column, list(fields)):
         return "" if fields[name] is None else str(fields[name]).strip()
-    return BANDS[bisect_left(BAND_TOPS_WORDS, len(target.split()))] if column == "length" else ""
+    return BANDS[bisect_left(BAND_TOPS_WORDS, len(target.split()))] if column == LENGTH else ""
 
 
 def estimates_by(

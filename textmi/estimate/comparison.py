@@ -14,7 +14,7 @@ from textmi.errors import Notice, TextmiError
 from textmi.estimate.columns import column_lines
 from textmi.estimate.difference import summarise
 from textmi.estimate.pairing import Pairing, Shape
-from textmi.estimate.result import Estimate, breakdown
+from textmi.estimate.result import Estimate, breakdown, legend
 from textmi.estimate.scores import ScoredRows
 from textmi.scorer import ScorerInfo
 
@@ -100,13 +100,13 @@ class Comparison(Shown):
         ]
         test = f"paired by their {self.shared}" if self.paired else "of independent samples"
         if self.shared == "targets":
-            test += ", all with the best of their q(X)"
+            test += ", so all are shown with the lowest of their H(X)"
         if len(rows) > 1:
             test += "; p is not adjusted for the number of tests"
-        seeds = (
-            "is in the intervals" if self._counts_seeds else "is left out for a model of one seed"
-        )
-        lines = [("Test", test), ("Spread of seeds", seeds)]
+        luck = "is in the intervals"
+        if not self._counts_seeds:
+            luck = "is not in the intervals, since a model was trained with one seed"
+        lines = [*legend(self.first), ("Test", test), ("Luck of training", luck)]
         lines.append(("Comparable", "yes" if self.comparable else "no: see the warnings"))
         for name, estimate in self.estimates.items():
             lines += column_lines(estimate.columns, f"Columns of {printable(name)}")

@@ -28,7 +28,7 @@ def about_sources(corpus: Corpus, seen: Seen) -> Iterator[Notice]:
         if extra > UNFAMILIAR_EXTRA_BITS:
             yield Notice(
                 "unlike_sources",
-                "These sources are spelled unlike those that the run was trained on, so q(X|Y) "
+                "These sources are spelled unlike those that the run was trained on, so it "
                 "can make little of them. Check their language, case and tokenisation.",
             )
 

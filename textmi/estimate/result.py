@@ -6,18 +6,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from textmi.display import (
-    Block,
-    Grid,
-    Lines,
-    Shown,
-    bits_with_interval,
-    interval,
-    list_counts,
-    printable,
-)
+from textmi.display import Block, Grid, Lines, Shown, bits_with_interval, interval, printable
 from textmi.errors import Notice
 from textmi.estimate.columns import ColumnsRead, column_lines
+from textmi.estimate.phrases import describe_groups, describe_skips
 
 
 @dataclass(frozen=True)
@@ -105,32 +97,47 @@ class Estimate(Shown):
         return [self.lines(), *self.grids()]
 
     def lines(self, extra: Lines = ()) -> Lines:
-        scored = f"{self.pairs:,} pairs, {self.tokens:,} target tokens"
+        scored = f"{self.pairs:,} {'pair' if self.pairs == 1 else 'pairs'}"
+        scored += f", {self.tokens:,} target tokens"
         if self.groups < self.pairs:
-            scored += f", {self.groups:,} groups"
+            scored += f", in {self.groups:,} independent groups"
+        with_source = f"{self.h_x_given_y_bits:.2f} bits with it"
+        if self.explained_percent:
+            with_source += f", so the source explains {self.explained_percent}"
         alone, informed = self.entropy_names
         has_labels, unknown = self.accuracy is not None, self.unknown_token_rate
         lines = {
             "Mutual information": bits_with_interval(self.mi_bits, self.ci95_bits),
-            alone: f"{self.h_x_bits:.2f} bits for a target without its source",
-            informed: f"{self.h_x_given_y_bits:.2f} bits with it",
+            alone: f"{self.h_x_bits:.2f} bits to predict a target X without its source Y",
+            informed: with_source,
             "Y": self.context and self.context_phrase,
-            "Z": self.given and f"each row's {printable(self.given)}",
+            "Z": self.given and f"each row's {printable(self.given)}, which both figures are given",
             "Unrelated pairs": not has_labels and "; ".join(self.unrelated_phrases),
-            "Accuracy": has_labels and f"{self.accuracy:.1%}",
+            "Accuracy": has_labels and f"{self.accuracy:.1%} of the labels were predicted rightly",
             "Scored": scored,
-            "Grouped": list_counts(self.grouped),
+            "Grouped": self.grouped
+            and f"{describe_groups(self.grouped)}; the interval counts each set once",
             "Sources": self._sources_phrase,
-            "Skipped": list_counts(self.skipped),
+            "Skipped": describe_skips(self.skipped),
             "With leaked pairs": self.with_leaked
-            and "{} less {} is {} bits".format(*three_figures(self.with_leaked)),
+            and f"{self.with_leaked.mi_bits:.2f} bits, if those like a training pair counted too",
             "Unknown words": unknown and f"{unknown:.2%} of the target tokens",
         }
         shown = [(label, str(value)) for label, value in lines.items() if value]
-        return [*shown, *column_lines(self.columns), *extra, ("Signature", self.signature)]
+        return [*shown, *column_lines(self.columns), *extra, self.signature_line]
+
+    @property
+    def signature_line(self) -> tuple[str, str]:
+        return "Signature, to cite", self.signature
+
+    @property
+    def explained_percent(self) -> str:
+        """The estimate as a share of H(X). It is empty where that would be no share."""
+        is_share = 0 < self.mi_bits <= self.h_x_bits
+        return f"{self.mi_bits / self.h_x_bits:.0%}" if is_share else ""
 
     def grids(self) -> list[Grid]:
-        names = [*self.entropy_names, "MI"]
+        names = [*self.entropy_names, "Estimate"]
         grids = []
         if self.by_label:
             rows = [
@@ -139,15 +146,15 @@ class Estimate(Shown):
             ]
             grids.append(Grid(["Label", *names, "Accuracy", "Pairs"], rows))
         if self.members:
-            headings = ["Each member alone", *names]
+            headings = ["Each model used, alone", *names]
             rows = [
                 [f"{place}: {printable(member.recipe)}", *three_figures(member)]
                 for place, member in enumerate(self.members, 1)
             ]
             if self.members[0].marginal_share is not None:
-                headings.append("Shares")
+                headings += [f"Weight in {name}" for name in self.entropy_names]
                 for row, member in zip(rows, self.members, strict=True):
-                    row.append(f"{member.marginal_share:.0%}, {member.conditional_share:.0%}")
+                    row += [f"{member.marginal_share:.0%}", f"{member.conditional_share:.0%}"]
             grids.append(Grid(headings, rows))
         return grids
 
@@ -185,12 +192,24 @@ class Estimate(Shown):
     def unrelated_phrases(self) -> tuple[str, str]:
         """The share, and what to make of it."""
         if self.unrelated_share_is_ceiling:
-            return "unknown", "this model cannot tell them from hard pairs"
-        return f"{self.unrelated_share:.1%}", f"allowing for them, {self.mixture_mi_bits:.2f} bits"
+            return "unknown", "this model cannot tell a misaligned pair from a hard one"
+        return (
+            f"{self.unrelated_share:.1%}",
+            f"allowing for such misaligned pairs, the estimate is {self.mixture_mi_bits:.2f} bits",
+        )
 
 
 _JSON = TypeAdapter(Estimate)
 FIGURE_HEADINGS = ("H(X)", "H(X|Y)", "MI", "95% interval", "Pairs")
+
+
+def legend(estimate: Estimate) -> Lines:
+    """Says what the headings of a `breakdown` mean, where no lines of an estimate do."""
+    alone, informed = estimate.entropy_names
+    return [
+        (alone, "the bits to predict a target X without its source Y"),
+        (informed, "the same with the source; the estimate is the difference"),
+    ]
 
 
 def three_figures(of: Any) -> list[str]:
@@ -199,4 +218,5 @@ def three_figures(of: Any) -> list[str]:
 
 def breakdown(heading: str, parts: Mapping[str, Estimate]) -> Grid:
     rows = [[printable(label), *part.figures] for label, part in parts.items()]
-    return Grid([heading, *next(iter(parts.values())).entropy_names, *FIGURE_HEADINGS[2:]], rows)
+    names = next(iter(parts.values())).entropy_names
+    return Grid([heading, *names, "Estimate", *FIGURE_HEADINGS[3:]], rows)

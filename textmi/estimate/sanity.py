@@ -10,12 +10,15 @@ from pydantic import TypeAdapter
 from textmi.display import Block, Grid, Shown, interval
 from textmi.errors import Notice
 from textmi.estimate.columns import column_lines
-from textmi.estimate.result import Estimate, breakdown
+from textmi.estimate.result import Estimate, breakdown, legend
 
 Name = Literal["sound", "no_dependence", "inflated", "inconclusive"]
 TOLERANCE_BITS = 1.0
 TOLERANCE_SHARE = 0.05
-_WEAK_MARGINAL = "q(X) is too weak. Train with more epochs or more text, and do not report this."
+_WEAK_MARGINAL = (
+    "The model of targets alone, q(X), is too weak. Train with more epochs or more text, and do "
+    "not report this."
+)
 
 _HEADLINES = {
     "sound": "passed: unrelated pairs give nothing",
@@ -23,6 +26,13 @@ _HEADLINES = {
     "inflated": "FAILED: the estimate is inflated",
     "inconclusive": "FAILED: inconclusive",
 }
+
+_PAIRINGS = {
+    "real": "the pairs as they were given",
+    "shuffled": "sources swapped among the pairs, and learned afresh; should be near 0",
+    "mismatched": "sources swapped, under the real models; far below 0 if sources are used",
+}
+_DOSE_HEADINGS = ["Pairs left intact", "Estimate", "Expected", "Close enough"]
 
 
 class Verdict(NamedTuple):
@@ -65,7 +75,7 @@ def judge(
         return Verdict("inflated", reason, _WEAK_MARGINAL)
     if shuffled and control_high < -tolerance:
         return _inconclusive(
-            f"{against}: useless sources mislead q(X|Y), so the estimate is probably low.",
+            f"{against}: useless sources mislead the model, so the estimate is probably low.",
             "Train on more pairs.",
         )
     if control_high > tolerance or (shuffled and control_low < -tolerance):
@@ -96,9 +106,9 @@ def judge(
     return Verdict(
         "sound",
         f"{found}, so unrelated pairs give nothing, and the real ones clearly more."
-        + ("" if shuffled else " Nothing was retrained, so a weak q(X) may go unseen."),
+        + ("" if shuffled else " Nothing was retrained, so an inflated estimate may go unseen."),
         "This does not show that the estimate is right: the models' errors on real pairs can be "
-        "large. Report both cross-entropies, the control and the signature with it.",
+        "large. Report H(X), H(X|Y), the control and the signature with it.",
     )
 
 
@@ -216,13 +226,14 @@ class Sanity(Shown):
                 ]
                 for d in self.dose
             )
-            parts.append(Grid(["Intact", "MI", "Bounds", "Within tolerance"], list(rows)))
+            parts.append(Grid(_DOSE_HEADINGS, list(rows)))
         if self.curve:
             points = {f"{point.train_pairs:,}": point.estimate for point in self.curve}
             parts.append(breakdown("Training pairs", points))
         verdict = [("Check", self.headline), ("Why", self.reason), ("What to do", self.advice)]
-        origin = [*column_lines(self.real.columns), ("Signature", self.real.signature)]
-        return [verdict, *parts, origin]
+        meanings = [(name, _PAIRINGS[name]) for name, part in named.items() if part]
+        origin = [*column_lines(self.real.columns), self.real.signature_line]
+        return [verdict, *parts, [*meanings, *legend(self.real)], origin]
 
 
 def about_move(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from textmi.data.profile import Profile, skip_code
 from textmi.errors import TextmiError
 from textmi.estimate.interval import Mean, grouped_mean
-from textmi.estimate.words import word_columns
+from textmi.estimate.words import UNSUPPORTED, WORD_COLUMNS, word_columns
 from textmi.io.rows import SKIP_REASONS
 from textmi.scorer import ScorerInfo, TokenBits
 
@@ -52,7 +52,7 @@ def tabulate_bits(
         predicted = pa.array([bits.predicted if bits else None for bits in all_bits], pa.string())
         columns |= {"label": batch["target"], "predicted": predicted}
     if words:
-        columns |= word_columns(batch["target"].to_pylist(), all_bits)
+        columns |= word_columns(batch, all_bits)
     return pa.record_batch(columns)
 
 
@@ -103,7 +103,8 @@ def per_pair_columns(scores: pa.RecordBatch, first_index: int) -> pa.RecordBatch
         "leaked": scores["leaked"],
         "explained_share": explained_share(alone, informed),
     }
-    columns |= {n: scores[n] for n in scores.schema.names if n.startswith(("predicted", "word"))}
+    optional = ("predicted", *WORD_COLUMNS, UNSUPPORTED)
+    columns |= {name: scores[name] for name in optional if name in scores.schema.names}
     return pa.record_batch({name: pa.array(v, from_pandas=True) for name, v in columns.items()})
 
 

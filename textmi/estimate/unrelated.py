@@ -66,11 +66,15 @@ def needs_mismatched(pmi_bits: Bits, info: ScorerInfo) -> bool:
     return len(pmi_bits) > 0 and not _can_trust(fit_mixture(pmi_bits), pmi_bits, info)
 
 
+def is_always_unsure(info: ScorerInfo) -> bool:
+    """Says whether that scorer's fit is doubted whatever the pairs."""
+    # A wrong source often has the right label. A model of few pairs is often sure, and wrong.
+    return bool(info.labels) or any(notice.code == "small_sample" for notice in info.notices)
+
+
 def _can_trust(fit: Unrelated, pmi_bits: Bits, info: ScorerInfo) -> bool:
     """Nearly every pair must be clearly related or clearly not, or hard pairs pass for noise."""
-    if info.labels:  # a wrong source often has the right label
+    if is_always_unsure(info):
         return False
-    if any(notice.code == "small_sample" for notice in info.notices):
-        return False  # a model that had few pairs to learn from is often sure, and wrong
     is_unsure = abs(chance_related(pmi_bits, fit.share) - 0.5) < SURE_CHANCE - 0.5
     return fit.share == 0 or (fit.share < 1 and bool(is_unsure.mean() <= MAX_UNSURE_SHARE))

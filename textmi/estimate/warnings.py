@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textmi.data.corpus import Corpus
-from textmi.display import list_counts
 from textmi.errors import Notice
 from textmi.estimate.information import entropy
 from textmi.estimate.interval import Mean
+from textmi.estimate.phrases import describe_skips
 from textmi.estimate.scores import ScoredRows
 from textmi.estimate.unrelated import Unrelated
 from textmi.scorer import ScorerInfo
@@ -39,14 +39,14 @@ def about_skips(skipped: Mapping[str, int], rows: int, where: str) -> Iterator[N
             remedy = "To keep long pairs, split them, or train with a higher max_tokens."
         yield Notice(
             "many_skipped",
-            f"Of {where} ({rows:,}), some were skipped: {list_counts(skipped)}. The figure "
+            f"Of {where} ({rows:,}), some were skipped: {describe_skips(skipped)}. The figure "
             f"describes only the rest. {remedy}",
         )
 
 
 def about_leaks(leaks: int, scored: int, left_out: bool) -> Iterator[Notice]:
     if leaks:
-        effect = "They are left out of the estimate; with_leaked has the figures of all."
+        effect = "They are left out of the estimate, and the figure with them is shown beside it."
         if not left_out:
             effect = (
                 "Too few are left for a held-out estimate, so it includes them and is too high."
@@ -68,9 +68,9 @@ def about_sample(groups: int, mean: Mean, unrelated: Unrelated) -> Iterator[Noti
     if mean.value < 0:
         yield Notice(
             "negative_estimate",
-            "The estimate is negative, which mutual information never is: q(X|Y) did worse than "
-            "q(X). Near zero, read it as no dependence found. Far below, the model trusts sources "
-            "that do not fit their targets: check the alignment, and see mixture_mi_bits.",
+            "The estimate is negative, which mutual information never is: the sources made the "
+            "predictions worse. Near zero, read it as no dependence found. Far below, the model "
+            "trusts sources that do not fit their targets: check the alignment.",
         )
     if (
         unrelated.ceiling is None
@@ -80,7 +80,8 @@ def about_sample(groups: int, mean: Mean, unrelated: Unrelated) -> Iterator[Noti
         yield Notice(
             "many_unrelated",
             f"About {unrelated.share:.0%} of the pairs look unrelated, which pulls the "
-            "estimate far down. Report mixture_mi_bits beside it, or run `textmi filter`.",
+            f"estimate far down. Allowing for them gives {unrelated.mixture_mi_bits:.2f} bits "
+            "(mixture_mi_bits). Report that beside it, or run `textmi filter`.",
         )
 
 
@@ -119,7 +120,7 @@ def about_collapse(scores: ScoredRows, corpus: Corpus) -> Iterator[Notice]:
     extent = "to the end" if stop == len(rows) else f"until about line {last}"
     yield Notice(
         "pmi_collapse",
-        f"The PMI collapses near line {first} of {corpus.name}, and stays low {extent}. "
+        f"Sources stop helping near line {first} of {corpus.name}, and that lasts {extent}. "
         "Look there for a line that is missing or extra on one side.",
     )
 

@@ -1,10 +1,9 @@
 """A target's bits, word by word."""
 
+import math
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from heapq import nlargest
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,13 @@ import regex
 from textmi.scorer import TokenBits
 
 WORD_COLUMNS = ("words", "word_bits", "word_h_x_bits", "word_h_x_given_y_bits")
-MIN_USES, SHOWN_GAINS, MAX_TALLIED_WORDS = 5, 10, 200_000
-_OUTER_PUNCTUATION = regex.compile(r"^\p{P}+|\p{P}+$")
+UNSUPPORTED = "unsupported_bits"
+_TYPES = {
+    "words": pa.list_(pa.string()),
+    **dict.fromkeys(WORD_COLUMNS[1:], pa.list_(pa.float64())),
+    UNSUPPORTED: pa.float64(),
+}
+_LETTERS = regex.compile(r"\w+")
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Tibetan}\p{Line_Break=Complex_Context}]"
 # Where a script leaves no spaces, a unit may end on either side of any of its letters.
 _BREAK = regex.compile(rf"(?={_UNSPACED})\X")
@@ -26,12 +30,6 @@ class Word(NamedTuple):
     pmi_bits: float
     h_x_bits: float
     h_x_given_y_bits: float
-
-
-class Gain(NamedTuple):
-    word: str
-    uses: int
-    mean_pmi_bits: float
 
 
 def word_bits(target: str, bits: TokenBits) -> list[Word]:
@@ -47,24 +45,6 @@ def word_bits(target: str, bits: TokenBits) -> list[Word]:
     return list(map(Word, [*(target[start:end] for start, end in spans), ""], *sums))
 
 
-def top_gains(scores: Iterable[pa.RecordBatch], counted: Iterable[bool]) -> list[Gain]:
-    """The recurring words that the source helps most, whatever their case and punctuation."""
-    uses: Counter[str] = Counter()
-    totals: defaultdict[str, float] = defaultdict(float)
-    rows = (row for batch in scores for row in batch.select(WORD_COLUMNS[:2]).to_pylist())
-    for row in compress(rows, counted):
-        for text, bits in zip(row["words"], row["word_bits"], strict=True):
-            word = _OUTER_PUNCTUATION.sub("", text.casefold())
-            if word and (word in uses or len(uses) < MAX_TALLIED_WORDS):
-                uses[word] += 1
-                totals[word] += bits
-    recurring = (word for word, count in uses.items() if count >= MIN_USES)
-    # As if each had MIN_USES more uses at 0 bits, so that a lucky rare word is not chosen.
-    best = nlargest(SHOWN_GAINS, recurring, key=lambda word: totals[word] / (uses[word] + MIN_USES))
-    gains = [Gain(word, uses[word], totals[word] / uses[word]) for word in best]
-    return sorted(gains, key=lambda gain: gain.mean_pmi_bits, reverse=True)
-
-
 def _word_spans(text: str, token_ends: set[int]) -> Iterator[tuple[int, int]]:
     """Between spaces; in Chinese, Thai and the like, the model's tokens, with letters whole."""
     for word in re.finditer(r"\S+", text):
@@ -72,15 +52,39 @@ def _word_spans(text: str, token_ends: set[int]) -> Iterator[tuple[int, int]]:
         yield from pairwise(sorted({*word.span(), *(edges & token_ends)}))
 
 
+def unsupported_bits(source: str, words: Iterable[Word]) -> float:
+    """Gives the bits that are left on those of a target's words which its source does not hold.
+
+    A word that the source makes likely, such as a synonym or a translation, costs little. None
+    costs more than it would without the source, so that a model that was misled adds no blame.
+    """
+    source = source.casefold()
+    held = set(_LETTERS.findall(source))
+
+    def is_held(letters: str) -> bool:
+        return letters in held or (bool(_BREAK.search(letters)) and letters in source)
+
+    return math.fsum(
+        min(word.h_x_bits, word.h_x_given_y_bits)
+        for word in words
+        if not all(map(is_held, _LETTERS.findall(word.text.casefold())))
+    )
+
+
 def word_columns(
-    targets: Sequence[str], all_bits: Sequence[TokenBits | None]
+    pairs: pa.RecordBatch | pa.Table, all_bits: Sequence[TokenBits | None]
 ) -> dict[str, pa.Array]:
-    """`WORD_COLUMNS`, which are null for a row that was not scored."""
-    rows = [
-        [*zip(*word_bits(target, bits), strict=True)] if bits else [None] * len(WORD_COLUMNS)
-        for target, bits in zip(targets, all_bits, strict=True)
-    ]
+    """Gives `WORD_COLUMNS` and `UNSUPPORTED`, which are null for a row that was not scored."""
+    texts = (pairs[name].to_pylist() for name in ("source", "given", "target"))
+    rows: list[Sequence[object]] = []
+    for source, given, target, bits in zip(*texts, all_bits, strict=True):
+        if bits:
+            words = word_bits(target, bits)
+            unsupported = unsupported_bits(f"{source} {given or ''}", words)
+            rows.append([*zip(*words, strict=True), unsupported])
+        else:
+            rows.append([None] * len(_TYPES))
     return {
-        name: pa.array(cells, pa.list_(pa.string() if name == "words" else pa.float64()))
-        for name, cells in zip(WORD_COLUMNS, zip(*rows, strict=True), strict=True)
+        name: pa.array(cells, kind)
+        for (name, kind), cells in zip(_TYPES.items(), zip(*rows, strict=True), strict=True)
     }

@@ -23,15 +23,22 @@ class FrameLabels(NamedTuple):
         return cls(reader.index, reader.frame_columns)
 
 
-def data_frame(table: pa.Table, labels: FrameLabels) -> "pandas.DataFrame":
-    """Lists stay lists, and counts stay whole. A name that the input uses gets a prefix."""
+def data_frame(
+    table: pa.Table, labels: FrameLabels, own_columns: pa.Table | None = None
+) -> "pandas.DataFrame":
+    """Lists stay lists, and counts stay whole. A name that the input uses gets a prefix.
+
+    Any of the input's `own_columns` come first.
+    """
     frame = table.to_pandas()
     for name in table.column_names:
-        if name.startswith("word"):
+        if pa.types.is_list(table[name].type):
             frame[name] = table[name].to_pylist()
         elif name == "tokens":
             frame[name] = frame[name].astype("Int64")
     # An input that has `pmi_bits` holds earlier scores, which these are meant to replace.
-    if "pmi_bits" not in labels.columns:
+    if own_columns is not None or "pmi_bits" not in labels.columns:
         frame.columns = [free_name(name, labels.columns) for name in table.column_names]
+    if own_columns is not None:
+        frame = own_columns.to_pandas().join(frame, how="right")
     return frame if labels.rows is None else frame.set_axis(labels.rows)

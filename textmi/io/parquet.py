@@ -138,7 +138,7 @@ def as_tables(columns: Mapping[str, Any], cells: Iterator[list[Any]]) -> Iterato
     types = [known.get(kind, kind) for kind in columns.values()]
     rows = list(islice(cells, GROUP_ROWS))
     while True:
-        arrays = [pa.array([_typed(row[n]) for row in rows], kind) for n, kind in enumerate(types)]
+        arrays = [pa.array([typed(row[n]) for row in rows], kind) for n, kind in enumerate(types)]
         types = [pa.string() if pa.types.is_null(array.type) else array.type for array in arrays]
         yield pa.table(arrays, schema=pa.schema(zip(columns, types, strict=True)))
         if not (rows := list(islice(cells, GROUP_ROWS))):
@@ -153,7 +153,7 @@ def column_types(path: Path, records: Iterator[Mapping[str, Any]]) -> dict[str, 
     while rows := list(islice(records, GROUP_ROWS)):
         for name in dict.fromkeys(name for row in rows for name in row):
             with _refusing(path, f"the column {name!r}"):
-                found = [_type_of([_typed(row.get(name)) for row in rows])]
+                found = [_type_of([typed(row.get(name)) for row in rows])]
                 found.append(types.get(name, pa.null()))
                 if {*found} == {pa.int64(), pa.uint64()}:
                     found = [pa.uint64()]
@@ -175,11 +175,11 @@ def _type_of(values: Sequence[Any]) -> Any:
         return pa.array(values, pa.uint64()).type
 
 
-def _typed(value: Any) -> Any:
+def typed(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _typed(inner) for key, inner in value.items()}
+        return {key: typed(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [*map(_typed, value)]
+        return [*map(typed, value)]
     if not isinstance(value, JsonNumber):
         return value
     if value.lstrip("-").isdecimal():

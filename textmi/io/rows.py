@@ -26,6 +26,7 @@ SKIP_REASONS = (
     "not_text",
     "untranslated",
     "leaked",
+    "not_sampled",
 )
 """Stored by position, so add new reasons at the end."""
 CHUNK_ROWS = 4096

@@ -12,16 +12,24 @@ from textmi.io.opening import HUB_PREFIX, path_names
 from textmi.jobs.inputs import open_model, read_corpus
 from textmi.jobs.measuring import measure
 from textmi.jobs.options import CompareOptions, ModelFlags
+from textmi.jobs.stages import READING, scoring_stage
 from textmi.models.family import Model, Prompted
+from textmi.progress import begin_stage, plan_stages
 from textmi.runs.folder import is_run
 from textmi.runs.stored import StoredRun
 
 
 def compare(options: CompareOptions) -> Comparison:
+    begin_stage(READING)
     models, corpora = _models_and_corpora(options)
     if isinstance(models[0], Prompted):
         models[:2] = models[0].beside(models[1], corpora)
-    measured = [measure(model, corpus) for model, corpus in zip(models, corpora, strict=True)]
+    stages = [scoring_stage(f"scoring side {n}", len(each)) for n, each in enumerate(corpora, 1)]
+    plan_stages(*stages)
+    measured = []
+    for stage, model, corpus in zip(stages, models, corpora, strict=True):
+        begin_stage(stage.name)
+        measured.append(measure(model, corpus))
     pairing = pair_up(*(each.corpus for each in measured))
     if (
         pairing

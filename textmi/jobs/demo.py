@@ -17,6 +17,8 @@ from textmi.io.options import ReadOptions
 from textmi.jobs.inputs import open_recipe
 from textmi.jobs.options import DemoOptions
 from textmi.jobs.sanity import check_by_retraining
+from textmi.jobs.stages import training_stages
+from textmi.progress import begin_stage, plan_stages
 from textmi.runs.fitting import fit_run
 from textmi.runs.plan import plan_training
 from textmi.scorer import Pair
@@ -45,12 +47,11 @@ class Demo(Shown):
 
     def _blocks(self) -> list[Block]:
         control, pairs = self.shuffled, self.pairs
-        limit = (
-            f"from all {pairs:,} pairs, a contrastive bound could show {math.log2(pairs):.1f} bits"
-        )
+        limit = f"no contrastive bound on {pairs:,} pairs could pass {math.log2(pairs):.1f} bits"
+        control_bits = bits_with_interval(control.mi_bits, control.ci95_bits)
         lines = [
             ("True value", f"{self.true_mi_bits:.2f} bits a pair"),
-            ("Shuffled control", bits_with_interval(control.mi_bits, control.ci95_bits)),
+            ("Shuffled control", f"{control_bits}; it should be near 0"),
             ("For comparison", limit),
         ]
         example = "\n  ".join(["A generated pair:", *self.example])
@@ -58,11 +59,13 @@ class Demo(Shown):
 
 
 def demo(options: DemoOptions) -> Demo:
+    begin_stage("generating pairs")
     recipe, generator = open_recipe(options), NoisyTranslation()
     rng = np.random.default_rng(recipe.config_for(0).seed)
     pairs = {name: generator.sample(count, rng) for name, count in SPLIT_PAIRS.items()}
     splits = {name: Corpus.read(open_reader(pairs[name], ReadOptions())) for name in pairs}
     plan = plan_training(splits, recipe, choose_device(options.device))
+    plan_stages(*training_stages(plan), *training_stages(plan, as_control=True))
     with tempfile.TemporaryDirectory(prefix="textmi-") as scratch:
         checked = check_by_retraining(fit_run(Path(options.out or Path(scratch, "demo")), plan))
     assert checked.shuffled

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from textmi.data.corpus import Corpus
 from textmi.errors import TextmiError, option
@@ -20,6 +20,21 @@ from textmi.options import Flag, checked_number
 from textmi.runs.recipes import Recipe
 from textmi.runs.stored import StoredRun
 from textmi.training.devices import choose_device
+
+
+@runtime_checkable
+class Promptable(Protocol):
+    """What jobs ask of a pretrained model that is only prompted."""
+
+    def load_now(self) -> None:
+        """Otherwise it is loaded at its first use."""
+
+    def for_every_row(self, by_word: bool) -> Model:
+        """Gives one that scores its examples too, and if asked charges each word for its end."""
+
+
+def for_every_row(model: Model, by_word: bool = False) -> Model:
+    return model.for_every_row(by_word) if isinstance(model, Promptable) else model
 
 
 def open_model(given: ModelLike, flags: ModelFlags) -> Model:

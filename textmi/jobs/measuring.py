@@ -12,6 +12,8 @@ from textmi.estimate.result import Estimate
 from textmi.estimate.sanity import as_control
 from textmi.estimate.score_table import ScoreTable, mismatched_info
 from textmi.estimate.scores import ScoredRows
+from textmi.jobs.inputs import for_every_row
+from textmi.jobs.stages import time_scoring
 from textmi.models.family import Model
 from textmi.models.scoring import estimate_corpus, mismatched_scores, score_corpus
 from textmi.runs.stored import StoredRun
@@ -48,11 +50,12 @@ class Measurement:
         return rows, as_control(summarise(rows, mismatched_info(info)))
 
 
-def measure(model: Model, corpus: Corpus) -> Measurement:
+def measure(model: Model, corpus: Corpus, by_word: bool = False) -> Measurement:
     """Scores the corpus, unless the model is a run that has stored those very scores."""
     if isinstance(model, StoredRun) and model.has_scores_of(corpus):
         return measure_test_split(model, corpus)
-    scorer, corpus = model.scorer_for(corpus)
+    scorer, corpus = for_every_row(model, by_word).scorer_for(corpus)
+    time_scoring(scorer, corpus)
     rows = score_corpus(scorer, corpus)
     return Measurement(scorer, corpus, rows, estimate_corpus(scorer, corpus, rows))
 

@@ -66,6 +66,13 @@ class SplitFlags(ReadFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ByFlag(Options):
+    by: str | None = flag(
+        "also estimate for each value of a column, or for each band of `length`", "COLUMN"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScaleFlags(Options):
     ray: str | bool | None = flag(
         "work on the Ray cluster at ADDRESS; with none, on a local one",
@@ -78,8 +85,8 @@ class ScaleFlags(Options):
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags(PrecisionFlag, DeviceFlag):
     examples: SupportsIndex | Pairs = flag(
-        "for hf:NAME, the pairs to show both models first: N of the corpus's own, which get no "
-        "score (default: 8), or those of a file",
+        "for hf:NAME, the pairs to show both models first: N of the corpus's own (default: 8), "
+        "or those of a file",
         "N|FILE",
         parse=lambda word: int(word) if word.lstrip("-").isdecimal() else word,
     )
@@ -176,7 +183,7 @@ class TrainOptions(RecipeFlags, ReadFlags):
 
 
 @dataclass(frozen=True)
-class ScoreOptions(PrecisionFlag, ScaleFlags, OverwriteFlag, SplitFlags):
+class ScoreOptions(ByFlag, PrecisionFlag, ScaleFlags, OverwriteFlag, SplitFlags):
     """The estimate on a new corpus, and each pair's bits if asked.
 
     Of a corpus that has splits, it reads `test`.
@@ -191,16 +198,25 @@ class ScoreOptions(PrecisionFlag, ScaleFlags, OverwriteFlag, SplitFlags):
     )
     with_columns: bool = flag("give --pairs the input's own columns too", default=False)
     words: bool = flag(
-        "list the words that gain most, and add each word's bits to --pairs", default=False
+        "list the words that gain most, and add each word's bits and unsupported_bits to --pairs",
+        default=False,
     )
-    by: str | None = flag(
-        "also estimate for each value of a column, or for each band of `length`", "COLUMN"
+    sample: int | None = flag(
+        "score only about N random rows, whole groups at a time, for a quicker estimate",
+        "N",
+        parse=int,
+        between=(1, 10**12),
     )
     contrastive: bool = flag(
         "add the InfoNCE lower bound and a p-value; costs 8,192 more scores", default=False
     )
     bounds: bool = flag("add Theorem 5.1's interval for each cross-entropy", default=False)
     shard: str | None = flag("score only part I of N towards --pairs", "I/N")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldOutOptions(ByFlag):
+    """The scores that a run stored for its held-out rows, with the columns that they came with."""
 
 
 @dataclass(frozen=True)
@@ -247,7 +263,7 @@ class CompareOptions(ModelFlags, SplitFlags):
 
 
 @dataclass(frozen=True)
-class ReportOptions(OverwriteFlag, SplitFlags):
+class ReportOptions(ByFlag, OverwriteFlag, SplitFlags):
     """One HTML file with the estimate, its controls and where its bits are.
 
     Without a corpus it reports on the run's own test split.

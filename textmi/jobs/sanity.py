@@ -15,8 +15,10 @@ from textmi.io.opening import SPLITS
 from textmi.jobs.inputs import as_run, open_model, read_corpus
 from textmi.jobs.measuring import measure, measure_test_split
 from textmi.jobs.options import SanityOptions
+from textmi.jobs.stages import MISMATCHING, READING, scoring_stage, training_stages
 from textmi.models.family import Model, Plan, Prompted
 from textmi.models.kept import keeping_models
+from textmi.progress import Stage, begin_next_stage, begin_stage, plan_stages
 from textmi.runs import folder as layout
 from textmi.runs import staging
 from textmi.runs.controls import can_reuse_marginal
@@ -25,6 +27,7 @@ from textmi.runs.plan import thinned
 from textmi.runs.stored import StoredRun
 
 CURVE_PERCENTS = (25, 50)
+_SHUFFLED = "scoring shuffled pairs"
 _IN_ORDER = (*SPLITS, "extra")
 
 
@@ -38,15 +41,22 @@ def sanity(options: SanityOptions) -> Sanity:
             f"{option('dose' if options.dose else 'curve')} retrains on the run's own splits, so "
             f"drop {option('pairs')}."
         )
+    begin_stage(READING)
     return check_on_corpus(model, read_corpus(options.pairs, model, options))
 
 
 def check_on_corpus(model: Model, corpus: Corpus) -> Sanity:
-    control = None
-    if isinstance(model, Prompted):  # it learns from the corpus itself, so needs no training
-        control = as_control(measure(model.for_control(), shuffled(corpus, seed=1)).estimate)
+    # A prompted model learns from the corpus itself, so its control needs no training.
+    for_control = model.for_control() if isinstance(model, Prompted) else None
+    later = [MISMATCHING, _SHUFFLED] if for_control else [MISMATCHING]
+    plan_stages(*(scoring_stage(name, len(corpus)) for name in ["scoring", *later]))
     real = measure(model, corpus)
+    begin_stage(MISMATCHING)
     _, mismatched = real.mismatched(real.corpus.profile.usable)
+    control = None
+    if for_control:
+        begin_stage(_SHUFFLED)
+        control = as_control(measure(for_control, shuffled(corpus, seed=1)).estimate)
     return Sanity(real.estimate, control, mismatched)
 
 
@@ -57,6 +67,7 @@ def check_by_retraining(run: StoredRun, *, dose: bool = False, curve: bool = Fal
         plan, real, earlier = _stored_plan(run), run.estimate, run.sanity
         test = plan.splits["test"]
         _, mismatched = measure_test_split(run, test).mismatched(test.profile.usable)
+        plan_stages(*_retraining_stages(plan, dose, curve))
         doses = []
         points = earlier.curve if earlier else ()  # a stored curve stays, since it took trainings
         try:
@@ -72,6 +83,16 @@ def check_by_retraining(run: StoredRun, *, dose: bool = False, curve: bool = Fal
         result = Sanity(real, control, mismatched, tuple(doses), points)
         write_json(run.folder / layout.SANITY, result.to_dict())
     return result
+
+
+def _retraining_stages(plan: Plan[Any], dose: bool, curve: bool) -> list[Stage]:
+    controls = len(DOSE_PERCENTS) - 1 if dose else 1  # the last dose is the run itself
+    stages = training_stages(plan, as_control=True) * controls
+    for percent in CURVE_PERCENTS if curve else ():
+        stages += [
+            stage._replace(seconds=stage.seconds * percent / 100) for stage in training_stages(plan)
+        ]
+    return stages
 
 
 def _stored_plan(run: StoredRun) -> Plan[Any]:
@@ -92,7 +113,7 @@ def _control(run: StoredRun, real: Plan[Any], intact_percent: int) -> Estimate:
     for number, (name, corpus) in enumerate(real.splits.items()):
         if name != "extra":
             splits[name] = shuffled(corpus, real.config.split_seed + number, intact_percent / 100)
-    label = f"{intact_percent}% intact" if intact_percent else "shuffled control"
+    label = f"training with {intact_percent}% intact" if intact_percent else "training the control"
     plan = replace(real, splits=splits, label=label, control_of=run.folder)
     plan = replace(plan, reuses_marginal=can_reuse_marginal(real.splits, splits))
     return _retrained(run, f"intact-{intact_percent}", plan)
@@ -108,7 +129,7 @@ def _curve(run: StoredRun, real: Plan[Any]) -> tuple[CurvePoint, ...]:
     points = []
     for percent in CURVE_PERCENTS:
         sample = thinned(whole, percent, real.config.split_seed)
-        plan = replace(real, label=f"{percent}% of the pairs")
+        plan = replace(real, label=f"training on {percent}% of the pairs")
         if real.folds:
             plan = replace(plan, train_percent=percent)
         else:
@@ -132,4 +153,5 @@ def _retrained(run: StoredRun, name: str, plan: Plan[Any]) -> Estimate:
     estimate = as_control(fit(work, plan, no_mismatched_pairs))
     write_json(kept, estimate.to_dict())
     staging.discard(work)
+    begin_next_stage()
     return estimate

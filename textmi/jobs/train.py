@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,18 @@ from textmi.estimate.result import Estimate
 from textmi.io.lines import STANDARD_INPUT
 from textmi.io.opening import HUB_PREFIX, open_reader, open_splits, path_names, pick_split
 from textmi.io.options import ReadOptions
+from textmi.io.own_columns import own_columns
 from textmi.io.rows import Reader
 from textmi.jobs.inputs import open_recipe, open_texts
 from textmi.jobs.options import Pairs, TrainOptions
+from textmi.jobs.stages import READING, training_stages
 from textmi.models import find_family
 from textmi.models.family import Plan, Planner
 from textmi.models.kept import keeping_models
+from textmi.progress import announce, begin_next_stage, begin_stage, plan_stages
 from textmi.runs import staging
 from textmi.runs.fitting import fit, fit_other_seeds
-from textmi.runs.folder import REPEATS
+from textmi.runs.folder import REPEATS, write_own_columns
 from textmi.runs.outline import Outline
 from textmi.runs.plan import plan_training
 from textmi.runs.result import read_result
@@ -38,9 +40,16 @@ def train(options: TrainOptions) -> Path | Outline:
     """Gives the finished run's folder, or for a dry run the plan's outline."""
     _check(options)
     recipe, out = open_recipe(options), None if options.out is None else Path(options.out)
+    begin_stage(READING)
+    readers = _open_splits(options)
+    corpora = {name: Corpus.read(reader) for name, reader in readers.items()}
     extra = options.extra_targets
+    if out and not options.dry_run:  # planning may load a model, so this comes first
+        inputs = [path for reader in readers.values() for path in reader.paths]
+        staging.check_destination(out, inputs, resume=options.resume, overwrite=options.overwrite)
+    begin_stage("planning")
     plan = plan_training(
-        _read_splits(options),
+        corpora,
         recipe,
         choose_device(options.device),
         folds=options.folds,
@@ -52,13 +61,21 @@ def train(options: TrainOptions) -> Path | Outline:
         return Outline.of(plan)
     plan = replace(plan, command=_as_command(options))
     out = out or staging.new_folder_name(plan.config.recipe)
+    test = plan.splits["test"]
+    rows = zip(*map(test.column, ("line", "source", "target")), strict=True)
+    columns = own_columns(readers.get("test", readers["train"]), rows, test.profile.options)
     with staging.building(out, plan, resume=options.resume, overwrite=options.overwrite) as folder:
         if isinstance(find_family(plan.config.family), Planner):
-            print(Outline.of(plan), file=sys.stderr)
+            announce(f"{Outline.of(plan)}\n")
+        plan_stages(*training_stages(plan) * (options.seeds + options.both_directions))
         fit(folder, plan)
+        if columns is not None:
+            write_own_columns(folder, columns)
         if options.seeds > 1:
+            begin_next_stage()
             fit_other_seeds(folder, plan, options.seeds)
         if options.both_directions:
+            plan_stages(*training_stages(plan))
             reverse = _other_direction(folder / REPEATS, plan)
             replace(read_result(folder), reverse=reverse).write(folder)
     return out
@@ -88,8 +105,8 @@ def _has_folds(options: TrainOptions) -> bool:
     return (options.folds or 1) > 1
 
 
-def _read_splits(options: TrainOptions) -> dict[str, Corpus]:
-    """Reads the splits that were given, and any others that the corpus has."""
+def _open_splits(options: TrainOptions) -> dict[str, Reader]:
+    """Opens the splits that were given, and any others that the corpus has."""
     reading = options.reading(bool(options.labels))
     opened = open_splits(options.pairs, reading)
     in_corpus = {"train": opened} if isinstance(opened, Reader) else opened
@@ -99,13 +116,13 @@ def _read_splits(options: TrainOptions) -> dict[str, Corpus]:
             readers[name] = open_reader(heldout, reading, usual_split=name)
         elif name in in_corpus and not _has_folds(options):
             readers[name] = in_corpus[name]
-    return {name: Corpus.read(reader) for name, reader in readers.items()}
+    return readers
 
 
 def _other_direction(folder: Path, plan: Plan[Any]) -> Estimate:
     """The same config serves both directions, so that the gap between them is fair."""
     splits = {name: corpus.reversed() for name, corpus in plan.splits.items() if name != "extra"}
-    return fit(folder / "reverse", replace(plan, splits=splits, label="reverse"))
+    return fit(folder / "reverse", replace(plan, splits=splits, label="training, sides swapped"))
 
 
 def _as_command(options: TrainOptions) -> str:

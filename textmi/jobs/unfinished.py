@@ -14,7 +14,7 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from textmi.data.corpus import arrow_stream
-from textmi.data.spool import Spool, applied_to
+from textmi.data.spool import Piece, Spool, applied_to
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.io.rows import text_hash
 from textmi.jobs.workers import Workers
@@ -125,17 +125,26 @@ class Results:
         share: slice = slice(None),
     ) -> int:
         """Those of that share that are missing. Returns the number of its rows."""
-        own = dict([*enumerate(self.spool.pieces)][share])
-        missing = {n: piece for n, piece in own.items() if not _path(self.folder, n).exists()}
-        rows, left = (sum(piece.rows for piece in some.values()) for some in (own, missing))
+        missing = self._missing(share)
+        rows, left = sum(piece.rows for piece in self.spool.pieces[share]), self.rows_left(share)
         tasks = [[piece] for piece in missing.values()]
         found = workers.map(partial(applied_to, function), tasks, has_model=True)
         with progress_bar("scoring", "pairs", total=rows, initial=rows - left) as bar:
             for number, result in zip(missing, found, strict=True):
-                with arrow_stream(_path(self.folder, number), result.schema) as writer:
-                    writer.write_batch(result)
+                self.store(number, result)
                 bar.update(len(result))
         return rows
+
+    def store(self, number: int, result: pa.RecordBatch) -> None:
+        with arrow_stream(_path(self.folder, number), result.schema) as writer:
+            writer.write_batch(result)
+
+    def rows_left(self, share: slice) -> int:
+        return sum(piece.rows for piece in self._missing(share).values())
+
+    def _missing(self, share: slice) -> dict[int, Piece]:
+        numbered = list(enumerate(self.spool.pieces))[share]
+        return {n: piece for n, piece in numbered if not _path(self.folder, n).exists()}
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         return load_results(self.folder, range(len(self.spool.pieces)))

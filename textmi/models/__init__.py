@@ -37,11 +37,11 @@ def open_pretrained(
     template: str | None,
     languages: tuple[str, str],
 ) -> Model:
-    from textmi.models.pretrained.prompted import PromptedModel, shared_base
+    from textmi.models.pretrained.prompted import LateBase, PromptedModel
     from textmi.models.pretrained.template import check_template
 
     template = None if template is None else check_template(template)
-    return PromptedModel(shared_base(name, device, languages), examples, template)
+    return PromptedModel(LateBase(name, device, languages), examples, template)
 
 
 def open_prompt(prompt: Prompt, device: torch.device) -> Scorer:

@@ -18,7 +18,10 @@ _TEMPLATES = Environment(
 )
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def render(template: str, **values: Any) -> str:
     """Every value is escaped, so users' text stays text."""
-    page = _TEMPLATES.get_template(template).render(mark=PAGE_MARK, **values)
-    write_bytes(path, page.encode(errors="replace"))
+    return _TEMPLATES.get_template(template).render(**values)
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    write_bytes(path, render(template, mark=PAGE_MARK, **values).encode(errors="replace"))

@@ -8,28 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.display import interval, list_counts
+from textmi.display import interval
+from textmi.estimate.phrases import describe_skips
 from textmi.estimate.result import Estimate, Figures
 from textmi.estimate.sanity import Sanity
 from textmi.estimate.scores import ScoredRows
-from textmi.estimate.words import Word
-from textmi.report import BLUE, ORANGE, write_page
+from textmi.report import write_page
 from textmi.report.methods import methods
+from textmi.report.shading import SHOWN_SOURCE_CHARACTERS, SHOWN_WORD_CHARACTERS, ShadedPairs
 from textmi.runs.folder import Manifest
 
-SHOWN_WORDS = 120
-SHOWN_WORD_CHARACTERS = 80
-SHOWN_SOURCE_CHARACTERS = 800
-FULL_SHADE_BITS = 12.0
-
-
-class ShownPair(NamedTuple):
-    line: int
-    source: str
-    given: str | None
-    words: list[Word]
-    """The last, "", is the end of the sequence."""
-    pmi_bits: float
+SHOWN_PARTS = 50
 
 
 class Doubt(NamedTuple):
@@ -59,8 +48,10 @@ class Contents:
     history: list[dict[str, float]]
     scores: ScoredRows
     mismatched_bits: NDArray[np.float64]
-    highest: list[ShownPair]
-    lowest: list[ShownPair]
+    by_name: str | None
+    by: Mapping[str, Estimate]
+    """An estimate for each value of that column."""
+    extremes: ShadedPairs
     doubts: list[Doubt]
 
 
@@ -81,12 +72,11 @@ def write_report(path: Path, contents: Contents) -> None:
         and contents.checked.curve
         and charts.learning_curve(contents.checked.curve),
         interval=interval,
-        list_counts=list_counts,
-        shade=_shade,
-        shown_words=SHOWN_WORDS,
+        describe_skips=describe_skips,
+        shaded=contents.extremes._repr_html_(),
+        by=_largest(contents.by),
         word_characters=SHOWN_WORD_CHARACTERS,
         source_characters=SHOWN_SOURCE_CHARACTERS,
-        full_shade_bits=FULL_SHADE_BITS,
         distribution=charts.distribution(scores.counted.pmi_bits, contents.mismatched_bits),
         by_length=charts.by_length(scores),
         by_position=charts.by_position(scores),
@@ -95,14 +85,15 @@ def write_report(path: Path, contents: Contents) -> None:
     )
 
 
+def _largest(parts: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    """Keeps their order."""
+    kept = set(sorted(parts, key=lambda label: -parts[label].pairs)[:SHOWN_PARTS])
+    return {label: part for label, part in parts.items() if label in kept}
+
+
 def _sides(columns: Sequence[str]) -> tuple[str, str]:
     """What to call the source and the target."""
     *sources, target = columns or ["source", "target"]
     names = [f"column {name}" if name.isdecimal() else name for name in (*sources, target)]
     quoted = [f"the {n}" if n in ("source", "target") else f"“{n}”" for n in names]
     return " with ".join(quoted[:-1]) or "the source", quoted[-1]
-
-
-def _shade(bits: float) -> str:
-    strength = min(1.0, abs(bits) / FULL_SHADE_BITS)
-    return f"{BLUE if bits > 0 else ORANGE}{round(140 * strength):02x}"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from textmi.display import printable
 from textmi.io.files import atomic_path
@@ -18,6 +19,15 @@ if TYPE_CHECKING:
 
 SMOOTHING_STEPS = 25
 _COLOURS = {"real": BLUE, "shuffled": ORANGE}
+SCORE_NAMES = {
+    "explained_share": "Share of the target's bits that its source explains",
+    "unsupported_bits": "Bits left on words that the source does not hold",
+    "pmi_bits": "Bits that the source saves",
+    "pmi_bits_per_token": "Bits that the source saves, a token",
+    "h_x_bits": "Bits of the target without its source",
+    "h_x_given_y_bits": "Bits of the target with its source",
+}
+MAX_HISTOGRAMS, MAX_BINS, LEGEND_CHARACTERS = 8, 50, 30
 
 
 def save_figure(figure: "Figure", path: Path) -> None:
@@ -45,6 +55,34 @@ def runs_figure(rows: Sequence[TableRow]) -> "Figure":
     axes.axvline(0, color="0.6", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, loc="outside upper right", ncols=2)
+    return figure
+
+
+def scores_figure(score: str, parts: Mapping[str, NDArray[np.float64]]) -> "Figure":
+    """Draws a histogram for each of the largest parts. NaN is passed over."""
+    from textmi.report.figure import ShownFigure
+
+    scored = {name: values[~np.isnan(values)] for name, values in parts.items()}
+    largest = sorted(scored, key=lambda name: -len(scored[name]))[:MAX_HISTOGRAMS]
+    shown = {name: values for name, values in scored.items() if name in largest and len(values)}
+    every = np.concatenate([np.empty(0), *shown.values()])
+    edges = np.histogram_bin_edges(every, int(np.clip(2 * len(every) ** 0.5, 1, MAX_BINS)))
+    figure = ShownFigure((6.4, 3.4), layout="constrained")
+    axes = figure.subplots()
+    patches = [
+        axes.stairs(np.histogram(values, edges)[0], edges, fill=True, alpha=0.6)
+        for values in shown.values()
+    ]
+    axes.set(xlabel=SCORE_NAMES[score], ylabel="Pairs")
+    axes.spines[["top", "right"]].set_visible(False)
+    if len(parts) > 1:
+        names = [printable(name)[:LEGEND_CHARACTERS] or "(none)" for name in shown]
+        title = f"The {len(shown)} largest of {len(parts):,}" if len(parts) > len(shown) else None
+        legend = figure.legend(
+            patches, names, title=title, frameon=False, loc="outside right upper"
+        )
+        for text in legend.get_texts():
+            text.set_parse_math(False)
     return figure
 
 

@@ -36,6 +36,7 @@ MANIFEST, CONFIG, RESULT, HISTORY = "run.json", "config.toml", "result.json", "h
 SANITY, SEEN, PAIRS, SCORES = "sanity.json", "seen.safetensors", "pairs.jsonl", "scores.arrow"
 SPLITS, CONTROLS, REPEATS, FOLDS = "splits", "controls", "repeats", "folds"
 FOLD_TABLE = "folds.safetensors"
+OWN_COLUMNS = f"{SPLITS}/test-columns.arrow"
 Stored = TypeVar("Stored")
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)
 
@@ -274,6 +275,24 @@ def read_split(folder: Path, name: str, question: Question) -> Corpus:
     return Corpus.of(
         f"the {name} split", lambda: map(upgrade_pairs, stored()), options, [path], groups=groups
     )
+
+
+def write_own_columns(folder: Path, columns: pa.Table) -> None:
+    """Stores the user's columns of the test split. A finished run that is resumed keeps its own."""
+    if (folder / SPLITS).is_dir() and not (folder / OWN_COLUMNS).exists():
+        with arrow_stream(folder / OWN_COLUMNS, columns.schema) as writer:
+            writer.write_table(columns)
+
+
+def read_own_columns(folder: Path, rows: int) -> pa.Table | None:
+    """Gives None for a run that has none, such as one of an earlier release."""
+    if not (folder / OWN_COLUMNS).exists():
+        return None
+    with reading(folder / OWN_COLUMNS) as path, pa.OSFile(str(path)) as file:
+        columns = pa.ipc.open_stream(file).read_all()
+        if len(columns) != rows:
+            raise ValueError("its rows are not those of the test split")
+    return columns
 
 
 def write_score_table(folder: Path, scores: ScoreTable) -> None:

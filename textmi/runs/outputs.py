@@ -20,6 +20,7 @@ from textmi.runs.folder import (
     FOLDS,
     HISTORY,
     MANIFEST,
+    OWN_COLUMNS,
     PAIRS,
     REPEATS,
     RESULT,
@@ -33,7 +34,7 @@ from textmi.scorer import ROLES
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 PAGE_MARK = '<meta name="generator" content="textmi">'
-_FIXED_NAMES = (MANIFEST, CONFIG, RESULT, HISTORY, SANITY, SEEN)
+_FIXED_NAMES = (MANIFEST, CONFIG, RESULT, HISTORY, SANITY, SEEN, OWN_COLUMNS)
 _USUAL_PATTERNS = [f"{role}.safetensors" for role in ROLES] + ["*-tokens.model", "*-tokens.json"]
 _USUAL_PATTERNS += ["splits/*.arrow", *(f"{name}/*/**/*" for name in (REPEATS, FOLDS, MEMBERS))]
 _USUAL_PATTERNS += [SCORES, KEPT_PASSES, f"{CONTROLS}/intact-*.json", f"{CONTROLS}/curve-*.json"]
@@ -45,6 +46,7 @@ _SCORE_COLUMNS |= {
     "pmi_bits_per_token",
     "leaked",
     "explained_share",
+    "unsupported_bits",
     "predicted",
     "score",
     "kept",

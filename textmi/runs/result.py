@@ -8,7 +8,7 @@ from textmi.display import Block, Shown
 from textmi.errors import Notice
 from textmi.estimate.result import Estimate, Figures
 from textmi.io.files import write_json
-from textmi.runs.folder import RESULT, read_as
+from textmi.runs.folder import PAIRS, RESULT, read_as
 
 
 @dataclass(frozen=True)
@@ -60,22 +60,21 @@ class Trained(Shown):
             spread = f"mean {seeds.mean_bits:.2f} bits, standard deviation {seeds.sd_bits:.2f}"
             lines.append((f"Over {len(seeds.seeds)} seeds", spread))
         if self.folds:
-            lines.append(
-                ("Folds", f"{self.folds}; every pair's scores are in the run's pairs.jsonl")
-            )
+            lines.append(("Folds", f"{self.folds}; each was scored by models of the others"))
         if self.one_pass:
-            lines.append(
-                ("One pass", "each pair was scored, then learned; see the run's pairs.jsonl")
-            )
+            lines.append(("One pass", "each pair was scored before the models learned from it"))
         if halfway := self.halfway:
+            early = f"the first {halfway.pairs:,} pairs alone gave {halfway.mi_bits:.2f} bits"
             move = f"the rest moved it by {self.estimate.mi_bits - halfway.mi_bits:+.2f}"
-            lines.append(
-                ("Half way", f"{halfway.mi_bits:.2f} bits from {halfway.pairs:,} pairs; {move}")
-            )
+            lines.append(("Half way", f"{early}; {move}"))
         if self.reverse:
-            gap = f"the gap of {self.direction_gap_bits:.2f} is model error"
+            gap = (
+                f"the true figures are equal, so the gap of {self.direction_gap_bits:.2f} is error"
+            )
             lines.append(("Sides swapped", f"{self.reverse.mi_bits:.2f} bits; {gap}"))
         lines.append(("Run", str(self.run)))
+        if self.run and (self.folds or self.one_pass):
+            lines.append(("Each pair's scores", str(Path(self.run, PAIRS))))
         return [self.estimate.lines(lines), *self.estimate.grids()]
 
     def write(self, folder: Path) -> None:

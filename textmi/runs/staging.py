@@ -59,7 +59,7 @@ def new_folder_name(recipe: str) -> Path:
     return next(name for name in names if not name.exists() and not partial_folder(name).exists())
 
 
-def _check_destination(out: Path, inputs: list[Path], *, resume: bool, overwrite: bool) -> None:
+def check_destination(out: Path, inputs: list[Path], *, resume: bool, overwrite: bool) -> None:
     partial, elsewhere = partial_folder(out), f"Choose another {option('out')}"
     for path in inputs:
         if any(path.resolve().is_relative_to(folder) for folder in (out.resolve(), partial)):
@@ -118,7 +118,7 @@ def building(
     """The folder to train in. It takes the place of `out` once the block has succeeded."""
     inputs = [path for corpus in plan.splits.values() for path in corpus.paths]
     with locked(out):
-        _check_destination(out, inputs, resume=resume, overwrite=overwrite)
+        check_destination(out, inputs, resume=resume, overwrite=overwrite)
         folder = partial_folder(out)
         if resume and is_run(out) and not folder.exists():
             yield out

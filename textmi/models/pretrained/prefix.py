@@ -17,6 +17,7 @@ from textmi.models.batching import run_in_batches
 from textmi.models.pretrained.base import BATCH_TOKENS
 from textmi.models.pretrained.packing import Item, length_of
 from textmi.models.pretrained.reading import TargetCosts, is_long
+from textmi.models.pretrained.word_ends import WordCosts
 from textmi.training.devices import full_precision, out_of_memory_means
 
 BATCH_PREFIX_TOKENS = 16_384  # each row of a batch holds a copy of the prefix's keys and values
@@ -61,7 +62,7 @@ class _AfterPrefix:
     """By the library's own cache of keys and values."""
 
     def __init__(self, model: TargetCosts, prefix: tuple[int, ...]) -> None:
-        self._base, self.prefix = model.base, prefix
+        self._model, self._base, self.prefix = model, model.base, prefix
         self._keyword = model.base.cache_keyword
         self._cache = self._read() if len(prefix) > 1 else None
 
@@ -78,7 +79,7 @@ class _AfterPrefix:
             return None
         # Some do not fail, and are wrong.
         read, target = _TRIAL[0]
-        (afresh,) = TargetCosts(self._base).bits([(self.prefix + read, target)])
+        (afresh,) = self._model.bits([(self.prefix + read, target)])
         return cache if np.allclose(found[0], afresh, atol=0.01) else None
 
     def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
@@ -89,7 +90,7 @@ class _AfterPrefix:
             if self._cache is not None and is_long(self._base, item) == long_prefix
         }
         others = [item for item in items if item not in rests]
-        results = dict(zip(others, TargetCosts(self._base).bits(others), strict=True))
+        results = dict(zip(others, self._model.bits(others), strict=True))
         lengths = [length_of(rest) for rest in rests.values()]
         bits = run_in_batches(
             partial(self._batch_bits, self._cache),
@@ -113,6 +114,11 @@ class _AfterPrefix:
         cache.batch_repeat_interleave(len(ids))
         mask = ids.new_ones(len(ids), len(self.prefix) - 1 + width)
         logits = network(ids, attention_mask=mask, **{self._keyword: cache}).logits[:, :-1]
+        if isinstance(self._model, WordCosts):
+            steps = [
+                row[len(a) : len(a) + len(b)] for row, (a, b) in zip(logits, items, strict=True)
+            ]
+            return self._model.bits_from(steps, items)
         chosen = logits.gather(2, ids[:, 1:, None])[..., 0]
         bits = (logits.logsumexp(2) - chosen).cpu().double().numpy() / math.log(2)
         return [row[len(a) : len(a) + len(b)] for row, (a, b) in zip(bits, items, strict=True)]

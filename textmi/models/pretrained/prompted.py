@@ -4,11 +4,12 @@ With an empty context for q(X), any source at all would reveal the corpus's styl
 information about the target.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -26,6 +27,7 @@ from textmi.models.pretrained.framing import CausalFraming, EncoderDecoderFramin
 from textmi.models.pretrained.prefix import AfterExamples
 from textmi.models.pretrained.reading import Costs, TargetCosts, both_roles
 from textmi.models.pretrained.template import BARE, LABELLED
+from textmi.models.pretrained.word_ends import WordCosts, word_breaks
 from textmi.progress import progress_bar
 from textmi.scorer import BF16_MARK, Example, Scorer, ScorerInfo, TokenBits
 from textmi.training.devices import has_bf16
@@ -38,6 +40,12 @@ _WEAK_MARGINAL = Notice(
     "estimate are too high. H(X|Y) holds. For a fair q(X), fine-tune: train --config hf:NAME.",
 )
 
+_NO_EXAMPLES = Notice(
+    "weak_marginal",
+    "With a single pair, the model has seen no example of such targets. So the source also shows "
+    "it their style, and the figure is too high. Score a few more pairs with it, or give examples.",
+)
+
 
 class PromptedScorer:
     def __init__(
@@ -46,12 +54,16 @@ class PromptedScorer:
         examples: Sequence[Example],
         template: str | None = None,
         may_round: bool = False,
+        word_breaks: Sequence[int] = (),
     ) -> None:
+        """With `word_breaks`, each word is charged for its own end."""
         is_causal = base.kind == "causal"
         kind = CausalFraming if is_causal else EncoderDecoderFraming
         usual = LABELLED if is_causal or examples else BARE
         self._base, self._framing = base, kind(base, template or usual, examples)
         model = TargetCosts(base, may_round=may_round)
+        if word_breaks:
+            model = WordCosts(base, may_round=may_round, breaks=word_breaks)
         self._roles: list[Costs] = [model.bits] * 2
         if examples:
             empty = self._framing.frame(Example("", "a"))
@@ -77,10 +89,65 @@ class PromptedScorer:
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         found: list[TokenBits | None] = []
-        for start in progress_bar("reading", "batches", range(0, len(examples), FRAMED_AT_ONCE)):
+        for start in progress_bar("prompting", "batches", range(0, len(examples), FRAMED_AT_ONCE)):
             frames = [*map(self._framing.frame, examples[start : start + FRAMED_AT_ONCE])]
             found += both_roles(self._base, frames, self._base.max_tokens, *self._roles)
         return found
+
+
+class EveryRowScorer:
+    """A pair that the prompt shows is scored after the other examples, in place of being skipped.
+
+    So is any other pair with its target, such as a mismatched one, if that is one of
+    `rare_targets`. A label must stay in the prompt, or its absence would give it away.
+    """
+
+    def __init__(
+        self,
+        prompted: Callable[[Sequence[Example]], Scorer],
+        examples: Sequence[Example],
+        rare_targets: frozenset[str],
+    ) -> None:
+        self._prompted, self._examples, self._usual = prompted, list(examples), prompted(examples)
+        self._by_pair = {example[:3]: place for place, example in enumerate(examples)}
+        self._by_target = {e.target: n for n, e in enumerate(examples) if e.target in rare_targets}
+        self.info = replace(self._usual.info, example_hashes=frozenset())
+
+    def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
+        rows_by_left_out: dict[int | None, list[int]] = {}
+        for row, example in enumerate(examples):
+            left_out = self._by_pair.get(example[:3], self._by_target.get(example.target))
+            rows_by_left_out.setdefault(left_out, []).append(row)
+        by_row: dict[int, TokenBits | None] = {}
+        for left_out, rows in rows_by_left_out.items():
+            scorer = self._usual
+            if left_out is not None:
+                scorer = self._prompted(self._examples[:left_out] + self._examples[left_out + 1 :])
+            all_bits = scorer.token_bits([examples[row] for row in rows])
+            by_row.update(zip(rows, all_bits, strict=True))
+        return [by_row[row] for row in range(len(examples))]
+
+
+class Refinements(NamedTuple):
+    """What a job adds to a prompt. A saved filter has none of these."""
+
+    rare_targets: frozenset[str] | None = None
+    """If given, the examples are scored too. See `EveryRowScorer`."""
+    by_word: bool = False
+
+
+@dataclass(frozen=True)
+class LateBase:
+    """It is loaded at its first use, so that a job can refuse bad usage before that."""
+
+    name: str
+    device: torch.device
+    languages: Languages
+
+    @cached_property
+    def loaded(self) -> Base:
+        with progress_bar(f"loading {self.name}", ""):
+            return shared_base(self.name, self.device, self.languages)
 
 
 _OPEN: WeakValueDictionary[object, Base] = WeakValueDictionary()
@@ -90,7 +157,7 @@ CANDIDATES_AN_EXAMPLE = 10
 
 @dataclass(frozen=True)
 class PromptedModel:
-    base: Base
+    late_base: LateBase
     examples: int | ExampleSource | None = None
     """How many to draw from the corpus, or the user's own."""
     template: str | None = None
@@ -98,15 +165,24 @@ class PromptedModel:
     """Those drawn for both sides of a comparison."""
     is_control: bool = False
     fp32: bool = False
+    scores_examples: bool = False
+    by_word: bool = False
+
+    @property
+    def base(self) -> Base:
+        return self.late_base.loaded
+
+    def load_now(self) -> None:
+        self.late_base.loaded  # noqa: B018
 
     @property
     def name(self) -> str:
-        return f"hf:{self.base.name}"
+        return f"hf:{self.late_base.name}"
 
     @property
     def files(self) -> list[Path]:
         own = self.examples.paths if isinstance(self.examples, ExampleSource) else ()
-        return [*Path(self.base.name).glob("*"), *own]
+        return [*Path(self.late_base.name).glob("*"), *own]
 
     @property
     def draws_examples(self) -> bool:
@@ -122,9 +198,17 @@ class PromptedModel:
     def in_fp32(self) -> Model:
         return replace(self, fp32=True)
 
+    def for_every_row(self, by_word: bool) -> Model:
+        return replace(self, scores_examples=True, by_word=by_word)
+
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
-        prompt = self.prompt_for(corpus)
-        scorer = scorer_of(prompt, self.base.network.device, self.base)
+        prompt, rare_targets = self.prompt_for(corpus), None
+        if self._scores_drawn_examples:
+            rare_targets = _targets_of_one_pair(corpus, prompt.examples)
+        refinements = Refinements(rare_targets, self.by_word)
+        scorer = scorer_of(prompt, self.base.network.device, self.base, refinements)
+        if self._scores_drawn_examples and len(prompt.examples) == 1 < self._count:
+            corpus = replace(corpus, notices=[*corpus.notices, _NO_EXAMPLES])
         shown = np.isin(
             corpus.profile.pair_hashes, np.array([*scorer.info.example_hashes], np.uint64)
         )
@@ -147,6 +231,11 @@ class PromptedModel:
         return replace(self, shared=(*shared,)), replace(other, shared=(*shared,))
 
     @property
+    def _scores_drawn_examples(self) -> bool:
+        """The two sides of a comparison must keep the same prompt for every row."""
+        return self.scores_examples and self.draws_examples and not self.shared
+
+    @property
     def _count(self) -> int:
         """To draw."""
         if self.examples is None:
@@ -155,7 +244,8 @@ class PromptedModel:
 
     def _examples_for(self, corpus: Corpus) -> Sequence[Example]:
         if not isinstance(self.examples, ExampleSource):
-            return self.shared or _draw(corpus, self._count, [self.base])
+            may_use_all = self._scores_drawn_examples
+            return self.shared or _draw(corpus, self._count, [self.base], may_use_all)
         given = self.examples.open(corpus.profile.options)
         fixed = [*islice((row.example for row in given if not row.skipped), MAX_EXAMPLES + 1)]
         if not 0 < len(fixed) <= MAX_EXAMPLES:
@@ -178,22 +268,42 @@ def shared_base(name: str, device: torch.device, languages: Languages, revision:
     return base
 
 
-def scorer_of(prompt: Prompt, device: torch.device, base: Base | None = None) -> Scorer:
-    return DistributedScorer(_opened(prompt, device, base), partial(_opened, prompt), device)
+def scorer_of(
+    prompt: Prompt,
+    device: torch.device,
+    base: Base | None = None,
+    refinements: Refinements | None = None,
+) -> Scorer:
+    reopen = partial(_opened, prompt, refinements or Refinements())
+    return DistributedScorer(reopen(device, base), reopen, device)
 
 
-def _opened(prompt: Prompt, device: torch.device, base: Base | None = None) -> Scorer:
+def _opened(
+    prompt: Prompt, refinements: Refinements, device: torch.device, base: Base | None = None
+) -> Scorer:
     base = base or shared_base(prompt.name, device, prompt.languages, prompt.revision)
-    return PromptedScorer(base, prompt.examples, prompt.template, prompt.may_round)
+    breaks = word_breaks(base.tokeniser) if refinements.by_word and base.kind == "causal" else ()
+    prompted = partial(
+        PromptedScorer,
+        base,
+        template=prompt.template,
+        may_round=prompt.may_round,
+        word_breaks=breaks,
+    )
+    if refinements.rare_targets is None:
+        return prompted(prompt.examples)
+    return EveryRowScorer(prompted, prompt.examples, refinements.rare_targets)
 
 
-def _draw(corpus: Corpus, count: int, readers: Sequence[Base]) -> list[Example]:
+def _draw(
+    corpus: Corpus, count: int, readers: Sequence[Base], may_use_all: bool = False
+) -> list[Example]:
     """A fixed random choice of the corpus's pairs."""
     if not count:
         return []
     profile = corpus.profile
     distinct = np.unique(profile.pair_hashes[profile.usable])
-    if len(distinct) <= count:
+    if len(distinct) <= count and not may_use_all:
         raise TextmiError(
             f"{corpus.name} has {len(distinct)} distinct pairs, which {count} examples would "
             f"use up. Lower {option('examples')}, or give them in a file."
@@ -211,6 +321,17 @@ def _draw(corpus: Corpus, count: int, readers: Sequence[Base]) -> list[Example]:
         )
 
     return sorted((by_hash[key] for key in candidates.tolist()), key=crowds_a_context)[:count]
+
+
+def _targets_of_one_pair(corpus: Corpus, examples: Sequence[Example]) -> frozenset[str]:
+    """Of the examples' targets, gives those that no other pair of the corpus has."""
+    profile = corpus.profile
+
+    def count_pairs(target: str) -> int:
+        rows = profile.usable & (profile.text_keys["target"] == np.uint64(text_key(target)))
+        return len(np.unique(profile.pair_hashes[rows]))
+
+    return frozenset(example.target for example in examples if count_pairs(example.target) == 1)
 
 
 def _shares_a_text(corpus: Corpus, examples: Sequence[Example]) -> NDArray[np.bool_]:
