@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import sacrebleu
+from scipy import stats
 from support import (
     COMMAND,
     generated_pairs,
@@ -95,7 +97,11 @@ def test_a_prepared_folder_with_groups(cli):
     assert ESTIMATE_KEYS | {"resumed_from_step"} <= {*result}
     assert result == json.loads(Path("run/result.json").read_text()) | {"run": "run"}
     assert (result["pairs"], result["groups"]) == (40, 4)
-    assert cli("score", "run", "data", "--json").json["ci95_bits"] == result["ci95_bits"]
+    # With groups of one size, the jackknife is Student's interval over the groups' means.
+    means = model_pmi_bits(textmi.load("run"), generated_pairs(40, seed=2)).reshape(-1, 4).mean(0)
+    expected = pytest.approx(stats.t.interval(0.95, 3, means.mean(), stats.sem(means)), abs=1e-3)
+    assert result["ci95_bits"] == expected
+    assert cli("score", "run", "data", "--json").json["ci95_bits"] == expected
     assert cli("score", "run", "data", "--split", "valid", "--json").json["pairs"] == 50
 
 
@@ -153,14 +159,21 @@ def test_scores_can_stand_beside_the_inputs_own_columns(cli, trained, ending):
     assert bits == pytest.approx(model_pmi_bits(trained, PAIRS[:4]), abs=1e-3)
 
 
-def test_word_bits_sum_to_the_pairs(cli, trained):
+def test_each_word_has_the_bits_of_its_own_tokens(cli, trained):
     rows = [*PAIRS[:3], ("bo", "unseen  wörds ☃")]
     cli("score", trained.path, write_tsv("p.tsv", rows), "--pairs", "s.jsonl", "--words")
-    for (_, target), row in zip(rows, read_jsonl("s.jsonl"), strict=True):
+    model = open_run(trained).trainings[0].models
+    for (source, target), row in zip(rows, read_jsonl("s.jsonl"), strict=True):
         assert row["words"] == [*target.split(), ""]
-        assert sum(row["word_bits"]) == pytest.approx(row["pmi_bits"], abs=1e-3)
-        for role in ("h_x_bits", "h_x_given_y_bits"):
-            assert sum(row[f"word_{role}"]) == pytest.approx(row[role], abs=1e-3)
+        (bits,) = model.token_bits([Example(source, target)])
+        word_ends = [word.end() for word in re.finditer(r"\S+", target)]
+        for column, costs in (
+            ("word_h_x_bits", bits.marginal),
+            ("word_h_x_given_y_bits", bits.conditional),
+            ("word_bits", bits.marginal - bits.conditional),
+        ):
+            so_far = [costs[:-1][bits.ends[:-1] <= end].sum() for end in word_ends]
+            assert np.cumsum(row[column]) == pytest.approx([*so_far, costs.sum()], abs=1e-3)
 
 
 def test_an_estimate_for_each_value_of_a_column(cli, trained):
@@ -220,7 +233,6 @@ def test_a_closed_pipe_ends_quietly(trained):
 
 def test_shards_and_resuming_give_the_whole(cli, trained):
     score = ("score", trained.path, write_tsv("p.tsv", PAIRS * 70), "--json", "--pairs")
-    whole = cli(*score, "whole.jsonl").json
     assert [cli(*score, "s.jsonl", "--shard", f"{n}/3").json["rows"] for n in (1, 3)] == [4096, 208]
     last = sorted(Path("s.jsonl.parts").glob("*/[0-9]*"))[-1]
     content = last.read_bytes()
@@ -229,8 +241,11 @@ def test_shards_and_resuming_give_the_whole(cli, trained):
         "damaged", last.name
     )  # so it is not scored again
     last.write_bytes(content)
-    assert cli(*score, "s.jsonl", "--resume").json == whole
-    assert read_jsonl("s.jsonl") == read_jsonl("whole.jsonl")
+    expected = model_pmi_bits(trained, PAIRS)
+    result, rows = cli(*score, "s.jsonl", "--resume").json, read_jsonl("s.jsonl")
+    assert (result["pairs"], result["mi_bits"]) == pytest.approx((8400, expected.mean()), abs=1e-3)
+    assert [row["index"] for row in rows] == list(range(8400))
+    assert [row["pmi_bits"] for row in rows] == pytest.approx(np.tile(expected, 70), abs=1e-3)
 
 
 def test_sanity_passes_and_the_dose_curve_rises_under_its_ceiling(cli):

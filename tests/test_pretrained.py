@@ -165,6 +165,7 @@ def test_every_row_is_scored_and_none_after_itself(count):
         found = [scores.h_x_bits[row], scores.h_x_given_y_bits[row]]
         assert found == expected(base, prompts, f" {target}\n")
     assert ("weak_marginal" in codes(scores)) == (count == 1)
+    assert count > 1 or scores.estimate.unrelated_share_is_ceiling
 
 
 def test_a_mismatched_target_is_hidden_from_its_prompt_but_a_label_is_not():

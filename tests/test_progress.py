@@ -1,6 +1,7 @@
 """One display a job. Its clock is set by hand, so no test waits for time to pass."""
 
 import io
+import re
 import sys
 import threading
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ from support import generated_pairs, new_pairs, write_tsv
 
 import textmi
 from textmi.jobs import stages
-from textmi.progress import Stage, progress_bar, showing_progress, status
+from textmi.progress import Stage, outlets, progress_bar, showing_progress
 from textmi.progress.status import status_line
 from textmi.progress.timeline import Count, Timeline
 
@@ -80,7 +81,7 @@ def test_it_speaks_while_the_work_reports_nothing(is_terminal, monkeypatch):
             return written
 
     monkeypatch.setattr(sys, "stderr", stream := Stream())
-    monkeypatch.setattr(status, "SCREEN_SECONDS" if is_terminal else "LOG_SECONDS", 0.001)
+    monkeypatch.setattr(outlets.Terminal if is_terminal else outlets.Log, "pause_seconds", 0.001)
     with showing_progress(), progress_bar("thinking", "steps", total=3):
         assert has_spoken.wait(20)
     # A terminal's line is wiped at the end, and a log has whole lines.
@@ -96,7 +97,7 @@ def shown(monkeypatch):
     def recording(timeline, *arguments):
         add(timeline, *arguments)
         if timeline.place and (timeline.stage_count or not timeline.stage.unit):
-            lines[status_line(timeline).partition(" |")[0].partition(":")[0]] = None
+            lines[re.split(r":| \(| \|", status_line(timeline))[0]] = None
 
     monkeypatch.setattr(Timeline, "add", recording)
     return lines
@@ -114,7 +115,7 @@ def test_each_stage_of_a_training_and_of_its_control_has_a_place_and_a_name(show
     textmi.sanity(run)
     assert list(shown)[2:] == [
         "[3/4] training the control, fold 2 of 2",
-        "[4/4] scoring held-out pairs for the control",
+        "[4/4] control, scoring held-out pairs",
     ]
 
 

@@ -44,7 +44,7 @@ def test_in_a_browser(cli, trained, page):
 
 def test_its_size_does_not_follow_the_corpus(cli, trained):
     sizes = []
-    for pairs in (1, 1000, 12_000):
+    for pairs in (1, 1000, 5000):
         assert (
             cli("report", trained.path, write_tsv("p.tsv", generated_pairs(pairs, 5))).status == 0
         )

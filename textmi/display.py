@@ -1,8 +1,10 @@
 """How a result shows itself: as blocks, which become plain text or HTML."""
 
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from typing import Any, NamedTuple
+from textwrap import fill
+from typing import Any, NamedTuple, TextIO
 
 from tabulate import tabulate
 
@@ -42,9 +44,10 @@ def warning_lines(notices: Iterable[Notice]) -> list[str]:
     return [f"warning [{notice.code}]: {notice.message}" for notice in dict.fromkeys(notices)]
 
 
-def as_text(result: Shown) -> str:
-    """Without its warnings."""
-    return "\n\n".join(map(_text, result._blocks()))
+def as_text(result: Shown, screen: TextIO | None = None) -> str:
+    """Gives it without its warnings. If `screen` is a terminal, long lines are wrapped to fit."""
+    columns = shutil.get_terminal_size().columns if screen and screen.isatty() else None
+    return "\n\n".join(_text(block, columns) for block in result._blocks())
 
 
 def grid_text(grid: Grid, style: str = "simple") -> str:
@@ -71,13 +74,29 @@ def printable(name: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
-def _text(block: Block) -> str:
+def _text(block: Block, columns: int | None) -> str:
     if isinstance(block, str):
         return block
     if isinstance(block, Grid):
         return grid_text(block)
     width = max(len(label) for label, _ in block)
-    return "\n".join(f"{label:<{width}}  {value}" for label, value in block)
+    lines = [f"{label:<{width}}  {value}" for label, value in block]
+    if columns:
+        lines = [_wrapped(line, columns, indent=width + 2) for line in lines]
+    return "\n".join(lines)
+
+
+def _wrapped(line: str, columns: int, indent: int) -> str:
+    """A path or a signature stays in one piece, to be copied."""
+    if " " not in line[indent:] or columns < 2 * indent:
+        return line
+    return fill(
+        line,
+        columns,
+        subsequent_indent=" " * indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def _html(block: Block) -> str:

@@ -37,7 +37,7 @@ def show(result: Any, as_json: bool, text: str | None = None, more: Iterable[Not
         if as_json:
             print(json.dumps(result.to_dict(), allow_nan=False))
         else:
-            print(as_text(result) if text is None else text)
+            print(as_text(result, sys.stdout) if text is None else text)
 
 
 def _load(arguments: Arguments) -> "textmi.Model":

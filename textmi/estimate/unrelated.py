@@ -53,7 +53,7 @@ def fit_mixture(pmi_bits: Bits) -> Unrelated:
 def find_unrelated(pmi_bits: Bits, info: ScorerInfo, mismatched_bits: Bits = NO_BITS) -> Unrelated:
     """Gives the fit where it can be trusted, and else caps it by what mismatched pairs score."""
     fit = fit_mixture(pmi_bits)
-    if _can_trust(fit, pmi_bits, info):
+    if len(pmi_bits) > 1 and _can_trust(fit, pmi_bits, info):
         return fit
     # Half of the unrelated pairs lie under the mismatched ones' median, however weak the model.
     median_bits = np.median(mismatched_bits) if len(mismatched_bits) else math.inf

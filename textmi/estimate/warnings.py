@@ -46,7 +46,7 @@ def about_skips(skipped: Mapping[str, int], rows: int, where: str) -> Iterator[N
 
 def about_leaks(leaks: int, scored: int, left_out: bool) -> Iterator[Notice]:
     if leaks:
-        effect = "They are left out of the estimate, and the figure with them is shown beside it."
+        effect = "They are left out of the estimate."
         if not left_out:
             effect = (
                 "Too few are left for a held-out estimate, so it includes them and is too high."
@@ -62,7 +62,7 @@ def about_sample(groups: int, mean: Mean, unrelated: Unrelated) -> Iterator[Noti
     if groups < SMALL_SAMPLE_GROUPS:
         yield Notice(
             "small_sample",
-            f"The sample is small: {groups} independent pairs or groups were scored, so the "
+            f"The sample is small: the number of independent pairs or groups is {groups}, so any "
             f"interval is rough. Score at least {SMALL_SAMPLE_GROUPS}.",
         )
     if mean.value < 0:

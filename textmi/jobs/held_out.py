@@ -35,7 +35,7 @@ def held_out(run: StoredRun, options: HeldOutOptions) -> Scores:
         by = estimates_by(labels, measured.rows, run.scorer.info, mismatched_bits)
     columns = read_own_columns(run.folder, len(test))
     index = None if columns is None else row_labels(columns)
-    columns = columns or _stored_texts(test)
+    columns = _or_texts(columns, test)
     return Scores(
         estimate=run.estimate,
         top_words=top_gains(table.to_batches(), measured.rows),
@@ -58,15 +58,18 @@ def label_test_split(run: StoredRun, test: Corpus, column: str) -> Labels:
         )
 
     def rows() -> Iterator[Row]:
-        records = users_columns(columns or _stored_texts(test)).to_pylist()
+        records = users_columns(_or_texts(columns, test)).to_pylist()
         for target, fields in zip(test.column("target"), records, strict=True):
             yield Row("", target, line=0, fields=fields)
 
     return label_rows(rows(), str(column), f"the corpus of {run.name}")
 
 
-def _stored_texts(test: Corpus) -> pa.Table:
-    """Stands in for the user's columns, in a run that has none."""
+def _or_texts(columns: pa.Table | None, test: Corpus) -> pa.Table:
+    """The stored texts stand in where the run has no columns, or its corpus was no table."""
+    if columns is not None and users_columns(columns).num_columns:
+        return columns
     names = ["source", "target", "given"] if test.profile.given else ["source", "target"]
     texts = pa.Table.from_batches(batch.select(names) for batch in test.batches())
-    return texts.append_column(POSITION, pa.array(range(len(texts)), pa.int64()))
+    positions = pa.array(range(len(texts))) if columns is None else columns[POSITION]
+    return texts.append_column(POSITION, positions)

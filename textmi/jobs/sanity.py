@@ -33,6 +33,7 @@ _IN_ORDER = (*SPLITS, "extra")
 
 @keeping_models()
 def sanity(options: SanityOptions) -> Sanity:
+    begin_stage("opening the model")
     model = open_model(options.model, options)
     if options.pairs is None:
         return check_by_retraining(as_run(model), dose=options.dose, curve=options.curve)

@@ -136,6 +136,7 @@ def _foresee(
         is_one_pass = isinstance(scorer, OnePass)
         least = MIN_ONE_PASS_MISMATCHED_PAIRS if is_one_pass else MIN_MISMATCHED_PAIRS
         stages.append(scoring_stage(MISMATCHING, int(mismatched_sample(corpus, least).sum())))
+    begin_stage("timing a few pairs")
     # On a cluster, this process's pace says nothing, and it need not be able to load the model.
     seconds = time_scoring(scorer, corpus) if rows_left and not options.ray else None
     all_pairs = sum(stage.size for stage in stages)

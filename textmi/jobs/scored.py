@@ -196,7 +196,7 @@ class Scores(Shown):
             drawn = f"drawn at random from {self.sampled_from:,} pairs, whole groups at a time"
             lines.append(("Sample", drawn))
         if contrastive := self.contrastive:
-            bound = f"at least {contrastive.bound_bits:.2f} bits, whatever the models' errors"
+            bound = f"{contrastive.bound_bits:.2f} bits, which no error of the models can inflate"
             ceiling = f"it cannot show more than {contrastive.ceiling_bits:.2f}"
             lines.append(("Contrastive bound", f"{bound}; {ceiling}"))
             chance = f"p = {contrastive.p_value:.2g} that unrelated texts would score so high"

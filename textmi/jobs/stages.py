@@ -23,7 +23,7 @@ def training_stages(plan: Plan[Any], as_control: bool = False) -> list[Stage]:
     passes = [Stage("training", seconds, TRAINING_UNIT) for seconds in costs.pass_seconds]
     last = "counting words" if costs.has_counts else "scoring held-out pairs"
     if as_control:
-        last += " for the control"
+        last = f"control, {last}"
     return [*passes, Stage(last, costs.other_seconds)] * (plan.folds or 1)
 
 

@@ -2,11 +2,13 @@
 
 import os
 import shlex
+import sys
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from textmi.data.corpus import Corpus
+from textmi.display import as_text
 from textmi.errors import TextmiError, option
 from textmi.estimate.result import Estimate
 from textmi.io.lines import STANDARD_INPUT
@@ -66,7 +68,7 @@ def train(options: TrainOptions) -> Path | Outline:
     columns = own_columns(readers.get("test", readers["train"]), rows, test.profile.options)
     with staging.building(out, plan, resume=options.resume, overwrite=options.overwrite) as folder:
         if isinstance(find_family(plan.config.family), Planner):
-            announce(f"{Outline.of(plan)}\n")
+            announce(f"{as_text(Outline.of(plan), sys.stderr)}\n")
         plan_stages(*training_stages(plan) * (options.seeds + options.both_directions))
         fit(folder, plan)
         if columns is not None:

@@ -1,16 +1,11 @@
-"""A job's state in one line on standard error, which a thread of its own keeps fresh."""
+"""A job's state in one line, which a thread of its own keeps fresh."""
 
 import sys
 import threading
 from contextlib import suppress
-from typing import Any
 
-from tqdm import tqdm
-
+from textmi.progress.outlets import outlet_for
 from textmi.progress.timeline import TRAINING_UNIT, Count, Timeline
-
-SCREEN_SECONDS, LOG_SECONDS = 1.0, 30.0
-"""Between two showings, and before the first, so that quick work is silent."""
 
 
 def rough_duration(seconds: float) -> str:
@@ -42,29 +37,25 @@ def _activity(timeline: Timeline) -> str:
         return name or "working"
     outer = counts[0]
     if outer is not timeline.stage_count:
-        return f"{name}: {_labelled(outer)}" if name else _labelled(outer)
+        return f"{name} ({_labelled(outer)})" if name else _labelled(outer)
     if outer.unit == TRAINING_UNIT:  # its label says which model and fold
         name = outer.label
     share = timeline.share_done()
     if share is None:
-        return f"{name}: {_labelled(counts[-1])}" if len(counts) > 1 else name
+        return f"{name} ({_labelled(counts[-1])})" if len(counts) > 1 else name
     return f"{name}: {share:.0%}"
 
 
 def _labelled(count: Count) -> str:
-    if count.total and count.done:
-        return f"{count.label} {count.done / count.total:.0%}"
+    if count.total:
+        return f"{count.label}, {count.done:,} of {count.total:,} {count.unit}"
     return f"{count.label}, {count.done:,} {count.unit}" if count.done else count.label
 
 
 class Status:
-    """A screen has one line that is rewritten. A log gets a new line each time."""
-
     def __init__(self, timeline: Timeline) -> None:
         self.timeline, self.lock = timeline, threading.RLock()
-        self._stream = sys.stderr
-        self._on_screen = _is_screen(self._stream)
-        self._line: Any = None
+        self._outlet = outlet_for(sys.stderr)
         self._is_stopped = threading.Event()
 
     def start(self) -> None:
@@ -76,28 +67,12 @@ class Status:
             self.clear()
 
     def clear(self) -> None:
-        if self._line is not None:
-            self._line.close()
-            self._line = None
+        self._outlet.clear()
 
     def _keep_fresh(self) -> None:
+        """The first showing waits its turn too, so that quick work is silent."""
         with suppress(OSError, ValueError):  # a stream that is full or closed must stop no work
-            while not self._is_stopped.wait(SCREEN_SECONDS if self._on_screen else LOG_SECONDS):
+            while not self._is_stopped.wait(self._outlet.pause_seconds):
                 with self.lock:
                     if not self._is_stopped.is_set():
-                        self._show(status_line(self.timeline))
-
-    def _show(self, text: str) -> None:
-        if not self._on_screen:
-            print(text, file=self._stream, flush=True)
-        elif self._line is None:
-            self._line = tqdm(
-                desc=text, bar_format="{desc}", file=self._stream, leave=False, dynamic_ncols=True
-            )
-        else:
-            self._line.set_description_str(text)
-
-
-def _is_screen(stream: Any) -> bool:
-    """A notebook's stream is no terminal, but it can rewrite a line."""
-    return stream.isatty() or type(stream).__module__.startswith("ipykernel")
+                        self._outlet.show(status_line(self.timeline))

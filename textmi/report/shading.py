@@ -30,7 +30,7 @@ class ShownPair(NamedTuple):
     def summary(self) -> str:
         saved_bits = sum(word.pmi_bits for word in self.words)
         all_bits = sum(word.h_x_bits for word in self.words)
-        share = f"{saved_bits / all_bits:.0%} explained: " if all_bits > 0 else ""
+        share = f"{saved_bits / all_bits:z.0%} explained: " if all_bits > 0 else ""
         return f"{share}{saved_bits:+.1f} of {all_bits:.1f} bits"
 
 

@@ -12,6 +12,8 @@ from textmi.models.family import Plan, Trial
 from textmi.progress.status import rough_duration
 from textmi.training.config import Characters
 
+OPENING_SECONDS = 8
+"""To load a pretrained model and try it on the corpus."""
 _NO_TEXT = Characters(0, 0)
 _COUNTS = "counts"
 """The description of the one step that is no pass of gradient descent."""
@@ -75,7 +77,11 @@ class Outline(Shown):
     @classmethod
     def of(cls, plan: Plan[Any]) -> Self:
         costs, control_costs = Costs.of(plan), Costs.of(plan, as_control=True)
-        trainings = plan.folds or 1
+        opening_seconds = OPENING_SECONDS if getattr(plan.config, "base", "") else 0
+
+        def minutes(of_a_fold: Costs) -> float:
+            return round((opening_seconds + of_a_fold.seconds * (plan.folds or 1)) / 60, 1)
+
         return cls(
             recipe=plan.config.recipe,
             labels=plan.has_labels,
@@ -84,10 +90,10 @@ class Outline(Shown):
             models=[step.description for step in plan.config.steps(*_sizes(plan))],
             max_tokens=plan.config.length_limit,
             trial=plan.trial and plan.trial._asdict(),
-            core_minutes=round(costs.seconds * trainings / 60, 1),
+            core_minutes=minutes(costs),
             one_pass=plan.one_pass,
             columns=ColumnsRead.of(plan.splits["test"].text_names),
-            control_core_minutes=round(control_costs.seconds * trainings / 60, 1),
+            control_core_minutes=minutes(control_costs),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -118,7 +124,9 @@ class Outline(Shown):
 
 
 def _minutes(minutes: float) -> str:
-    return rough_duration(60 * minutes) if minutes >= 1 else "under 1 min"
+    if minutes < 1:
+        return "under 1 min"
+    return f"{minutes:g} min" if minutes < 5 else rough_duration(60 * minutes)
 
 
 def _about_trial(trial: Trial) -> str:
