@@ -19,7 +19,7 @@ from scipy.stats import mannwhitneyu
 
 import textmi
 from textmi.filter.encoder import DEFAULT_NAME, DEFAULT_REVISION, Encoder
-from textmi.filter.text_features import majority_language
+from textmi.filter.languages import majority_language
 from textmi.jobs.options import parse_setting
 from textmi.scorer import Pair
 

@@ -17,13 +17,12 @@ import textmi
 
 
 def test_with_no_model_it_finds_the_misaligned_pairs(cli):
-    pairs = noisy_pairs(5000)
+    pairs = noisy_pairs(1000)
     files = [write(str(side), "\n".join(pair[side] for pair in pairs)) for side in (0, 1)]
-    flags = ("--config=tiny", "--set=batch_tokens=300", "--epochs=4", "--rounds=2", "--json")
-    flags += ("--encoder=none",)
+    flags = "--rounds=2", "--folds=3", "--encoder=none", "--json"
     result = cli("filter", *files, "--out", "k.jsonl", "--removed", "r.jsonl", *flags).json
     removed = {row["index"] for row in read_jsonl("r.jsonl")}
-    assert len(removed ^ set(range(0, 5000, 5))) < 40
+    assert len(removed ^ set(range(0, 1000, 5))) < 12
     assert result["unrelated_share"] == pytest.approx(0.2, abs=0.02)
     assert sum(result["removed"].values()) == len(removed) < 1.1 * result["removed"]["low_pmi"]
     kept = [{"source": s, "target": t} for n, (s, t) in enumerate(pairs) if n not in removed]

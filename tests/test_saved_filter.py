@@ -15,7 +15,7 @@ from tiny_models import saved_model
 import textmi
 from textmi.jobs import filter as job
 
-PAIRS = noisy_pairs(600)
+PAIRS = noisy_pairs(300)
 
 
 def verdicts(found):
@@ -26,20 +26,21 @@ def verdicts(found):
 @pytest.fixture
 def no_fitting(monkeypatch):
     def arrange():
-        for name in ("fit_filter", "train_in_folds"):
+        for name in ("fit_filter", "train_on_corpus"):
             monkeypatch.delattr(job, name)
 
     return arrange
 
 
-@pytest.mark.parametrize("kind", ["own", "run", "encoder", "prompted", "pmi"])
+@pytest.mark.parametrize("kind", ["own", "config", "run", "encoder", "prompted", "pmi"])
 def test_it_gives_each_row_the_same_fate_alone(kind, trained, no_fitting):
     shutil.copytree(trained.path, "run")
     options = {
-        "own": lambda: {
+        "own": lambda: {"encoder": "none"},
+        "config": lambda: {
             "config": "tiny",
             "encoder": "none",
-            "settings": {"batch_tokens": 100, "epochs": 6},
+            "settings": {"batch_tokens": 100, "epochs": 1},
         },
         "run": lambda: {"model": "run", "encoder": "none"},
         "encoder": lambda: {"model": "run", "encoder": saved_model("bert")},
@@ -65,13 +66,13 @@ def test_a_share_is_saved_as_its_threshold_and_can_be_chosen_again(trained, no_f
     no_fitting()
     again = textmi.filter_pairs(PAIRS, model="saved")
     assert (again.threshold, again.keep.tolist()) == (first.threshold, first.keep.tolist())
-    assert textmi.filter_pairs(PAIRS, model="saved", keep_share=0.5).kept == 300
+    assert textmi.filter_pairs(PAIRS, model="saved", keep_share=0.5).kept == 150
     assert textmi.load("saved").score(PAIRS).estimate == trained.score(PAIRS).estimate
 
 
 def test_it_learns_from_all_over_a_sorted_corpus(trained, monkeypatch):
     monkeypatch.setattr(job, "SAMPLE_PAIRS", 500)
-    pairs = noisy_pairs(6000)
+    pairs = noisy_pairs(2500)
     bad = pairs[::5]
     found = textmi.filter_pairs(
         [*bad, *(p for p in pairs if p not in {*bad})],
@@ -81,7 +82,7 @@ def test_it_learns_from_all_over_a_sorted_corpus(trained, monkeypatch):
     )
     assert found.estimate.pairs + found.estimate.seen_pairs == 500
     assert found.unrelated_share == pytest.approx(0.2, abs=0.05)
-    assert found.keep[:1200].mean() < 0.05 and found.keep[1200:].mean() > 0.97
+    assert found.keep[:500].mean() < 0.05 and found.keep[500:].mean() > 0.97
 
 
 def test_refusals_lose_nothing(cli, trained):
@@ -114,11 +115,14 @@ def test_refusals_lose_nothing(cli, trained):
     assert {path.name for path in Path().iterdir()} == {"p.tsv", "saved"}
 
 
-def test_a_filter_of_format_1_scores_as_it_did():
-    folder = ROOT / "tests" / "format-1-filter"
-    found = textmi.filter_pairs(read_pairs(folder / "pairs.tsv"), model=folder / "filter")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_filter_of_each_format_scores_as_it_did(version):
+    folder = ROOT / "tests" / f"format-{version}-filter"
+    pairs = read_pairs(folder / "pairs.tsv")
+    found = textmi.filter_pairs(pairs, model=folder / "filter", save="again")
     expected = [row["score"] for row in read_jsonl(folder / "scores.jsonl")]
     assert expected == verdicts(found)[0]
+    assert expected == verdicts(textmi.filter_pairs(pairs, model="again"))[0]
 
 
 def test_a_batch_gets_the_scores_of_the_commands(trained):
@@ -136,6 +140,7 @@ def test_a_batch_gets_the_scores_of_the_commands(trained):
         "pmi_bits",
         "kept",
         "reason",
+        "explained_share",
     ]
     assert judged["kept"].to_pylist() == filtered.kept.tolist()
     scored = textmi.batch_scorer(trained, **columns)(frame.to_dict("list"))

@@ -16,7 +16,7 @@ from samples import PAIRS, RECORDS, SAMPLES, SGM_SOURCE, SGM_TARGET, SOURCES, TA
 from support import corpus_of, read_jsonl, read_pairs, write, write_jsonl
 
 from textmi import TextmiError
-from textmi.filter.text_features import is_copy
+from textmi.filter.untranslated import is_copy
 from textmi.io.files import atomic_paths, write_bytes
 from textmi.io.kept_rows import RowWriter
 from textmi.io.parquet import GROUP_ROWS

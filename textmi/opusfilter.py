@@ -12,6 +12,7 @@ from opusfilter import CLEAN_HIGH, ConfigurationError, FilterABC
 
 from textmi.data.corpus import Corpus, as_batch
 from textmi.filter.fitted import UNSCORED, Filter
+from textmi.filter.suitability import MIN_TEXTS, check_suits
 from textmi.io.opening import HUB_PREFIX, open_reader
 from textmi.io.options import ReadOptions
 from textmi.io.rows import CHUNK_ROWS, in_chunks
@@ -54,6 +55,7 @@ class TextmiFilter(FilterABC):
         self._model = open_model(named, self._options)
         self._first_pairs = train_pairs
         self._fitted: Filter | None = None
+        self._is_unchecked = isinstance(self._model, StoredFilter)
         if isinstance(self._model, StoredFilter):
             self._fitted = self._model.fitted
         elif sample:
@@ -65,6 +67,7 @@ class TextmiFilter(FilterABC):
             if len(chunk[0]) != 2:
                 raise ConfigurationError("TextmiFilter takes two inputs: sources, then targets.")
             if self._fitted:
+                self._check_once(chunk)
                 batches = map(as_batch, in_chunks(open_reader(chunk, ReadOptions())))
                 yield from _plain_scores(pa.Table.from_batches(map(self._fitted.apply, batches)))
             else:
@@ -87,6 +90,14 @@ class TextmiFilter(FilterABC):
         given, scored = tee(pairs)
         decided = zip(given, self.decisions(scored), strict=True)
         return (pair for pair, decision in decided if decision == accepted)
+
+    def _check_once(self, pairs: Sequence[Segments]) -> None:
+        """A saved filter refuses first pairs that are in other languages."""
+        classifier = self._fitted.classifier if self._fitted else None
+        if classifier and self._is_unchecked and len(pairs) >= MIN_TEXTS:
+            corpus = Corpus.read(open_reader(pairs, ReadOptions()))
+            check_suits(classifier, corpus, self._model.name)
+        self._is_unchecked = False
 
     def _fit(self, pairs: Any) -> pa.Table:
         """Returns what it makes of those pairs."""

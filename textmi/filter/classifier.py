@@ -1,197 +1,135 @@
-"""The filter's score, learned from a corpus and from corrupted copies of its own pairs."""
+"""The filter's score: cheap signals first, and the encoder where those leave doubt."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import compress, cycle, islice
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.data.corpus import Corpus, marking
-from textmi.data.groups import pair_keys
-from textmi.data.splitting import shuffle_keys
-from textmi.filter.alignment import FOLDS
-from textmi.filter.corruptions import OF_ANY_CORPUS, OF_TRANSLATIONS, Corrupted, Corrupter, Fault
-from textmi.filter.detectors import Negatives, NoiseMixture
+from textmi.filter.detectors import NoiseMixture
 from textmi.filter.encoder import Encoder
-from textmi.filter.features import FeatureExtractor, translated_languages
-from textmi.filter.text_features import Features
-from textmi.filter.threshold import mismatched_bar, translation_threshold
-from textmi.io.rows import text_hash
-from textmi.progress import progress_bar
-from textmi.scorer import Example, Pair, Scorer, TokenBits, parts_of
+from textmi.filter.features import SIZE, Features, network_features
+from textmi.filter.translation import Failures, Form, Translation
+from textmi.filter.word_model import WordModel
+from textmi.scorer import Pair, TokenBits
 
-MIN_PAIRS = 200
-FITTED_PAIRS = 8000
-"""Of the sample, those that the weights are fitted to. The word table learns from all of it."""
-NEGATIVES_PER_FAULT, ENCODED_NEGATIVES, MIN_NEGATIVES = 1000, 300, 20
-MAX_SAMPLE_CHARACTERS = 20_000_000
-LEAST_FAULT_SHARE = 0.02
-"""Of a translation corpus. A crawl's noise is milder than any corrupted copy, so the fit counts
-little of it."""
+Scores = NDArray[np.float64]
+"""For each pair, log2 of the odds that it is good."""
+FAILED_MARGIN = 0.1
+SURELY_BAD_SCORE, SURELY_GOOD_MARGIN = -6.0, 4.5
+"""Under that score, and so far over the threshold, the encoder hardly changes a decision."""
+ALWAYS_READ_WORDS = 100
+"""In a text so long, the cheap signals of a bad part are lost among the rest."""
 
 
-class Part(NamedTuple):
-    """Pairs that one network and one word table have not seen. Only such texts are mixed."""
+class Judged(NamedTuple):
+    scores: Scores
+    reasons: Sequence[str]
+    """For each pair, what is likeliest to be wrong with it."""
+    is_untranslated_copy: NDArray[np.bool_]
 
-    scorer: Scorer
-    fold: int
-    places: NDArray[np.intp]
-    """In the sample."""
+
+class Judge(Protocol):
+    """A classifier of this format, or of an earlier one."""
+
+    @property
+    def languages(self) -> tuple[str, str] | None:
+        """Those of the sources and of the targets, in a corpus of translations."""
+        ...
+
+    @property
+    def steady_languages(self) -> Sequence[str | None]:
+        """The same, with None for a side over which the identifier wavers."""
+        ...
+
+    @property
+    def encoder(self) -> Encoder | None: ...
+
+    def judge(self, pairs: Sequence[Pair], all_bits: Sequence[TokenBits]) -> Judged: ...
 
 
 @dataclass(frozen=True)
-class Classifier:
-    extractor: FeatureExtractor
+class Signals:
+    """Gives every feature of a pair but the encoder's."""
+
+    words: WordModel
+    translation: Translation | None
+    reads_bits: bool
+    """Whether the bits of a model that the user chose are among them."""
+
+    def measure(
+        self,
+        pairs: Sequence[Pair],
+        all_bits: Sequence[TokenBits],
+        fold_of: NDArray[np.intp] | None = None,
+    ) -> Form:
+        aligned = self.words.align(pairs, fold_of)
+        source, target = aligned.sides
+        features = aligned.features()
+        features[SIZE] = np.maximum(source.plain.lengths, target.plain.lengths).astype(float)
+        if self.reads_bits:
+            features |= network_features(pairs, all_bits)
+        if not self.translation:
+            return Form(features, {})
+        form = self.translation.form_of(pairs, aligned.sides)
+        return Form(features | form.features, form.failures)
+
+
+@dataclass(frozen=True)
+class Stage:
     mixture: NoiseMixture
     reasons: Sequence[str]
     """One for each of the mixture's faults."""
 
-    @property
-    def unrelated_share(self) -> float:
-        """Of the corpus, the pairs whose texts do not belong together."""
-        return float(self.mixture.shares[np.isin(self.reasons, ("low_pmi", "near_miss"))].sum())
-
-    def log_odds(
-        self, pairs: Sequence[Pair], all_bits: Sequence[TokenBits]
-    ) -> tuple[NDArray[np.float64], list[str]]:
-        """For each pair, log2 of the odds that it is good, and what is likeliest to be wrong."""
-        features = self.extractor.of_meaning(pairs, all_bits) | self.extractor.of_form(pairs)
+    def judge(self, features: Features) -> tuple[Scores, NDArray[np.object_]]:
         scores, faults = self.mixture.log_odds(features)
-        return scores, [self.reasons[fault] for fault in faults]
+        return scores, np.array(self.reasons, object)[faults]
 
 
-class Fit(NamedTuple):
-    classifier: Classifier
+@dataclass(frozen=True)
+class Classifier:
+    signals: Signals
     threshold: float
-    mismatched_bar: float
-    known_bits: dict[Example, TokenBits | None]
+    cheap: Stage
+    encoder: Encoder | None = None
+    encoded: Stage | None = None
+    """With the encoder's features too."""
 
+    @property
+    def languages(self) -> tuple[str, str] | None:
+        return self.signals.translation.languages if self.signals.translation else None
 
-def is_translation(corpus: Corpus, max_pairs: int, min_pairs: int = 1) -> bool:
-    sample = _sample(corpus, max_pairs)
-    return len(sample) >= min_pairs and bool(translated_languages(sample))
+    @property
+    def steady_languages(self) -> Sequence[str | None]:
+        sides = self.signals.translation.sides if self.signals.translation else (None, None)
+        return [side.name if side else None for side in sides]
 
+    def judge(self, pairs: Sequence[Pair], all_bits: Sequence[TokenBits]) -> Judged:
+        return self.judge_measured(pairs, self.signals.measure(pairs, all_bits))
 
-def fit_classifier(
-    scorer: Scorer, corpus: Corpus, encoder: Encoder | None, max_pairs: int
-) -> Fit | None:
-    """None where the pairs are too few, or cannot be told from mismatched ones."""
-    sample = _sample(corpus, max_pairs)
-    if len(sample) < MIN_PAIRS:
-        return None
-    examples = [Example(*pair) for pair in sample[:FITTED_PAIRS]]
-    all_bits = scorer.token_bits(examples)
-    scored = np.flatnonzero([bits is not None for bits in all_bits])
-    if len(scored) < MIN_PAIRS:
-        return None
-    parts, table_folds = _parts(scorer, sample), np.zeros(len(sample), np.int64)
-    for part in parts:
-        table_folds[part.places] = part.fold
-    extractor, pairs = FeatureExtractor.fit(sample, table_folds), [sample[row] for row in scored]
-    faults = OF_TRANSLATIONS if extractor.languages else OF_ANY_CORPUS
-    copies = _corrupted_copies(faults, sample, parts, scored, bool(encoder))
-    if encoder:
-        read = [c for f in faults if f.is_of_meaning for own in copies[f] for c in own]
-        read = sorted(
-            [*map(Corrupted, pairs, scored.tolist()), *read], key=lambda each: each.parent
-        )
-        extractor = replace(extractor, encoder=encoder.knowing([each.pair for each in read]))
-    real = extractor.of_meaning(pairs, [*filter(None, all_bits)]) | extractor.of_form(pairs)
-    negatives = dict(_negatives(extractor, copies, parts, scored, [*real]))
-    if not negatives or not (mixture := NoiseMixture.fit(real, [*negatives.values()])):
-        return None
-    reasons, threshold = [fault.reason for fault in negatives], 0.0
-    if extractor.languages:
-        mixture = replace(mixture, least_share=LEAST_FAULT_SHARE)
-        # Right translations may differ in their numbers, so those say nothing of the other rows.
-        but_numbers = mixture.of_faults([reason != "numbers_differ" for reason in reasons])
-        threshold = translation_threshold(but_numbers.log_odds(real)[0])
-    mismatched = mixture.log_odds(next(iter(negatives.values())).features)[0]
-    return Fit(
-        Classifier(extractor, mixture, reasons),
-        threshold,
-        mismatched_bar(mismatched),
-        dict(zip(examples, all_bits, strict=True)),
-    )
-
-
-def _corrupted_copies(
-    faults: Sequence[Fault],
-    sample: Sequence[Pair],
-    parts: Sequence[Part],
-    scored: NDArray[np.intp],
-    has_encoder: bool,
-) -> dict[Fault, list[list[Corrupted]]]:
-    """Of scored pairs, for each fault and part, with their parents as places in the sample."""
-    copies: dict[Fault, list[list[Corrupted]]] = {fault: [] for fault in faults}
-    for places in (part.places for part in parts):
-        corrupter = Corrupter([sample[row] for row in places])
-        rows = np.flatnonzero(np.isin(places, scored))
-        for seed, fault in enumerate(faults):
-            is_slow = has_encoder and fault.is_of_meaning
-            count = (
-                (ENCODED_NEGATIVES if is_slow else NEGATIVES_PER_FAULT) * len(rows) / len(scored)
+    def judge_measured(self, pairs: Sequence[Pair], form: Form) -> Judged:
+        scores, reasons = self.cheap.judge(form.features)
+        is_sound = passes(form.failures, len(pairs))
+        if self.encoder and self.encoded:
+            is_doubtful = (scores > SURELY_BAD_SCORE) & (
+                scores < self.threshold + SURELY_GOOD_MARGIN
             )
-            turns = zip(np.random.default_rng(seed).permutation(rows).tolist(), cycle(fault.sides))
-            made = filter(None, (fault.way(corrupter, row, side) for row, side in turns))
-            own = [Corrupted(pair, places[parent]) for pair, parent in islice(made, round(count))]
-            copies[fault].append(own)
-    return copies
+            is_doubtful |= form.features[SIZE] >= ALWAYS_READ_WORDS
+            rows = np.flatnonzero(is_doubtful & is_sound)
+            features = {name: values[rows] for name, values in form.features.items()}
+            features |= self.encoder.features([pairs[row] for row in rows.tolist()])
+            scores[rows], reasons[rows] = self.encoded.judge(features)
+        is_unrelated = (reasons == "low_pmi") & (scores < 0)
+        for reason, fails in reversed(form.failures.items()):
+            # Texts that have nothing to do with each other differ in everything.
+            reasons[fails & ~(is_unrelated & reason.endswith("_differ"))] = reason
+        # A pair that fails a check goes. If nothing else is wrong, it is the best of those that do.
+        ceiling = self.threshold - FAILED_MARGIN
+        scores[~is_sound] = -np.logaddexp2(-scores[~is_sound], -ceiling)
+        return Judged(scores, reasons.tolist(), reasons == "copy")
 
 
-def _negatives(
-    extractor: FeatureExtractor,
-    copies: Mapping[Fault, Sequence[list[Corrupted]]],
-    parts: Sequence[Part],
-    scored: NDArray[np.intp],
-    feature_names: Sequence[str],
-) -> Iterator[tuple[Fault, Negatives]]:
-    """For each fault that this corpus can show, the features of its copies."""
-    for fault in progress_bar("corrupting", "faults", copies):
-        measured = [*map(partial(_measure, fault, extractor), parts, copies[fault])]
-        measured = [(features, parents) for features, parents in measured if parents]
-        parents = np.searchsorted(scored, [row for _, own in measured for row in own])
-        names = [*filter(fault.reads, feature_names)]
-        if names and len(parents) >= MIN_NEGATIVES:
-            features = {k: np.concatenate([own[k] for own, _ in measured]) for k in measured[0][0]}
-            yield fault, Negatives(features, names, parents, fault.is_subtle, fault.max_share)
-
-
-def _sample(corpus: Corpus, max_pairs: int) -> list[Pair]:
-    """One of each set of near-copies, in a random order that the rows' own does not change."""
-    profile, rows = corpus.profile, np.flatnonzero(corpus.profile.usable)
-    keys = pair_keys([profile.text_keys[side][rows] for side in ("source", "target")])
-    rows = rows[np.unique(shuffle_keys(keys, 1), return_index=True)[1]][:max_pairs]
-    rows = rows[np.cumsum(profile.target_characters[rows], dtype=np.int64) <= MAX_SAMPLE_CHARACTERS]
-    pairs = [example[:2] for example in corpus.subset(marking(rows, len(corpus))).examples()]
-    return [pairs[place] for place in np.argsort(np.argsort(rows))]
-
-
-def _parts(scorer: Scorer, sample: Sequence[Pair]) -> list[Part]:
-    hashes = np.array([text_hash(*pair) for pair in sample], np.uint64)
-    by_network = [(part, np.flatnonzero(own)) for part, own in parts_of(scorer, hashes)]
-    count, folds = math.ceil(FOLDS / len(by_network)), cycle(range(FOLDS))
-    return [
-        Part(part, next(folds), places[start::count])
-        for part, places in by_network
-        for start in range(min(count, len(places)))
-    ]
-
-
-def _measure(
-    fault: Fault, extractor: FeatureExtractor, part: Part, negatives: list[Corrupted]
-) -> tuple[Features, list[int]]:
-    """The features of those that can be scored, and the pair that each was made from."""
-    features: Features = {}
-    if negatives and fault.is_of_meaning:
-        all_bits = part.scorer.token_bits([Example(*each.pair) for each in negatives])
-        if negatives := list(compress(negatives, all_bits)):
-            pairs = [each.pair for each in negatives]
-            features = extractor.of_meaning(pairs, [*filter(None, all_bits)], part.fold)
-    if negatives:
-        features |= extractor.of_form([each.pair for each in negatives])
-    return features, [each.parent for each in negatives]
+def passes(failures: Failures, count: int) -> NDArray[np.bool_]:
+    """Mark those of `count` pairs that fail no check."""
+    return ~np.any([np.zeros(count, bool), *failures.values()], axis=0)

@@ -5,13 +5,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import regex
 import scipy
 
 from textmi.data.groups import text_key
-from textmi.filter.text_features import NUMBER, numbers_in, stems
+from textmi.filter.words import Words
+from textmi.models.counts.arrays import numbered
 from textmi.scorer import Pair
 
-MAX_NEIGHBOURS = 20_000
+_DIGITS = regex.compile(r"\d+")
+MAX_NEIGHBOURS = 5000
 KEPT_SHARES = (0.3, 0.7)
 """A text that is cut keeps between these shares of itself."""
 
@@ -50,9 +53,9 @@ class Corrupter:
 
     def renumbered(self, row: int, side: int) -> Corrupted | None:
         text = self._pairs[row][side]
-        if not numbers_in(text) & numbers_in(self._pairs[row][1 - side]):
+        if not set(_DIGITS.findall(text)) & set(_DIGITS.findall(self._pairs[row][1 - side])):
             return None
-        runs = list(NUMBER.finditer(text))
+        runs = list(_DIGITS.finditer(text))
         for place in sorted({*self._rng.integers(len(runs), size=2)}, reverse=True):
             start, end = runs[place].span()
             digits = "".join(map(str, self._rng.integers(1, 10, end - start)))
@@ -63,9 +66,6 @@ class Corrupter:
         """The only other language that a corpus holds is that of its other side."""
         other = self._any_row()
         return self._with(row, side, self._pairs[other][1 - side], other)
-
-    def copied(self, row: int, side: int) -> Corrupted | None:
-        return self._with(row, side, self._pairs[row][1 - side], row)
 
     def _with(self, row: int, side: int, text: str, other: int) -> Corrupted | None:
         own, text = self._pairs[row], text.strip()
@@ -80,7 +80,8 @@ class Corrupter:
 
     def _nearest(self, row: int, side: int) -> int:
         vectors, candidates = self._vectors[side]
-        similarity = (vectors[[row]] @ candidates).toarray()[0]
+        entries = slice(*vectors.indptr[row : row + 2])
+        similarity = vectors.data[entries] @ candidates[vectors.indices[entries]]
         similarity[similarity > 1 - 1e-6] = -1
         return int(similarity.argmax()) if similarity.max() > 0 else self._any_row()
 
@@ -103,22 +104,27 @@ def _cut(text: str, share: float) -> tuple[str, str]:
 
 
 def _tf_idf(texts: Sequence[str]) -> "scipy.sparse.csr_array":
-    ids: dict[str, int] = {}
-    cells = [
-        (row, ids.setdefault(stem, len(ids)))
-        for row, text in enumerate(texts)
-        for stem in dict.fromkeys(stems(text))
-    ]
-    rows, columns = np.array(cells).T
+    words = Words.of(texts)
+    _, distinct = numbered(words.in_rows(words.stems))
+    rows, columns = words.plain.rows[distinct], numbered(words.stems[distinct])[0]
     weights = np.log((1 + len(texts)) / np.bincount(columns))[columns]
     weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
-    return scipy.sparse.csr_array((weights, (rows, columns)))
+    return scipy.sparse.csr_array((weights, (rows, columns)), (len(texts), len(columns) + 1))
 
 
 SOURCE, TARGET = 0, 1
-_OF_ANY_PAIR = ("network", "target_words", "encoder.cosine", "encoder.target")
-_OF_MEANING = (*_OF_ANY_PAIR, "source_words", "encoder.source", "names", "signs", "numbers")
-_SUMS = ("network.pmi", "source_words.total", "target_words.total")
+_OF_ANY_PAIR = ("network", "target_words", "target_bag", "encoder.cosine", "encoder.target")
+_OF_MEANING = (
+    *_OF_ANY_PAIR,
+    *("source_words", "source_bag", "encoder.source", "names", "signs", "numbers"),
+)
+_SUMS = (
+    "network.pmi",
+    "source_words.total",
+    "target_words.total",
+    "source_bag.total",
+    "target_bag.total",
+)
 """They favour long texts. Among translations, the means alone rank better."""
 
 
@@ -157,5 +163,4 @@ OF_TRANSLATIONS = (
     Fault("numbers_differ", Corrupter.renumbered, (SOURCE, TARGET), ("numbers",)),
     Fault("source_language", Corrupter.other_language, (SOURCE,), ("source_language",)),
     Fault("target_language", Corrupter.other_language, (TARGET,), ("target_language",)),
-    Fault("copy", Corrupter.copied, (SOURCE, TARGET), ("copy",)),
 )

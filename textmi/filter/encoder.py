@@ -1,7 +1,10 @@
 """Features from a multilingual sentence encoder."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -10,24 +13,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from textmi.filter.text_features import Features, named
+from textmi.filter.features import STRETCH_SHARE, Features, named
+from textmi.filter.markup import without_markup
 from textmi.models.pretrained import hub_code
 from textmi.models.pretrained.base import find_revision, hub_keywords, loading
 from textmi.progress import progress_bar
 from textmi.scorer import Pair
 from textmi.training.batch import batches_by_length
 from textmi.training.devices import full_precision, is_accelerator
+from textmi.training.products import CPU_HAS_BF16, LARGE_WEIGHTS, FrozenMatrix
 
 DEFAULT_NAME = "sentence-transformers/LaBSE"
 DEFAULT_REVISION = "836121a0533e5664b21c7aacc5d22951f2b8b25b"
 MAX_TOKENS, CHUNK_PAIRS = 256, 512
 BATCH_TOKENS, CPU_BATCH_TOKENS = 8192, 512
-Likeness = tuple[float, float, float]
-_NAMES = ("cosine", "source_worst_token", "target_worst_token")
+Likeness = tuple[float, ...]
+_OF_A_SIDE = ("worst_token", "mean_token", "worst_stretch")
+_NAMES = ("cosine", *(f"{side}_{name}" for side in ("source", "target") for name in _OF_A_SIDE))
 
 
-class _Vectors(NamedTuple):
-    """Of length 1."""
+class Vectors(NamedTuple):
+    """Each has a length of 1."""
 
     text: Tensor
     tokens: Tensor
@@ -62,11 +68,21 @@ class Encoder:
         with loading(name, remedy):
             network.max_seq_length = min(MAX_TOKENS, network.max_seq_length or MAX_TOKENS)
             encoder = cls(name, revision, network)
+            encoder.speed_up()
             encoder.features([("a", "b c")])  # other kinds of model load too, and fail here
         return encoder
 
+    def speed_up(self) -> None:
+        """Multiply by the large matrices in bf16, where the processor has it."""
+        if self.network.device.type != "cpu":
+            return
+        for module in list(self.network.modules()):
+            for name, layer in module.named_children():
+                if type(layer) is torch.nn.Linear and layer.weight.numel() >= LARGE_WEIGHTS / 2:
+                    setattr(module, name, _FrozenLinear(layer))
+
     def knowing(self, pairs: Sequence[Pair]) -> Self:
-        """One that need not read these again. Pairs that share a text should be neighbours."""
+        """Return one that need not read these again. Pairs that share a text should be near."""
         shown = progress_bar("encoding", "pairs", pairs)
         return replace(self, known=dict(zip(shown, self._likenesses(pairs), strict=True)))
 
@@ -76,31 +92,98 @@ class Encoder:
 
     def _likenesses(self, pairs: Sequence[Pair]) -> Iterator[Likeness]:
         for start in range(0, len(pairs), CHUNK_PAIRS):
-            chunk = pairs[start : start + CHUNK_PAIRS]
-            vectors = self._vectors([*dict.fromkeys(text for pair in chunk for text in pair)])
-            yield from (_compare(vectors[source], vectors[target]) for source, target in chunk)
+            windows = [self._windows(pair) for pair in pairs[start : start + CHUNK_PAIRS]]
+            texts = dict.fromkeys(text for sides in windows for side in sides for text in side)
+            vectors = self.vectors(list(texts), skipped_tokens=self._prompt_tokens)
+            for source, target in windows:
+                yield _compare([vectors[text] for text in source], [vectors[t] for t in target])
+
+    def _windows(self, pair: Pair) -> tuple[list[str], list[str]]:
+        """Cut both texts into as many parts, if either is too long to be read whole."""
+        source, target = map(_as_read, pair)
+        limit = self.network.max_seq_length - self._prompt_tokens - 2
+        count = 1
+        if max(len(source), len(target)) > limit / 2:
+            encoded = self.network.tokenizer(
+                [source, target], add_special_tokens=False, verbose=False
+            )
+            if (longest := max(map(len, encoded.input_ids))) > limit:
+                count = math.ceil(2 * longest / limit)
+        return _in_parts(source, count), _in_parts(target, count)
+
+    @cached_property
+    def _prompt_tokens(self) -> int:
+        """Some encoders put a prompt before every text. It would match itself."""
+        prompt = self.network.prompts.get(self.network.default_prompt_name) or ""
+        return len(self.network.tokenizer(prompt.rstrip(), add_special_tokens=False).input_ids)
 
     @full_precision()
-    def _vectors(self, texts: Sequence[str]) -> dict[str, _Vectors]:
+    def vectors(self, texts: Sequence[str], skipped_tokens: int = 0) -> dict[str, Vectors]:
         """The library would batch them by their characters, which leaves much padding."""
-        network, found = self.network, {}
+        network, by_text = self.network, {}
         ids = network.tokenizer(texts, truncation=True, max_length=network.max_seq_length).input_ids
-        lengths = np.array([*map(len, ids)])
+        lengths = np.array([len(each) for each in ids])
         size = BATCH_TOKENS if is_accelerator(network.device) else CPU_BATCH_TOKENS
         for rows in batches_by_length(lengths, lengths, max_tokens=size, max_pairs=size):
             batch = [texts[row] for row in rows]
             outputs = network.encode(batch, batch_size=size, output_value=None)
-            for text, own in zip(batch, outputs, strict=True):
-                tokens = own["token_embeddings"][own["attention_mask"].bool()]
-                inner = tokens[1:-1] if len(tokens) > 2 else tokens  # its marks always match
-                parts = own["sentence_embedding"], inner
-                found[text] = _Vectors(*(normalize(part, dim=-1).cpu() for part in parts))
-        return found
+            for text, output in zip(batch, outputs, strict=True):
+                tokens = output["token_embeddings"][output["attention_mask"].bool()]
+                inner = tokens[1 + skipped_tokens : -1]  # its marks always match
+                parts = output["sentence_embedding"], inner if len(inner) else tokens
+                by_text[text] = Vectors(*(normalize(part, dim=-1).cpu() for part in parts))
+        return by_text
+
+
+class _FrozenLinear(torch.nn.Module):
+    """Only the product is narrowed, so that sums and norms stay in full precision."""
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+        self._matrix = FrozenMatrix(layer.weight.detach())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        outputs = self._matrix.times(rows.bfloat16() if CPU_HAS_BF16 else rows)
+        outputs = outputs.float() if self.bias is None else outputs + self.bias
+        return outputs.view(*inputs.shape[:-1], -1)
+
+
+def _as_read(text: str) -> str:
+    """An encoder cuts words in capitals into scraps."""
+    prose = " ".join(without_markup(text).split()) or text
+    return prose.capitalize() if prose.isupper() else prose
+
+
+def _in_parts(text: str, count: int) -> list[str]:
+    """Cut it evenly, at the next space where one is near."""
+    cuts = [round(part * len(text) / count) for part in range(1, count)]
+    cuts = [max(cut, text.find(" ", cut, cut + 20)) for cut in cuts]
+    return [text[start:stop].strip() for start, stop in pairwise([0, *cuts, len(text)])]
 
 
 @full_precision()
-def _compare(source: _Vectors, target: _Vectors) -> Likeness:
-    """A word or two with no match on the other side hardly move the cosine."""
-    matches = source.tokens @ target.tokens.T
-    worst = (float(matches.amax(other).min()) for other in (1, 0))
-    return float(source.text @ target.text), next(worst), next(worst)
+def _compare(source: Sequence[Vectors], target: Sequence[Vectors]) -> Likeness:
+    """A word or two with no match on the other side hardly move the cosine.
+
+    A long pair is judged by the worse half of its windows.
+    """
+    by_window = []
+    for place, (one, other) in enumerate(zip(source, target, strict=True)):
+        near = slice(max(0, place - 1), place + 2)
+        by_window.append(
+            (
+                float(one.text @ other.text),
+                *_matches(one.tokens, torch.cat([each.tokens for each in target[near]])),
+                *_matches(other.tokens, torch.cat([each.tokens for each in source[near]])),
+            )
+        )
+    worse_half = np.sort(by_window, axis=0)[: max(1, len(by_window) // 2)]
+    return tuple(worse_half.mean(0).tolist())
+
+
+def _matches(tokens: Tensor, others: Tensor) -> tuple[float, float, float]:
+    best = (tokens @ others.T).amax(1).numpy()
+    width = max(1, round(STRETCH_SHARE * len(best)))
+    return best.min(), best.mean(), np.convolve(best, np.ones(width), "valid").min() / width

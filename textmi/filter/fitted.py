@@ -13,10 +13,11 @@ from textmi.data.corpus import Corpus, usable_examples
 from textmi.data.profile import skip_code
 from textmi.estimate.scores import per_pair_columns, tabulate_bits
 from textmi.estimate.unrelated import NO_BITS, even_odds_bits, find_unrelated, needs_mismatched
-from textmi.filter.classifier import Classifier, fit_classifier, is_translation
+from textmi.filter.classifier import Judge
 from textmi.filter.encoder import Encoder
-from textmi.filter.text_features import is_copy
+from textmi.filter.learning import fit_classifier, is_translation
 from textmi.filter.threshold import mismatched_bar
+from textmi.filter.untranslated import is_copy
 from textmi.io.rows import SKIP_REASONS
 from textmi.models.scoring import mismatched_pmi_bits, row_bits, score_corpus, without_examples
 from textmi.scorer import Example, Scorer, TokenBits
@@ -32,6 +33,14 @@ MEANINGS = {
     "target_language": "The target is not in the language of most targets",
     "low_rank": "It ranks below the share that was to be kept",
     "ifd_not_below_1": "The source does not make the target any cheaper",
+    "currencies_differ": "An amount is in another currency",
+    "placeholders_differ": "Their placeholders are not the same",
+    "tags_differ": "Their tags are not the same",
+    "urls_differ": "Their web or e-mail addresses are not the same",
+    "broken_encoding": "A side was decoded wrongly, or has lost letters",
+    "leftover_entities": "A side has HTML entities in place of characters",
+    "stutter": "One side repeats a phrase over and over",
+    "untranslated": "A part of one side is left in the other's language",
 }
 REASONS = (None, *SKIP_REASONS, *MEANINGS)
 """By code. 0 is a kept row."""
@@ -50,9 +59,11 @@ class Filter:
     threshold: float | None
     """The least value that is kept. None where there is nothing to tell by."""
     drop_copies: bool = False
-    classifier: Classifier | None = None
+    classifier: Judge | None = None
     mismatched_bar: float | None = None
     """Hardly any mismatched pair gets above it: on the classifier's score, or else on the PMI."""
+    mismatched_kept: float | None = None
+    """Of mismatched pairs, the share that the classifier's own threshold would keep."""
     known_bits: Mapping[Example, TokenBits | None] = field(default_factory=dict)
     """Of the pairs that were scored for the fit."""
 
@@ -66,11 +77,15 @@ class Filter:
         codes, columns = found["skip_code"].to_numpy(), per_pair_columns(found, 0)
         related = columns[PMI].to_numpy(zero_copy_only=False, writable=True)
         faults = np.full(len(batch), REASONS.index("low_pmi"), np.uint8)
+        copies = find_copies(batch)
+        is_dropped = copies & self.drop_copies
         if self.classifier and (scored := codes == 0).any():
             pairs = [example[:2] for example in usable_examples(batch.filter(scored))]
-            related[scored], names = self.classifier.log_odds(pairs, [*filter(None, all_bits)])
-            faults[scored] = [*map(REASONS.index, names)]
-        scores, copies, barred = related, find_copies(batch), np.zeros(len(batch), np.uint8)
+            judged = self.classifier.judge(pairs, [bits for bits in all_bits if bits])
+            related[scored] = judged.scores
+            faults[scored] = [REASONS.index(reason) for reason in judged.reasons]
+            is_dropped[scored] |= judged.is_untranslated_copy
+        scores, barred = related, np.zeros(len(batch), np.uint8)
         if self.ranking not in (SCORE, PMI):
             scores = columns[self.ranking].to_numpy(zero_copy_only=False)
             faults[:] = REASONS.index("low_rank")
@@ -79,7 +94,7 @@ class Filter:
             if self.mismatched_bar is not None:
                 barred[related <= self.mismatched_bar] = REASONS.index("low_pmi")
             barred[(codes == 0) & ~(scores < 1)] = REASONS.index("ifd_not_below_1")
-        barred[copies & self.drop_copies] = REASONS.index("copy")
+        barred[is_dropped] = REASONS.index("copy")
         reasons = np.where(np.isin(codes, UNSCORED), 0, codes).astype(np.uint8)
         if self.threshold is not None:
             reasons = np.where(scores < self.threshold, faults, reasons)
@@ -96,8 +111,7 @@ class Filter:
 def fit_filter(scorer: Scorer, corpus: Corpus, max_pairs: int, encoder: Encoder | None) -> Filter:
     """With too few pairs for a classifier, or none that it can tell apart, PMI alone decides."""
     if fit := fit_classifier(scorer, corpus, encoder, max_pairs):
-        drop_copies = bool(fit.classifier.extractor.languages)
-        return Filter(scorer, SCORE, drop_copies=drop_copies, **fit._asdict())
+        return Filter(scorer, SCORE, **fit._asdict())
     mismatched = mismatched_pmi_bits(scorer, corpus)
     return Filter(
         scorer,

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import scipy
 from numpy.typing import NDArray
 
 from textmi.display import Block, Grid, Lines, Shown
 from textmi.errors import Notice
 from textmi.estimate.columns import ColumnsRead, column_lines
 from textmi.estimate.result import Estimate
+from textmi.estimate.scores import explained_share
 from textmi.estimate.unrelated import chance_related
 from textmi.filter.fitted import MEANINGS, PMI, REASONS, SCORE, UNSCORED, Filter
 from textmi.io.frames import FrameLabels, data_frame
@@ -21,16 +21,27 @@ if TYPE_CHECKING:
     import pandas
 
 MAX_DOUBT = 0.04
-"""The share of rows that the fit itself expects to get wrong, above which it calls itself weak."""
+"""Where PMI decides: the share of rows that it expects to get wrong, above which it is weak."""
+MAX_MISMATCHED_KEPT = 0.25
+"""Where the score decides: the share of mismatched pairs that it keeps, above which it is weak."""
 _CANNOT_TELL = Notice(
     "no_threshold",
     "The given pairs score hardly above mismatched ones, so no threshold can be chosen. Check the "
     "alignment, train on more pairs, or pass --model.",
 )
+_REVIEW = "--report shows the rows near the threshold, and --keep-share moves it."
+_WEAK_PMI = Notice(
+    "weak_filter",
+    "Good and bad pairs score too much alike here. Expect bad pairs among the kept ones and good "
+    "pairs among the removed; how many cannot be said. The filter's own score, which needs 200 "
+    f"pairs, sees more than PMI does. {_REVIEW}",
+)
+_UNRELATED = [REASONS.index("low_pmi"), REASONS.index("near_miss")]
 _UNITS = {
     "score": "on the score, which is log2 of the odds that a pair is good",
     "pmi_bits": "bits of PMI",
     "pmi_bits_per_token": "bits of PMI a token",
+    "explained_share": "of the target's bits explained",
     "ifd": "of IFD, and under 1",
 }
 
@@ -97,9 +108,7 @@ class Filtered(Shown):
             other = "no translations, so length, numbers and language do not count"
             lines.append(("Taken for", translations if self.languages else other))
         if not self.estimate.unrelated_share_is_ceiling and self.ranked_by in (SCORE, PMI):
-            lines.append(
-                ("Unrelated pairs", f"{self.unrelated_share:.1%} of the corpus, by the fit")
-            )
+            lines.append(("Unrelated pairs", f"{self.unrelated_share:.1%} of the corpus"))
         if self.expected_good_removed is not None:
             errors = (
                 f"up to about {self.expected_good_removed:,.0f} good pairs removed, and "
@@ -112,8 +121,10 @@ class Filtered(Shown):
 
 def verdicts_of(applied: pa.Table) -> pa.Table:
     """The columns of `--scores`, from those that `Filter.apply` gave."""
-    pmi_bits = applied["h_x_bits"].to_numpy() - applied["h_x_given_y_bits"].to_numpy()
+    alone, informed = applied["h_x_bits"].to_numpy(), applied["h_x_given_y_bits"].to_numpy()
+    pmi_bits = alone - informed
     reasons = applied["reason"].to_numpy()
+    explained_shares = explained_share(alone, informed)
     return pa.table(
         {
             "index": np.arange(len(applied)),
@@ -121,6 +132,7 @@ def verdicts_of(applied: pa.Table) -> pa.Table:
             "pmi_bits": pa.array(pmi_bits, from_pandas=True),
             "kept": reasons == 0,
             "reason": pa.array(REASONS).take(reasons),
+            "explained_share": pa.array(explained_shares, from_pandas=True),
         }
     )
 
@@ -132,16 +144,20 @@ def summarise_filter(
         applied[name].to_numpy() for name in ("score", "reason", "copy", "skip_code")
     )
     kept, ranked, unscored = reasons == 0, ~np.isnan(scores), np.isin(codes, UNSCORED)
-    good, warnings = _chance_good(by, scores[ranked], estimate), list(notices)
-    if good is None and by.ranking in (SCORE, PMI):  # the others ask which are best, not noise
-        warnings.append(_CANNOT_TELL if by.threshold is None else _weak(by))
-    if by.classifier and by.ranking == SCORE:
-        share = by.classifier.unrelated_share
-        estimate = replace(estimate, unrelated_share=share, unrelated_share_is_ceiling=good is None)
-        good = None  # its odds rank well, but summed, they miss the real counts many times over
+    good, warnings = None, list(notices)
+    if by.ranking == PMI:
+        good = _chance_good(scores[ranked], estimate)
+        if good is None:
+            warnings.append(_CANNOT_TELL if by.threshold is None else _WEAK_PMI)
+    elif by.ranking == SCORE and (by.mismatched_kept or 0) > MAX_MISMATCHED_KEPT:
+        warnings.append(_weak_score(by))
+    elif by.ranking == SCORE:
+        is_unrelated = np.isin(applied["fault"].to_numpy(), _UNRELATED) & (scores < 0)
+        share = float(is_unrelated.sum() / max(1, ranked.sum()))
+        estimate = replace(estimate, unrelated_share=share, unrelated_share_is_ceiling=False)
     warnings += _about_rows(kept, copies, unscored)
     counts = np.bincount(reasons, minlength=len(REASONS)).tolist()
-    languages = by.classifier and by.classifier.extractor.languages
+    languages = by.classifier and by.classifier.languages
     return Filtered(
         rows=len(kept),
         kept=int(kept.sum()),
@@ -161,31 +177,22 @@ def summarise_filter(
     )
 
 
-def _chance_good(
-    by: Filter, scores: NDArray[np.float64], estimate: Estimate
-) -> NDArray[np.float64] | None:
-    """None where the fit is unsure."""
-    if by.ranking == SCORE:
-        good = scipy.special.expit(scores * np.log(2))
-    elif by.ranking == PMI and not estimate.unrelated_share_is_ceiling:
-        good = chance_related(scores, estimate.unrelated_share)
-    else:
+def _chance_good(pmi_bits: NDArray[np.float64], estimate: Estimate) -> NDArray[np.float64] | None:
+    """Return None where the fit is unsure."""
+    if estimate.unrelated_share_is_ceiling:
         return None
+    good = chance_related(pmi_bits, estimate.unrelated_share)
     return good if np.minimum(good, 1 - good).mean() <= MAX_DOUBT else None
 
 
-def _weak(by: Filter) -> Notice:
-    if not by.classifier:
-        remedy = "The filter's own score, which needs 200 pairs, sees more than PMI does"
-    elif by.classifier.extractor.encoder or not by.classifier.extractor.languages:
-        remedy = "Give more pairs, or pass --model with a run that was trained on more"
-    else:
+def _weak_score(by: Filter) -> Notice:
+    remedy = "Give more pairs, or pass --model with a run that was trained on more"
+    if by.classifier and by.classifier.languages and not by.classifier.encoder:
         remedy = "Drop --encoder none, give more pairs, or pass --model"
     return Notice(
         "weak_filter",
-        "Good and bad pairs score too much alike here. Expect bad pairs among the kept ones and "
-        f"good pairs among the removed; how many cannot be said. {remedy}. --report shows the "
-        "rows near the threshold, and --keep-share moves it.",
+        f"The filter would keep {by.mismatched_kept:.0%} of this corpus's texts if they were "
+        f"paired at random, so it misses much of any misalignment. {remedy}. {_REVIEW}",
     )
 
 

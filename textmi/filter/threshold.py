@@ -1,25 +1,48 @@
 """Where to cut. The figures were chosen on ParaCrawl's German, Spanish and Estonian, and on clean
-captions, talks and medical texts."""
+captions, talks, news, interface strings and medical texts."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-DOUBTFUL_SCORES = (-2.0, 1.0)
-DOUBTFUL_SHARES = (0.025, 0.045)
-"""Clean corpora have under 0.02 of their rows there, with or without gross noise. Crawls have 0.04
-or more."""
-CRAWL_THRESHOLD = 2.75
+from textmi.filter.classifier import Stage, passes
+from textmi.filter.detectors import SENTENCE_WORDS
+from textmi.filter.features import SIZE
+from textmi.filter.translation import Form
+
+MIDDLING_SCORES = (-2.0, 2.0)
+MIDDLING_SHARES = (0.03, 0.08)
+"""Clean corpora have under 4% of their sentences there, and crawls 6% or more."""
+CRAWL_THRESHOLD = 3.0
+PRIOR_SENTENCES = 30
+"""They are taken for good ones, so that a few sentences cannot make a crawl."""
 MISMATCHED_QUANTILE = 0.99
 
 
-def translation_threshold(scores: NDArray[np.float64]) -> float:
-    """Even odds, unless many rows are doubtful. Those are the worst of a milder noise than any
-    corrupted copy shows, and the rest of it lies just above them."""
-    low, high = DOUBTFUL_SCORES
-    doubtful_share = np.mean((low < scores) & (scores < high))
+def choose_threshold(stage: Stage, real: Form) -> float:
+    """Return even odds for a clean corpus, and more for one that has much mild noise.
+
+    Short pairs do not count, since they score low for lack of evidence. Nor do those that fail a
+    check, so a right conversion of units costs no other pair its place.
+    """
+    sizes, mixture = real.features[SIZE], stage.mixture
+    counted = passes(real.failures, len(sizes)) & (sizes >= SENTENCE_WORDS)
+    if not counted.any():
+        return 0.0
+    as_if_clean = replace(mixture, shares=np.minimum(mixture.shares, mixture.least_share))
+    scores, fitted_scores = (m.log_odds(real.features)[0][counted] for m in (as_if_clean, mixture))
+    # Noise that the fit has counted has lowered every score already.
+    return max(0.0, rise_for_mild_noise(scores) - float(np.median(scores - fitted_scores)))
+
+
+def rise_for_mild_noise(scores: NDArray[np.float64]) -> float:
+    """A crawl's noise is milder than any corrupted copy, so much of it scores just above zero."""
+    low, high = MIDDLING_SCORES
+    share = np.sum((low < scores) & (scores < high)) / (len(scores) + PRIOR_SENTENCES)
     # Where the signals are weak, good pairs have low scores too.
     highest = np.clip(np.median(scores) / 2, 0, CRAWL_THRESHOLD)
-    return float(np.interp(doubtful_share, DOUBTFUL_SHARES, (0, highest)))
+    return float(np.interp(share, MIDDLING_SHARES, (0, highest)))
 
 
 def mismatched_bar(mismatched_scores: NDArray[np.float64]) -> float:

@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from textmi.data.corpus import Corpus, as_batch
 from textmi.errors import Notice, TextmiError, option
 from textmi.estimate.scores import ScoredRows, marking_leaked
-from textmi.filter.classifier import MIN_PAIRS, is_translation
 from textmi.filter.encoder import DEFAULT_NAME, DEFAULT_REVISION, Encoder
 from textmi.filter.fitted import IFD, PMI, SCORE, Filter, fit_filter, keep_best
+from textmi.filter.learning import MIN_PAIRS, is_translation
 from textmi.filter.result import Filtered, summarise_filter
 from textmi.filter.saving import take_apart
+from textmi.filter.suitability import check_suits
+from textmi.filter.word_model import WordModel
 from textmi.io.frames import FrameLabels
 from textmi.io.kept_rows import as_paths
 from textmi.io.lines import STANDARD_INPUT
@@ -27,8 +29,8 @@ from textmi.io.opening import HUB_PREFIX, open_reader, path_names
 from textmi.io.rows import Row, View, in_chunks
 from textmi.io.writing import check_row_count
 from textmi.jobs.filter_options import FilterOptions
-from textmi.jobs.filter_training import train_in_folds
-from textmi.jobs.inputs import as_run, open_model, open_recipe, reading_for
+from textmi.jobs.filter_training import train_on_corpus
+from textmi.jobs.inputs import as_run, open_model, reading_for
 from textmi.jobs.part_files import as_folder, check_folder
 from textmi.jobs.row_files import KeptFiles, write_verdicts
 from textmi.jobs.stored_filter import Origin, Runs, StoredFilter, check_destination, save_filter
@@ -43,7 +45,6 @@ from textmi.training.devices import choose_device
 
 SAMPLE_PAIRS, FIRST_ROWS_OF_A_STREAM = 100_000, 10_000
 NO_ENCODER = "none"
-HELDOUT_PAIRS = 200  # no estimate is taken from them, so few are enough
 _PMI_ALONE = Notice(
     "pmi_alone",
     f"The filter's score is learned from the corpus, and needs {MIN_PAIRS} distinct pairs that it "
@@ -72,9 +73,10 @@ def filter_pairs(options: FilterOptions) -> Filtered:
         if model:
             origin, (scorer, sample) = _origin(model, sample), model.scorer_for(sample)
         else:
-            recipe = open_recipe(options, heldout_max_pairs=HELDOUT_PAIRS)
-            origin = runs = train_in_folds(sample, recipe, options, max_pairs, work / "training")
-            scorer = runs.scorer
+            ranks_by_bits = _ranking(options) != SCORE
+            trained = train_on_corpus(sample, options, ranks_by_bits, max_pairs, work / "training")
+            origin = trained if isinstance(trained, WordModel) else Runs([trained])
+            scorer = trained if isinstance(trained, WordModel) else trained.scorer
         fitted = choose_filter(model, scorer, sample, encoder, options, max_pairs)
         results = Results.open(work, spool, _identity(fitted), must_continue=False)
         results.fill(workers, fitted.apply)
@@ -118,6 +120,8 @@ def choose_filter(
 ) -> Filter:
     """A saved filter, and a ranking by PMI that the user chose, have nothing to learn."""
     saved, ranking = model.fitted if isinstance(model, StoredFilter) else None, _ranking(options)
+    if model and saved and saved.classifier:
+        check_suits(saved.classifier, corpus, model.name)
     if ranking not in (SCORE, IFD):
         fitted = Filter(scorer, ranking, options.min_bits, bool(saved and saved.drop_copies))
     elif saved and (ranking == SCORE or saved.mismatched_bar is not None):

@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass
 from textmi.jobs.options import (
     CORPUS_HELP,
     MODEL_HELP,
-    RECIPE_HELP,
     ModelFlags,
     ModelLike,
     OverwriteFlag,
@@ -23,8 +22,8 @@ from textmi.options import argument, flag
 class FilterOptions(ScaleFlags, RecipeFlags, ModelFlags, OverwriteFlag, SplitFlags):
     """Remove misaligned and other noisy pairs, or keep the best.
 
-    With no model it trains on the corpus itself, so that no pair is scored by a model that saw it.
-    If it is stopped, the same command continues the training. With a model, and - for the corpus,
+    With no model it learns from the corpus itself, and scores no pair by a model that saw it.
+    If it is stopped, the same command continues its work. With a model, and - for the corpus,
     it streams from standard input to standard output.
     """
 
@@ -54,12 +53,19 @@ class FilterOptions(ScaleFlags, RecipeFlags, ModelFlags, OverwriteFlag, SplitFla
     min_bits: float | None = flag("keep a PMI of B or more", "B", parse=float, between=(-1e9, 1e9))
     rank_by: str | None = flag(
         "for --keep-share (default: score)",
-        choices=("score", "pmi_bits", "pmi_bits_per_token", "ifd"),
+        choices=("score", "pmi_bits", "pmi_bits_per_token", "explained_share", "ifd"),
     )
     model: ModelLike = flag(MODEL_HELP, "MODEL")
-    config: PathLike = flag(RECIPE_HELP, "NAME|FILE|hf:NAME", "plain")
-    folds: int = flag(
-        "of the corpus, each scored by a model of the others", "K", 2, parse=int, between=(2, 20)
+    config: PathLike | None = flag(  # type: ignore[assignment]
+        "also train this recipe on the corpus, in folds (default: only a word aligner)",
+        "NAME|FILE|hf:NAME",
+    )
+    folds: int | None = flag(
+        "of the corpus, each scored by a model of the others (default: 2; for the aligner of a "
+        "small corpus, 5)",
+        "K",
+        parse=int,
+        between=(2, 20),
     )
     rounds: int = flag(
         "of training, each on what the last would keep", "N", 1, parse=int, between=(1, 10)

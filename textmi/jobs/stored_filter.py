@@ -14,9 +14,19 @@ from safetensors.numpy import load_file, save
 from textmi.data.corpus import Corpus
 from textmi.data.folds import Folds
 from textmi.errors import TextmiError, option
+from textmi.filter.classifier import Judge
 from textmi.filter.encoder import Encoder
 from textmi.filter.fitted import Filter
-from textmi.filter.saving import Learned, put_together, take_apart
+from textmi.filter.legacy.classifier import ClassifierOfFormat1, LearnedOfFormat1
+from textmi.filter.saving import (
+    Arrays,
+    Learned,
+    arrays_of_words,
+    put_together,
+    take_apart,
+    words_of_arrays,
+)
+from textmi.filter.word_model import WordModel
 from textmi.io.files import write_bytes, write_json
 from textmi.models import open_prompt
 from textmi.models.combined import CrossFitted
@@ -38,13 +48,13 @@ from textmi.runs.outputs import own_files_of_run
 from textmi.runs.stored import StoredRun, marking_leaks
 from textmi.scorer import Scorer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, _ARRAYS, _RUNS = "filter.json", "tables.safetensors", "runs"
 
 
 @dataclass(frozen=True)
 class Runs:
-    """One run, or one for each fold."""
+    """One run. A filter of format 1 may have one for each fold."""
 
     each: Sequence[StoredRun]
     folds: Folds | None = None
@@ -55,22 +65,28 @@ class Runs:
         return CrossFitted(self.folds, scorers) if self.folds else scorers[0]
 
 
-Origin = Runs | Prompt
+Origin = Runs | Prompt | WordModel
 """Where a filter's scorer comes from."""
 
 
 class _Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    ranking: Literal["score", "pmi_bits", "pmi_bits_per_token", "ifd"]
+    ranking: Literal["score", "pmi_bits", "pmi_bits_per_token", "explained_share", "ifd"]
     threshold: float | None
     drop_copies: bool
     mismatched_bar: float | None = None
+    mismatched_kept: float | None = None
     runs: int = Field(ge=0, le=100)
     prompt: Prompt | None
     encoder: tuple[str, str] | None
     """Its name and its revision."""
     sha256: dict[str, str]
-    learned: Learned | None
+    learned: Learned | LearnedOfFormat1 | None
+
+    @property
+    def scores_by_words(self) -> bool:
+        """Whether its only model is its own aligner."""
+        return not (self.runs or self.prompt)
 
 
 class StoredFilter:
@@ -97,21 +113,44 @@ class StoredFilter:
     def origin(self) -> Origin:
         manifest, folder = self._manifest, self.folder
         verify_checksums(folder, _tables(folder, manifest), manifest.sha256)
+        if manifest.scores_by_words:
+            return self._words
         runs = [StoredRun(_run_folder(folder, n), self.device) for n in range(manifest.runs)]
         return manifest.prompt or Runs(runs, read_folds(folder, len(runs)) if runs[1:] else None)
 
     @cached_property
     def fitted(self) -> Filter:
-        own, origin, classifier = self._manifest, self.origin, None
-        if own.learned:
-            encoder = (
-                Encoder.load(own.encoder[0], self.device, own.encoder[1]) if own.encoder else None
-            )
-            classifier = put_together(own.learned, load_file(self.folder / _ARRAYS), encoder)
-        scorer = origin.scorer if isinstance(origin, Runs) else open_prompt(origin, self.device)
+        manifest, origin = self._manifest, self.origin
+        if isinstance(origin, Prompt):
+            scorer: Scorer = open_prompt(origin, self.device)
+        else:
+            scorer = origin.scorer if isinstance(origin, Runs) else origin
         return Filter(
-            scorer, own.ranking, own.threshold, own.drop_copies, classifier, own.mismatched_bar
+            scorer=scorer,
+            ranking=manifest.ranking,
+            threshold=manifest.threshold,
+            drop_copies=manifest.drop_copies,
+            classifier=self._classifier(),
+            mismatched_bar=manifest.mismatched_bar,
+            mismatched_kept=manifest.mismatched_kept,
         )
+
+    def _classifier(self) -> Judge | None:
+        learned, named = self._manifest.learned, self._manifest.encoder
+        if learned is None:
+            return None
+        if isinstance(learned, LearnedOfFormat1):
+            return ClassifierOfFormat1.load(learned, self._arrays, named, self.device)
+        encoder = Encoder.load(named[0], self.device, named[1]) if named else None
+        return put_together(learned, self._arrays, self._words, encoder)
+
+    @cached_property
+    def _arrays(self) -> Arrays:
+        return load_file(self.folder / _ARRAYS)
+
+    @cached_property
+    def _words(self) -> WordModel:
+        return words_of_arrays(self._arrays)
 
     def scorer_for(self, corpus: Corpus) -> tuple[Scorer, Corpus]:
         if corpus.profile.given:
@@ -170,25 +209,29 @@ def _write_filter(folder: Path, fitted: Filter, origin: Origin) -> None:
                 shutil.copyfile(path, copy)
     if isinstance(origin, Runs) and origin.folds:
         write_folds(folder, origin.folds)
-    learned = encoder = None
+    learned, encoder = None, None
+    arrays = arrays_of_words(origin) if isinstance(origin, WordModel) else {}
     if fitted.classifier:
         learned, arrays = take_apart(fitted.classifier)
+        encoder = fitted.classifier.encoder
+    if arrays:
         write_bytes(folder / _ARRAYS, save(arrays))
-        encoder = fitted.classifier.extractor.encoder
-    manifest = _Manifest.model_validate(
-        {
-            name: getattr(fitted, name)
-            for name in ("ranking", "threshold", "drop_copies", "mismatched_bar")
-        }
-        | {"runs": len(runs), "prompt": None if runs else origin, "learned": learned}
-        | {"encoder": encoder and (encoder.name, encoder.revision), "sha256": {}}
+    rule = "ranking", "threshold", "drop_copies", "mismatched_bar", "mismatched_kept"
+    manifest = _Manifest(
+        **{name: getattr(fitted, name) for name in rule},
+        runs=len(runs),
+        prompt=origin if isinstance(origin, Prompt) else None,
+        encoder=(encoder.name, encoder.revision) if encoder else None,
+        sha256={},
+        learned=learned,
     )
     manifest.sha256 = checksums(folder, _tables(folder, manifest))
     write_json(folder / MANIFEST, manifest.model_dump())
 
 
 def _tables(folder: Path, manifest: _Manifest) -> list[Path]:
-    return [folder / _ARRAYS] * bool(manifest.learned) + [folder / FOLD_TABLE] * (manifest.runs > 1)
+    tables = [folder / _ARRAYS] if manifest.learned or manifest.scores_by_words else []
+    return [*tables, folder / FOLD_TABLE] if manifest.runs > 1 else tables
 
 
 def _run_folder(folder: Path, number: int) -> Path:

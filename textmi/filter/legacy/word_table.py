@@ -1,26 +1,22 @@
-"""A word-alignment table, which learns from far fewer pairs than a network does.
-
-It is IBM model 1 in both directions, with a mild preference for the diagonal. Each fold is scored
-by a table that never saw it. To subtract a pair's own counts is not enough: other pairs echo them.
-"""
+"""The word-alignment table of format 1: IBM model 1 in both directions, for each fold."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import compress
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from textmi.filter.text_features import SUMMARIES, Features, named, stems, summarise_gains
+from textmi.filter.features import Features, named
+from textmi.filter.legacy.text_features import SUMMARIES, stems, summarise_gains
 from textmi.scorer import Pair
 
 Ids = NDArray[np.int64]
 Values = NDArray[np.float64]
-ROUNDS, FOLDS = 4, 6
 MAX_WORDS = 200
 """Of a text. A pair has a link for every two words, so the rest of a longer one is not read."""
-MAX_LEARNED_LINKS, CHUNK_LINKS = 8_000_000, 2_000_000
+CHUNK_LINKS = 2_000_000
 PRIOR_COUNT = 2.0
 COPY_SHARE = 0.3
 """Of a word that has not been seen, the chance that it stands unchanged on the other side."""
@@ -37,7 +33,6 @@ class _Links(NamedTuple):
     """For each word of all the pairs."""
     places: tuple[Ids, Ids]
     """For each link, into `words`."""
-    pair: Ids
     keys: Ids
     priors: tuple[Values, Values]
     """For each link, the chance that it is the one that explains its word on that side."""
@@ -54,45 +49,12 @@ class _Counts(NamedTuple):
 @dataclass(frozen=True)
 class WordTable:
     ids: Mapping[str, int]
-    keys: Ids = field(default_factory=lambda: np.empty(0, np.int64))
+    keys: Ids
     """Of the links that were seen, sorted."""
-    link_counts: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
-    """(FOLDS, keys + 1)"""
-    word_counts: Values = field(default_factory=lambda: np.empty(0))
-    """(FOLDS, 2, words + 1). The last of each is for what was not seen."""
-
-    @classmethod
-    def fit(cls, pairs: Sequence[Pair], folds: Ids) -> Self:
-        """Learns from the first pairs, as many as its memory allows."""
-        texts = next(_in_chunks(pairs, MAX_LEARNED_LINKS))
-        words = dict.fromkeys(word for y, x in texts for word in y + x)
-        blank = cls({word: number for number, word in enumerate(words)})
-        links = blank._links(texts)
-        keys, cells = np.unique(links.keys, return_inverse=True)
-        own_cells = np.unique(links.pair * len(keys) + cells, return_inverse=True)[1]
-        by_fold = [
-            blank._learn(links, cells, own_cells, folds[: len(texts)] != n) for n in range(FOLDS)
-        ]
-        return cls(blank.ids, keys, *map(np.array, zip(*by_fold, strict=True)))
-
-    def _learn(
-        self, links: _Links, cells: Ids, own_cells: Ids, chosen: NDArray[np.bool_]
-    ) -> tuple[NDArray[np.float32], list[NDArray[np.number]]]:
-        """A pair is aligned without its own counts, or its rare words would explain everything."""
-        word_counts: list[NDArray[np.number]] = []
-        others = []
-        for lengths, words in zip(links.lengths, links.words, strict=True):
-            pair, size = np.repeat(np.arange(len(chosen)), lengths), len(self.ids) + 1
-            word_counts.append(np.bincount(words, chosen[pair], size))
-            _, places, own = np.unique(pair * size + words, return_inverse=True, return_counts=True)
-            others.append(word_counts[-1][words] - own[places] * chosen[pair])
-        totals, is_read = [counts.sum() for counts in word_counts], chosen[links.pair]
-        shares = np.sqrt(links.priors[0] * links.priors[1]) * is_read
-        for _ in range(ROUNDS):
-            counts = np.bincount(cells, shares)[cells] - np.bincount(own_cells, shares)[own_cells]
-            shares = np.sqrt(np.multiply(*self._posteriors(links, _Counts(counts, others, totals))))
-            shares *= is_read
-        return np.append(np.bincount(cells, shares), 0).astype(np.float32), word_counts
+    link_counts: NDArray[np.float32]
+    """(folds, keys + 1)"""
+    word_counts: Values
+    """(folds, 2, words + 1). The last of each is for what was not seen."""
 
     def features(self, pairs: Sequence[Pair], folds: Ids) -> Features:
         rows: dict[str, list[tuple[float, ...]]] = {}
@@ -133,7 +95,7 @@ class WordTable:
         i, j = i + _starts(m)[pair], j + _starts(n)[pair]
         priors = nearness / np.bincount(i, nearness)[i], nearness / np.bincount(j, nearness)[j]
         keys, same = ys[i] * (unknown + 1) + xs[j], exact[0][i] == exact[1][j]
-        return _Links((m, n), (ys, xs), (i, j), pair, keys, priors, same)
+        return _Links((m, n), (ys, xs), (i, j), keys, priors, same)
 
     def _lifts(self, links: _Links, counts: _Counts) -> list[Values]:
         """For each side: how many times likelier a link's word there is, given its other word.
@@ -149,15 +111,6 @@ class WordTable:
             given = (np.maximum(counts.links, 0) + PRIOR_COUNT * unseen) / (seen + PRIOR_COUNT)
             lifts.append(given / chance)
         return lifts
-
-    def _posteriors(self, links: _Links, counts: _Counts) -> list[Values]:
-        return [
-            (1 - UNALIGNED_SHARE)
-            * links.priors[side]
-            * lift
-            / _explained(links, side, lift)[links.places[side]]
-            for side, lift in enumerate(self._lifts(links, counts))
-        ]
 
 
 def _explained(links: _Links, side: int, lifts: Values) -> Values:

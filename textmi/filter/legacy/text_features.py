@@ -1,23 +1,19 @@
-"""Features of a pair that need no model: its lengths, numbers, names, signs and languages.
-
-A feature is a number that is higher for a better pair.
-"""
+"""The features of format 1 that need no model: numbers, names, signs and languages."""
 
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from textmi.filter.features import STRETCH_SHARE, Features, named
+from textmi.filter.identifier import READ_CHARACTERS, library_identifier
+from textmi.filter.untranslated import is_copy
 from textmi.scorer import Pair
 
-Features = dict[str, NDArray[np.float64]]
-"""By name, one value a pair."""
-STRETCH_SHARE = 1 / 3
 SUMMARIES = ("total", "mean", "worst_stretch")
 
 
@@ -26,12 +22,6 @@ def summarise_gains(gains: NDArray[np.floating]) -> tuple[float, float, float]:
     sums = np.concatenate([[0.0], np.cumsum(gains, dtype=float)])
     width = max(1, round(STRETCH_SHARE * len(gains)))
     return sums[-1], sums[-1] / len(gains), (sums[width:] - sums[:-width]).min() / width
-
-
-def named(prefix: str, names: tuple[str, ...], rows: object) -> Features:
-    """From one tuple of values a pair."""
-    columns = np.array(rows, float).reshape(-1, len(names)).T
-    return {f"{prefix}.{name}": column for name, column in zip(names, columns, strict=True)}
 
 
 STEM_CHARACTERS = 4
@@ -52,28 +42,7 @@ NUMBER = regex.compile(r"\d+")
 _THOUSANDS_MARK = regex.compile(r"(?<=\d)[\s.,'’٬](?=\d{3}(?!\d))")
 _DECIMAL_MARK = regex.compile(r"(?<=\d)[.,٫](?=\d)")
 _SIGN = regex.compile(r"(?V1)[[\p{P}\p{S}]--[\p{Pd}\p{Quotation_Mark},、،]]")
-# Vowel signs and tone marks are letters of their scripts; a variation selector is not.
-_NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}]|\p{Default_Ignorable_Code_Point}")
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}\W*$")
-
-
-def length_ratios(pairs: Sequence[Pair]) -> NDArray[np.float64]:
-    """The natural logarithm of the target's characters over the source's."""
-    return np.log([len(target) / len(source) for source, target in pairs])
-
-
-def length_features(pairs: Sequence[Pair], usual_ratio: float) -> Features:
-    excess = length_ratios(pairs) - usual_ratio
-    # A long text's ratio varies less (Gale and Church 1993).
-    scaled = excess * np.sqrt([len(source) + len(target) for source, target in pairs])
-    return {
-        "length.gap": -abs(excess),
-        "length.scaled_gap": -abs(scaled),
-        "target_length.ratio": excess,
-        "target_length.scaled": scaled,
-        "source_length.ratio": -excess,
-        "source_length.scaled": -scaled,
-    }
 
 
 def numbers_in(text: str) -> Counter[str]:
@@ -92,12 +61,6 @@ def lone_numbers(source: str, target: str) -> tuple[int, int]:
         for text in (source, target)
     ]
     return min((((ys - xs).total(), (xs - ys).total()) for ys, xs in (exact, significant)), key=sum)
-
-
-def is_copy(source: str, target: str) -> bool:
-    """Whatever the case, spacing and punctuation."""
-    one, other = (_NOT_LETTERS.sub("", text.casefold()) or text for text in (source, target))
-    return one == other
 
 
 def overlap_features(pairs: Sequence[Pair]) -> Features:
@@ -133,34 +96,6 @@ def _signs_in(text: str) -> Counter[str]:
     return Counter(_SIGN.findall(unicodedata.normalize("NFKC", text).replace("。", ".")))
 
 
-NO_LANGUAGE = "zxx"
-READ_CHARACTERS = 500
-STEADY_SHARE = 0.6
-
-
-@cache
-def _identifier() -> Any:
-    """Our own, since a caller may have narrowed the library's shared one to a few languages."""
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE)
-
-
-def majority_language(texts: Sequence[str]) -> str:
-    return _commonest(texts)[0]
-
-
-def steady_language(texts: Sequence[str]) -> str | None:
-    """None where the identifier wavers, as over a language that it lacks."""
-    language, count = _commonest(texts)
-    return language if count >= STEADY_SHARE * len(texts) else None
-
-
-def _commonest(texts: Sequence[str]) -> tuple[str, int]:
-    found = Counter(_identifier().classify(text[:READ_CHARACTERS])[0] for text in texts)
-    return found.most_common(1)[0]
-
-
 def language_features(pairs: Sequence[Pair], languages: Sequence[str | None]) -> Features:
     found: Features = {}
     for side, name in enumerate(("source_language", "target_language")):
@@ -173,6 +108,6 @@ def language_features(pairs: Sequence[Pair], languages: Sequence[str | None]) ->
 @lru_cache(maxsize=1 << 14)
 def _margins(text: str, language: str) -> tuple[float, float]:
     """How many nats less likely that language is than the likeliest."""
-    ranked = _identifier().rank(text)
+    ranked = library_identifier().rank(text)
     margin = dict(ranked)[language] - ranked[0][1]
     return margin, margin / np.sqrt(len(text))
