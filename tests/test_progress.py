@@ -119,6 +119,14 @@ def test_each_stage_of_a_training_and_of_its_control_has_a_place_and_a_name(show
     ]
 
 
+def test_a_filter_and_a_score_number_their_stages(shown, trained):
+    textmi.filter_pairs(generated_pairs(50), model=trained)
+    assert list(shown)[:2] == ["[1/3] preparing the filter", "[2/3] judging each row"]
+    shown.clear()
+    trained.score(generated_pairs(50), by="length")
+    assert list(shown) == ["[1/3] scoring", "[2/3] scoring mismatched pairs"]
+
+
 def test_a_long_score_prints_its_cost_first_and_names_the_flag(cli, trained, monkeypatch):
     pairs = new_pairs(400, seed=5)
     score = "score", trained.path, write_tsv("p.tsv", pairs)

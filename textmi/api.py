@@ -14,6 +14,8 @@ from textmi.estimate.result import Estimate as Estimate
 from textmi.estimate.result import Member
 from textmi.estimate.sanity import Sanity as Sanity
 from textmi.filter.result import Filtered as Filtered
+from textmi.io.kept_rows import as_paths
+from textmi.io.lines import STANDARD_INPUT
 from textmi.jobs import options
 from textmi.jobs.batches import batch_scorer as batch_scorer_job
 from textmi.jobs.compare import compare as compare_job
@@ -31,13 +33,14 @@ from textmi.jobs.sanity import sanity as sanity_job
 from textmi.jobs.score import Shard as Shard
 from textmi.jobs.score import score as score_job
 from textmi.jobs.scored import Scores as Scores
+from textmi.jobs.stages import FILTER_STAGES
 from textmi.jobs.stored_filter import StoredFilter
 from textmi.jobs.table import table as table_job
 from textmi.jobs.train import train as train_job
 from textmi.jobs.translate import Translated as Translated
 from textmi.jobs.translate import translate as translate_job
 from textmi.models import family
-from textmi.progress import begin_stage, showing_progress
+from textmi.progress import begin_stage, plan_stages, showing_progress
 from textmi.report.table import Table as Table
 from textmi.runs.outline import Outline as Outline
 from textmi.runs.result import Trained, read_result
@@ -224,9 +227,15 @@ def train(asked: options.TrainOptions) -> Run | Any:  # with `dry_run`, an `Outl
     return made if isinstance(made, Outline) else Run(made, asked.device)
 
 
+@_takes(FilterOptions)
+def filter_pairs(asked: FilterOptions) -> Filtered:
+    if Path(STANDARD_INPUT) not in as_paths(asked.out):  # a stream has no end to count towards
+        plan_stages(*FILTER_STAGES)
+    return filter_job(asked)
+
+
 sanity = _takes(options.SanityOptions)(sanity_job)
 compare = _takes(options.CompareOptions)(compare_job)
-filter_pairs = _takes(FilterOptions)(filter_job)
 batch_scorer = _takes(options.BatchOptions, distributed=False)(batch_scorer_job)
 table = _takes(options.TableOptions)(table_job)
 demo = _takes(options.DemoOptions)(demo_job)

@@ -90,7 +90,8 @@ def score(model: Model, options: ScoreOptions, device: str | None = None) -> "Sc
         job, own_pieces = (scorer.info.signature, options.words), slice(shard - 1, None, shards)
         results = Results.open(work, spool, job, bool(options.resume or options.shard))
         _foresee(model, scorer, corpus, results.rows_left(own_pieces), options)
-        count = results.fill(workers, partial(score_batch, scorer, words=options.words), own_pieces)
+        function = partial(score_batch, scorer, words=options.words)
+        count = results.fill(workers, function, own_pieces, label="scoring")
         if options.shard:
             return Shard(f"{shard}/{shards}", count, str(work))
 

@@ -13,6 +13,8 @@ from textmi.runs.outline import Costs
 from textmi.scorer import Scorer
 
 READING, MISMATCHING = "reading the corpus", "scoring mismatched pairs"
+JUDGING = "judging each row"
+FILTER_STAGES = (Stage("preparing the filter"), Stage(JUDGING, unit="pairs"), Stage("writing"))
 MIN_TIMED_PAIRS, MAX_TIMED_SHARE = 4, 0.02
 ENOUGH_TIMED_SECONDS, SHORT_SECONDS = 0.5, 30.0
 

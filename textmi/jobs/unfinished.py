@@ -17,6 +17,7 @@ from textmi.data.corpus import arrow_stream
 from textmi.data.spool import Piece, Spool, applied_to
 from textmi.errors import Interrupted, TextmiError, option
 from textmi.io.rows import text_hash
+from textmi.jobs.stages import JUDGING
 from textmi.jobs.workers import Workers
 from textmi.progress import progress_bar
 
@@ -123,13 +124,14 @@ class Results:
         workers: Workers,
         function: Callable[[pa.RecordBatch], pa.RecordBatch],
         share: slice = slice(None),
+        label: str = JUDGING,
     ) -> int:
         """Those of that share that are missing. Returns the number of its rows."""
         missing = self._missing(share)
         rows, left = sum(piece.rows for piece in self.spool.pieces[share]), self.rows_left(share)
         tasks = [[piece] for piece in missing.values()]
         found = workers.map(partial(applied_to, function), tasks, has_model=True)
-        with progress_bar("scoring", "pairs", total=rows, initial=rows - left) as bar:
+        with progress_bar(label, "pairs", total=rows, initial=rows - left) as bar:
             for number, result in zip(missing, found, strict=True):
                 self.store(number, result)
                 bar.update(len(result))

@@ -139,8 +139,8 @@ class Timeline:
         return None
 
     def _find_stage_of(self, count: Count) -> None:
-        if self.stage.unit != count.unit or self.stage_count:
-            if self.ahead and self.ahead[0].unit == count.unit:
+        if self.stage_count or not _measures(count, self.stage):
+            if self.ahead and _measures(count, self.ahead[0]):
                 self.begin_next()
             elif count.unit == TRAINING_UNIT and count.total:
                 # Such as a second try, after which the planned stage goes on.
@@ -175,3 +175,9 @@ class Timeline:
         measured, expected = self._counted_seconds()
         measured, expected = measured + self._measured_seconds, expected + self._expected_seconds
         return measured / expected if measured and expected else 1.0
+
+
+def _measures(count: Count, stage: Stage) -> bool:
+    """A pass of training has a label of its own. Any other count's opens its stage's name."""
+    is_named = count.unit == TRAINING_UNIT or stage.name.startswith(count.label)
+    return is_named and count.unit == stage.unit
