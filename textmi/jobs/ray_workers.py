@@ -101,7 +101,7 @@ def place_workers(device: str | None) -> tuple[str, int]:
     _check_gpus(device, gpus)
     kind = _kind_of(device)
     if kind == "auto":
-        # Ray also counts GPUs that are not chosen unasked, such as Apple's.
+        # Ray also counts GPUs that torch cannot use.
         ask = ray.remote(num_gpus=1, num_cpus=0)(_usual_kind)
         kind = ray.get(ask.remote()) if gpus else "cpu"
     return kind, max(1, _count("CPU")) if kind == "cpu" else gpus
