@@ -42,8 +42,9 @@ def gather_evidence(
     is_open: bool,
 ) -> Evidence:
     """`is_open` says that there are more tokens than those of `frequencies`."""
-    candidates = Candidates([entries for each in clues for entries in each.nominations])
     step_count, is_known = len(targets.values), frequencies > 0
+    nominations = [entries for each in clues for entries in each.nominations]
+    candidates = Candidates(nominations, step_count, len(frequencies))
     log_chances = prior.log_chances(candidates)
     log_masses = np.column_stack(
         [
@@ -64,7 +65,7 @@ def gather_evidence(
     features += [values for each in clues for values in each.by_candidate(candidates)]
     by_choice = np.zeros((len(features) + LUMPS, sizes.sum()), np.float32)
     for row, values in zip(by_choice, features, strict=False):
-        row[of_candidates] = values
+        row[of_candidates] = values.astype(np.float32, copy=False)  # quicker than both at once
     by_choice[0, of_lumps] = log_masses + np.array([0, 0, NGRAMS_FIRST_NATS])
     by_choice[len(features) + np.arange(LUMPS), of_lumps] = 1
     tokens = np.full(sizes.sum(), LUMP)

@@ -111,8 +111,9 @@ class _Standardising(nn.Linear):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return a row for each unit. With so few units, products are twice as fast that way."""
         weight = self.weight / self.spreads
-        return torch.addmm(self.bias - weight @ self.means, features, weight.T)
+        return (weight @ features.T).add_((self.bias - weight @ self.means)[:, None])
 
 
 class Head(nn.Module):
@@ -132,8 +133,8 @@ class Head(nn.Module):
         """Return ln of the chance of each choice."""
         steps = torch.repeat_interleave(evidence.sizes)
         by_step = _with_hidden_units(self.from_step(evidence.by_step), self.step_output)
-        units = self.from_choice(evidence.by_choice) + by_step.index_select(0, steps)
-        scaled, added = _with_hidden_units(units, self.choice_output).unbind(1)
+        units = self.from_choice(evidence.by_choice).add_(by_step.index_select(1, steps))
+        scaled, added = _with_hidden_units(units, self.choice_output)
         log_weights = torch.logaddexp(evidence.by_choice[:, 0] + scaled, added + FIRST_ADDED_NATS)
         log_weights = log_weights.masked_fill(evidence.tokens == EMPTY_LUMP, NEVER_NATS)
         log_weights = log_weights - _largest(log_weights.detach(), evidence)[steps]
@@ -164,8 +165,8 @@ class Head(nn.Module):
 
 def _with_hidden_units(units: Tensor, output: Tensor) -> Tensor:
     """The first units are a hidden layer, whose output is added to the rest."""
-    hidden, direct = units.split([len(output), output.shape[1]], 1)
-    return torch.addmm(direct, hidden.relu(), output)
+    hidden, direct = units.split([len(output), output.shape[1]])
+    return torch.addmm(direct, output.T, hidden.relu())
 
 
 def _largest(values: Tensor, evidence: Evidence) -> Tensor:

@@ -8,6 +8,9 @@ import numpy as np
 
 from textmi.models.counts.arrays import MISSING, Ints, KeyIndex, Ragged, at, numbered, spans
 
+MAX_TABLE_CELLS = 1 << 22
+"""Up to so many, a plain table is several times quicker than a hash."""
+
 
 @dataclass(frozen=True)
 class Successors:
@@ -47,12 +50,25 @@ class Successors:
     def _by_entry(self) -> KeyIndex:
         return KeyIndex(self._lists.rows << 32 | self.tokens)
 
+    @cached_property
+    def _as_table(self) -> np.ndarray | None:
+        """Where it is small, every count by context and token. The last row and column are 0."""
+        shape = len(self.contexts) + 1, int(self.tokens.max(initial=0)) + 2
+        if shape[0] * shape[1] > MAX_TABLE_CELLS:
+            return None
+        table = np.zeros(shape, np.int32)
+        table[self._lists.rows, self.tokens] = self.counts
+        return table
+
     def find(self, contexts: Ints) -> Ints:
         """Return each context's place in the table, or MISSING."""
         return self._by_context.places(contexts)
 
     def counts_of(self, places: Ints, tokens: Ints) -> Ints:
         """Return how often each token has followed the context at each place."""
+        if (table := self._as_table) is not None:
+            columns = table.shape[1]
+            return table.take(places * columns + np.minimum(tokens, columns - 1))
         counts, known = np.zeros(len(places), np.int64), np.flatnonzero(places != MISSING)
         counts[known] = at(self.counts, self._by_entry.places(places[known] << 32 | tokens[known]))
         return counts

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from textmi.models.counts.aligner import Aligner, Cells
-from textmi.models.counts.arrays import MISSING, Floats, Ints, Ragged, log1p, numbered
+from textmi.models.counts.arrays import MISSING, Floats, Ints, KeyIndex, Ragged, log1p, numbered
 from textmi.models.counts.candidates import Candidates, Clues, Entries, Grouped
 from textmi.models.counts.pairs import Texts
 
@@ -51,7 +51,9 @@ def translation_clues(
     copies = Entries(cells.steps, texts.lexicon.first_tokens[words][cell_words])
     is_likely = next_up * (unknown + 0.1) >= NOMINATING_COPY_CHANCE
     nominations.append(copies.where(is_likely & (copies.tokens != MISSING)))
-    word_stems = texts.lexicon.stems[words][cell_words]
+    stem_of_token, examples = numbered(token_stems)
+    stem_of_word = KeyIndex(token_stems[examples]).places(texts.lexicon.stems[words])
+    word_stems = Entries(cells.steps, stem_of_word[cell_words])
 
     gains = np.log(filtered.likelihoods / cells.usual)
     expected_steps = (texts.words.lengths - 1) / words_a_step
@@ -71,8 +73,8 @@ def translation_clues(
     def by_candidate(candidates: Candidates) -> list[Floats]:
         tallies = [candidates.tally(*each)[0] for each in forecasts]
         tallies += candidates.tally(copies, next_up)
-        by_stem = Grouped(candidates, token_stems[candidates.tokens])
-        tallies += by_stem.tally(cells.steps, word_stems, next_up, unused)
+        by_stem = Grouped(candidates, stem_of_token, step_count)
+        tallies += by_stem.tally(word_stems, next_up, unused)
         # Another form of a translation is likelier too.
         tallies += [by_stem.of_the_others(tally) for tally in tallies[:2]]
         return [log1p(tally / FAINT_CHANCE) for tally in tallies]
