@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,12 +17,20 @@ from numpy.typing import NDArray
 from textmi.data.corpus import Corpus
 from textmi.data.leaks import find_leaks, training_hashes
 from textmi.data.splitting import complete_splits, extra_targets, shuffle_keys
-from textmi.errors import TextmiError, option
+from textmi.errors import Notice, TextmiError, option
 from textmi.io.rows import Reader
 from textmi.models import find_family
 from textmi.models.family import Chosen, Plan, Planner
 from textmi.models.labels import about_stray_labels, count_labels
-from textmi.runs.folder import MANIFEST, SPLITS, Question, read_config, read_manifest, read_split
+from textmi.runs.folder import (
+    MANIFEST,
+    SPLITS,
+    Manifest,
+    Question,
+    read_config,
+    read_manifest,
+    read_split,
+)
 from textmi.runs.legacy.configs import resumed_settings
 from textmi.runs.legacy.folders import asks_alike
 from textmi.runs.recipes import Recipe
@@ -36,6 +44,16 @@ HARMLESS_LEAKS_SHARE = 0.1
 USUAL_CHARACTERS_A_TOKEN, MAX_CHARACTERS_A_TOKEN = 5, 16
 
 
+class _Approach(NamedTuple):
+    """What is decided before the final splits are made."""
+
+    corpora: Mapping[str, Corpus]
+    """Their targets are marked as labels, if they were taken for that."""
+    chosen: Chosen
+    folds: int | None
+    one_pass: bool = False
+
+
 def plan_training(
     corpora: Mapping[str, Corpus],
     recipe: Recipe,
@@ -46,60 +64,110 @@ def plan_training(
     extra: Reader | None = None,
     resumed: Path | None = None,
 ) -> Plan[Any]:
-    """`corpora` has `train`, and whichever other splits the user gave. `folds` is None if it is
-    left open. A run that was begun at `resumed` keeps its settings and its splits."""
-    folders = (partial_folder(resumed), resumed) if resumed else ()
-    if begun := next((folder for folder in folders if (folder / MANIFEST).exists()), None):
-        recipe = recipe.as_begun(read_config(begun), read_manifest(begun).choices)
+    """`corpora` has `train`, and whichever other splits the user gave.
+
+    `folds` is None if it is left open. A run that was begun at `resumed` keeps its settings and
+    its splits.
+    """
     if len({corpus.profile.given is None for corpus in corpora.values()}) > 1:
         raise TextmiError("Only some of the splits have a third text. Give all in the same form.")
+    begun = _begun_folder(resumed)
+    if begun:
+        recipe = recipe.as_begun(read_config(begun), read_manifest(begun).choices)
     usual = _usual_config(recipe, begun)
     corpora = {name: _without_huge_rows(corpus, usual) for name, corpus in corpora.items()}
-    chosen, one_pass = Chosen({}), False
-    if isinstance(family := find_family(usual.family), Planner):
-        stored = read_manifest(begun) if begun else None
-        if may_be_labels and (stored.question.labels if stored else _has_labels(corpora["train"])):
-            corpora = {name: corpus.as_labels() for name, corpus in corpora.items()}
-        if stored:
-            one_pass = stored.one_pass and folds is None and len(corpora) == 1
-            folds = folds or stored.folds
-        else:
-            seen = make_splits(corpora, usual, None)
-            is_small = seen.pop("test").profile.usable_pairs < FEW_TEST_PAIRS
-            chosen = family.choose(Plan(seen, usual, device, choices=recipe.choices))
-            if folds is None and len(corpora) == 1 and _can_fold(corpora["train"]):
-                one_pass = _suits_one_pass(corpora["train"], chosen, is_small)
-                folds = chosen.small_corpus_folds if is_small else None
-    folds = None if folds == 1 else folds
-    notices = [notice for corpus in corpora.values() for notice in corpus.notices]
-    if has_labels := corpora["train"].profile.options.labels:
-        notices += about_stray_labels(count_labels(corpora["train"]))
-    scores_every_row = one_pass or folds is not None
-    splits = {"test": corpora["train"]} if scores_every_row else make_splits(corpora, usual, begun)
-    trained_on = splits["test" if scores_every_row else "train"]
-    characters, source_characters = _distinct_characters(trained_on, usual)
+
+    family = find_family(usual.family)
+    if not isinstance(family, Planner):
+        approach = _Approach(corpora, Chosen({}), folds)
+    elif begun:
+        approach = _begun_approach(corpora, read_manifest(begun), folds, may_be_labels)
+    else:
+        if may_be_labels and _has_labels(corpora["train"]):
+            corpora = _as_labels(corpora)
+        approach = _new_approach(corpora, family, usual, recipe, device, folds)
+
+    corpora, folds = approach.corpora, None if approach.folds == 1 else approach.folds
+    if approach.one_pass or folds:
+        splits = {"test": corpora["train"]}
+    else:
+        splits = make_splits(corpora, usual, begun)
     if extra is not None:
         splits["extra"] = extra_targets(extra, splits)
-        characters += _distinct_characters(splits["extra"], usual)[0]
-    if "family" in chosen.settings:
-        config = find_family(chosen.settings["family"]).config_type(**chosen.settings)
-    else:
-        config = recipe.config_for(characters, source_characters, labels=has_labels)
-        config = config.model_copy(update=chosen.settings).planned()
+    config = _whole_config(recipe, usual, approach.chosen, splits)
     if begun:
-        config = type(config)(
-            **resumed_settings(config.model_dump(), read_config(begun).model_dump())
-        )
+        settings = resumed_settings(config.model_dump(), read_config(begun).model_dump())
+        config = type(config)(**settings)
     return Plan(
         splits,
         config.pinned(),
         device,
         folds=folds,
-        one_pass=one_pass,
-        notices=tuple(notices),
+        one_pass=approach.one_pass,
+        notices=_notices_about(corpora),
         choices=recipe.choices,
-        trial=chosen.trial,
+        trial=approach.chosen.trial,
     )
+
+
+def _begun_folder(resumed: Path | None) -> Path | None:
+    folders = (partial_folder(resumed), resumed) if resumed else ()
+    return next((folder for folder in folders if (folder / MANIFEST).exists()), None)
+
+
+def _new_approach(
+    corpora: Mapping[str, Corpus],
+    family: Planner,
+    usual: Config,
+    recipe: Recipe,
+    device: torch.device,
+    folds: int | None,
+) -> _Approach:
+    """Have the family choose its models, without the test split. Then choose how to hold out."""
+    splits = make_splits(corpora, usual, None)
+    is_small = splits.pop("test").profile.usable_pairs < FEW_TEST_PAIRS
+    chosen = family.choose(Plan(splits, usual, device, choices=recipe.choices))
+    if folds is not None or len(corpora) > 1 or not _can_fold(corpora["train"]):
+        return _Approach(corpora, chosen, folds)
+    if _suits_one_pass(corpora["train"], chosen, is_small):
+        return _Approach(corpora, chosen, None, one_pass=True)
+    return _Approach(corpora, chosen, chosen.small_corpus_folds if is_small else None)
+
+
+def _begun_approach(
+    corpora: Mapping[str, Corpus], begun: Manifest, folds: int | None, may_be_labels: bool
+) -> _Approach:
+    """Whatever the user has left open is as it was."""
+    if may_be_labels and begun.question.labels:
+        corpora = _as_labels(corpora)
+    one_pass = begun.one_pass and folds is None and len(corpora) == 1
+    return _Approach(corpora, Chosen({}), folds or begun.folds, one_pass)
+
+
+def _as_labels(corpora: Mapping[str, Corpus]) -> dict[str, Corpus]:
+    return {name: corpus.as_labels() for name, corpus in corpora.items()}
+
+
+def _whole_config(
+    recipe: Recipe, usual: Config, chosen: Chosen, splits: Mapping[str, Corpus]
+) -> Config:
+    """Return the recipe's settings for a corpus of this size, with what the family has chosen."""
+    if "family" in chosen.settings:
+        return find_family(chosen.settings["family"]).config_type(**chosen.settings)
+    trained_on = splits["train" if "train" in splits else "test"]
+    characters, source_characters = _distinct_characters(trained_on, usual)
+    if "extra" in splits:
+        characters += _distinct_characters(splits["extra"], usual)[0]
+    has_labels = trained_on.profile.options.labels
+    config = recipe.config_for(characters, source_characters, labels=has_labels)
+    return config.model_copy(update=chosen.settings).planned()
+
+
+def _notices_about(corpora: Mapping[str, Corpus]) -> tuple[Notice, ...]:
+    notices = [notice for corpus in corpora.values() for notice in corpus.notices]
+    if corpora["train"].profile.options.labels:
+        notices += about_stray_labels(count_labels(corpora["train"]))
+    return tuple(notices)
 
 
 def _usual_config(recipe: Recipe, begun: Path | None) -> Config:

@@ -1,7 +1,8 @@
 """The pretrained model's part of a training: which passes it makes, and what they leave."""
 
 import shutil
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
@@ -51,27 +52,13 @@ def read_corpus(
     """Make a pass in each of `roles`. `mismatched` has the rows to score with other sources too."""
     base, config = tokens.base, plan.config
     assert base
-    budgeted_roles = roles
-    if plan.control_of and (plan.control_of / MODEL).exists():  # so that q(X)'s pass is the same
-        budgeted_roles = read_stored(plan.control_of).tuned_roles or roles
-    rounds = _within_budget(plan, corpus, schedule, extra, budgeted_roles)
-    rows = np.sort(np.concatenate([each.scored for each in rounds]))
-    opening = opening_again(rounds)
-    if opening:  # so the main pass need not score them
-        rounds = [
-            each._replace(scored=np.setdiff1d(each.scored, opening[-1].scored)) for each in rounds
-        ]
-    passes: dict[str, list[Pass]] = {}
-    for role in roles:
-        items = corpus.items[role] + (extra.items[role] if extra else [])
-        first_mismatched = len(items)
-        also = mismatched if role == CONDITIONAL else []
-        items += [item for _, item in also]
-        passes[role] = [
-            _named(role, items, _also_scoring(each, [row for row, _ in also], first_mismatched))
-            for each in (rounds, opening)
-            if each
-        ]
+    rounds = _within_budget(plan, corpus, schedule, extra, _budgeted_roles(plan, roles))
+    passes = {
+        role: _passes_of(role, corpus, extra, mismatched if role == CONDITIONAL else [], rounds)
+        for role in roles
+    }
+
+    # q(X)'s passes are kept in the run, and the control finds them finished.
     kept = [each.file_name for each in passes.get(MARGINAL, [])]
     if plan.control_of:
         _copy(kept, plan.control_of / _KEPT_IN, folder / SCRATCH)
@@ -85,26 +72,58 @@ def read_corpus(
     )
     if not plan.control_of:
         _copy(kept, folder / SCRATCH, folder / _KEPT_IN)
-    by_row = {
-        role: {n: f for each in passes[role] for n, f in readers[each.name].forecasts.items()}
-        for role in roles
-    }
+
+    def forecasts_of(role: str, numbers: Iterable[int]) -> Forecasts:
+        by_item = ChainMap(*(readers[each.name].forecasts for each in passes[role]))
+        return Forecasts.joined([by_item[number] for number in numbers]).on_host()
+
+    rows = np.sort(np.concatenate([each.scored for each in rounds]))
     with_other_sources = None
     if mismatched and CONDITIONAL in roles:
-        numbers = range(first_mismatched, first_mismatched + len(mismatched))
-        with_other_sources = Forecasts.joined([by_row[CONDITIONAL][n] for n in numbers]).on_host()
-    main = {role: readers[passes[role][0].name] for role in roles}
+        item_count = len(passes[CONDITIONAL][0].items)
+        numbers = range(item_count - len(mismatched), item_count)
+        with_other_sources = forecasts_of(CONDITIONAL, numbers)
+    main_readers = {role: readers[passes[role][0].name] for role in roles}
     return Reading(
         rows,
-        {
-            role: Forecasts.joined([by_row[role][row] for row in rows.tolist()]).on_host()
-            for role in roles
-        },
+        {role: forecasts_of(role, rows.tolist()) for role in roles},
         with_other_sources,
-        {role: reader.weights for role, reader in main.items()},
-        main[roles[0]].learned_pairs,
+        {role: reader.weights for role, reader in main_readers.items()},
+        main_readers[roles[0]].learned_pairs,
         0 if plan.control_of else resumed_from_step,
     )
+
+
+def _budgeted_roles(plan: Plan[OnePassConfig], roles: Sequence[str]) -> Sequence[str]:
+    """A control divides its budget as the real run did, so that q(X)'s pass is the same."""
+    if plan.control_of and (plan.control_of / MODEL).exists():
+        return read_stored(plan.control_of).tuned_roles or roles
+    return roles
+
+
+def _passes_of(
+    role: str,
+    corpus: Encoded,
+    extra: Encoded | None,
+    mismatched: Sequence[tuple[int, Item]],
+    rounds: list[Round],
+) -> list[Pass]:
+    """Return the role's main pass, and then any short one that scores the first rows in its place.
+
+    Their items are the corpus's rows, then the extra targets, and then the mismatched pairs.
+    """
+    items = corpus.items[role] + (extra.items[role] if extra else [])
+    first_mismatched, mismatched_rows = len(items), [row for row, _ in mismatched]
+    items += [item for _, item in mismatched]
+    by_pass = [rounds]
+    if opening := opening_again(rounds):
+        first_rows = opening[-1].scored
+        main = [each._replace(scored=np.setdiff1d(each.scored, first_rows)) for each in rounds]
+        by_pass = [main, opening]
+    return [
+        _named(role, items, _also_scoring(its_rounds, mismatched_rows, first_mismatched))
+        for its_rounds in by_pass
+    ]
 
 
 def _within_budget(
