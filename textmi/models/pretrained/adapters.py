@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from textmi.errors import TextmiError, option
 from textmi.models.kept import keep_for_job
 from textmi.models.pretrained.base import Base, Languages, find_revision, rough_weights
+from textmi.models.pretrained.llama import Products
 from textmi.models.pretrained.packing import Item
 from textmi.models.pretrained.reading import TargetCosts, nats_and_slopes
 from textmi.models.pretrained.steps import TuningSteps
@@ -176,9 +177,10 @@ def items_of(batch: Batch) -> list[Item]:
 class Adapter(Trainable):
     may_skip_weights = True  # those of a vision tower, or of a layer that LayerDrop skips
 
-    def __init__(self, base: Base, first: Weights) -> None:
+    def __init__(self, base: Base, first: Weights, precision: str = "auto") -> None:
         super().__init__()
         self._base = base
+        self._without_bf16: Products = "int8_gradients" if precision == "auto" else "fp32"
         self._steps: dict[bool, TuningSteps] = {}
         for name, weight in first.items():
             self.register_parameter(name.replace(".", _DOT), nn.Parameter(weight.detach().clone()))
@@ -225,7 +227,8 @@ class Adapter(Trainable):
         if bf16 not in self._steps:
             assert reader.llama
             output_layer = partial(nats_and_slopes, reader.llama.output)
-            self._steps[bf16] = TuningSteps(reader, "bf16" if bf16 else "fp32", output_layer)
+            products = "bf16" if bf16 else self._without_bf16
+            self._steps[bf16] = TuningSteps(reader, products, output_layer)
         (nats,), gradient = self._steps[bf16](items, shares)
         weights = torch.cat([weight.flatten() for weight in self.parameters()])
         # The second term is zero. It hands that gradient to autograd, and so to the other ranks.

@@ -128,12 +128,14 @@ class _TrainerBuilder:
         base = shared_base(config, device, len(labels), to_tune=True)
         first = first_weights(base, config)
         train, valid = read_tokens(self.folder, "train"), read_tokens(self.folder, "valid")
-        networks: dict[str, Adapter | Frequencies] = {CONDITIONAL: Adapter(base, first)}
+        networks: dict[str, Adapter | Frequencies] = {
+            CONDITIONAL: Adapter(base, first, config.precision)
+        }
         log_shares = np.log(np.array([*labels.values()]) / sum(labels.values()))
         if base.kind == "classifier" and not self.has_given:
             networks[MARGINAL] = Frequencies(torch.tensor(log_shares)).to(device)
         else:
-            networks[MARGINAL] = Adapter(base, first)
+            networks[MARGINAL] = Adapter(base, first, config.precision)
 
         def valid_bits(role: str) -> float:
             network, parts = networks[role], [*_items(valid, role)]
