@@ -15,8 +15,6 @@ from textmi.training.config import Characters
 OPENING_SECONDS = 8
 """To load a pretrained model and try it on the corpus."""
 _NO_TEXT = Characters(0, 0)
-_COUNTS = "counts"
-"""The description of the one step that is no pass of gradient descent."""
 _SPLIT_USES = {
     "train": "to train on",
     "valid": "to choose the models by",
@@ -38,8 +36,8 @@ class Costs(NamedTuple):
     def of(cls, plan: Plan[Any], as_control: bool = False) -> Self:
         train, valid, test = _sizes(plan)
         steps = plan.config.steps(train, _NO_TEXT, _NO_TEXT)
-        counting = [step.seconds for step in steps if step.description == _COUNTS]
-        passes = [step.seconds for step in steps if step.description != _COUNTS]
+        counting = [step.seconds for step in steps if step.is_counting]
+        passes = [step.seconds for step in steps if not step.is_counting]
         if getattr(plan.config, "base", ""):  # it is listed first, and trained last
             passes = passes[1:] + passes[:1]
         all_seconds = sum(step.seconds for step in plan.config.steps(train, valid, test))
@@ -108,7 +106,7 @@ class Outline(Shown):
         elif self.one_pass:
             pairs = f"{self.pairs['test']:,}, each scored and then learned, in one pass"
         targets = "labels from a closed set" if self.labels else "free text"
-        models = ["counts of the corpus's words" if m == _COUNTS else m for m in self.models]
+        models = ["counts of the corpus's words" if m == "counts" else m for m in self.models]
         lines = {
             "Recipe": f"{printable(self.recipe)}, for targets that are {targets}",
             "Columns": self.columns,

@@ -25,6 +25,8 @@ class Step(NamedTuple):
     description: str
     seconds: float
     """Roughly, on one core."""
+    is_counting: bool = False
+    """If so, it is no pass of gradient descent."""
 
 
 class Config(BaseModel):

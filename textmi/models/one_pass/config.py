@@ -45,7 +45,7 @@ class OnePassConfig(Config):
         return self.model_copy(update={"base": tuning.base, "revision": tuning.revision})
 
     def steps(self, train: Characters, valid: Characters, test: Characters) -> list[Step]:
-        counts = Step("counts", sum(train) / COUNTED_CHARACTERS_A_SECOND)
+        counts = Step("counts", sum(train) / COUNTED_CHARACTERS_A_SECOND, is_counting=True)
         if not self.base:
             return [counts]
         tuned = min(self.tuning_tokens, tokens_in(train))
