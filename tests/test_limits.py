@@ -138,7 +138,7 @@ def test_endless_standard_input():
 def test_pairs_at_and_past_the_token_limit(trained):
     rows = [("~" * 1000, "~" * 1000), ("a", "b " * (MAX_LINE_BYTES // 2 - 1))]
     result = capped("score", trained.path, write_tsv("p.tsv", new_pairs(5, seed=3) + rows))
-    assert "1 too_long" in result.stdout
+    assert "1 over the length limit" in result.stdout
     assert "6 pairs" in result.stdout
     assert "higher max_tokens" in result.stderr
 

@@ -128,7 +128,8 @@ def test_overwriting_leaves_nothing_of_the_earlier_corpus():
     trained(generated_pairs(20), out="run")
     assert list(Path("run/splits").glob("marginal-*"))
     textmi.train(generated_pairs(20, seed=1), config="counts", out="run", overwrite=True)
-    assert [path.name for path in Path("run/splits").iterdir()] == ["test.arrow"]
+    names = {path.name for path in Path("run/splits").iterdir()}
+    assert names == {"test.arrow", "test-columns.arrow"}
 
 
 def test_the_source_is_read_only_by_a_model_that_gains_by_it():

@@ -45,7 +45,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(cli):
     assert plan["core_minutes"] > 0
     shown = cli("train", corpus, "--dry-run").out
     assert "300, each scored and then learned" in shown
-    assert "left out, as it knows neither side's language" in shown
+    assert "left out, as it does not know this text" in shown
     assert {*Path().rglob("*")} == before
 
 

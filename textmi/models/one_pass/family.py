@@ -67,10 +67,11 @@ def _description(trained: FittedParts) -> str:
     counts = "the corpus's n-grams, a word aligner and copying"
     if not (trained.reading and trained.tokens.base):
         return f"{counts}, weighed by a small network"
-    base = (
-        f"{trained.tokens.base.signature}, which may have seen public text in pretraining, tuned "
-        f"by LoRA in one pass over {trained.reading.learned_pairs:,} texts"
-    )
+    sentences = [
+        f"a small network that weighed {trained.tokens.base.signature} with {counts}",
+        f"That model was tuned by LoRA, in one pass over {trained.reading.learned_pairs:,} texts",
+        "It may have seen public text in pretraining",
+    ]
     if CONDITIONAL not in trained.reading.weights:
-        base += " (without the sources, which it could not use)"
-    return f"{base}, which a small network weighed with {counts}"
+        sentences.append("It could not use the sources, so only the counts read them")
+    return ". ".join(sentences)
