@@ -1,15 +1,13 @@
 """`textmi filter`, with no clean data, on pairs that people judged and on known noise."""
 
-import gzip
-import json
-import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from common import as_corpus, existing, parser_for, read_split, show
 from laws import headlines
@@ -18,16 +16,14 @@ from numpy.typing import NDArray
 from scipy.stats import mannwhitneyu
 
 import textmi
-from textmi.filter.encoder import DEFAULT_NAME, DEFAULT_REVISION, Encoder
-from textmi.filter.languages import majority_language
+from textmi.filter.encoder import CHUNK_PAIRS, DEFAULT_NAME, DEFAULT_REVISION, Encoder
 from textmi.jobs.options import parse_setting
 from textmi.scorer import Pair
 
 LANGUAGES = ("de", "es", "et", "el", "fi", "pl")
 """The settings were chosen on the first three."""
-CUT_PAIRS, SHORT_CUT_PAIRS = 10_000, 2000
+CUT_PAIRS, SHORT_CUT_PAIRS, NEWS_PAIRS = 10_000, 2000, 600
 NOISE_SHARE = 0.2
-MAX_LENGTH_RATIO = 1.6
 Noisy = tuple[list[Pair], list[str]]
 """Pairs, and each one's kind of noise or ""."""
 Filter = Callable[..., textmi.Filtered]
@@ -42,30 +38,73 @@ def chance_of_outscoring(good: NDArray[np.float64], bad: NDArray[np.float64]) ->
 
 def cosines(pairs: Sequence[Pair]) -> NDArray[np.float64]:
     encoder = Encoder.load(DEFAULT_NAME, torch.device("cpu"), DEFAULT_REVISION)
-    return encoder.features(pairs)["encoder.cosine"]
+    values = []
+    for start in range(0, len(pairs), CHUNK_PAIRS):
+        chunk = pairs[start : start + CHUNK_PAIRS]
+        vectors = encoder.vectors([text for pair in chunk for text in pair])
+        values += [float(vectors[source].text @ vectors[target].text) for source, target in chunk]
+    return np.array(values)
+
+
+def judgements(data: Path, language: str) -> tuple[list[Pair], pd.DataFrame]:
+    path = existing(data / "paracrawl-judged" / f"en-{language}.jsonl.gz")
+    frame = pd.read_json(path, lines=True, dtype=False)
+    return list(zip(frame.source, frame.target, strict=True)), frame
+
+
+def good_over_bad(rows: pd.DataFrame, column: str) -> float:
+    good, bad = (rows[column][rows.judgement.isin(kinds)] for kinds in (["V", "F"], ["A", "L"]))
+    return chance_of_outscoring(good.to_numpy(), bad.to_numpy())
 
 
 def judged(data: Path, run_filter: Filter, language: str) -> Rows:
     """A language's pairs are filtered as one corpus."""
-    with gzip.open(existing(data / "paracrawl-judged" / f"en-{language}.jsonl.gz")) as lines:
-        records = [json.loads(line) for line in lines]
-    said = run_filter(pairs := [(row["source"], row["target"]) for row in records])
-    frame = said.to_pandas().assign(cosine=cosines(pairs))
-    for name in ("judgement", "release", "bicleaner"):
-        frame[name] = [row[name] for row in records]
-    for release, rows in frame.groupby("release"):
-        good, bad = (rows[rows.judgement.isin(kinds)] for kinds in (["V", "F"], ["A", "L"]))
+    pairs, frame = judgements(data, language)
+    started = time.process_time()
+    said = run_filter(pairs)
+    seconds = time.process_time() - started
+    for release, rows in frame.join(said.to_pandas()).groupby("release"):
+        valid = rows[rows.judgement == "V"]
         yield {
             "release": release,
-            **{
-                name: chance_of_outscoring(good[name].to_numpy(), bad[name].to_numpy())
-                for name in ("score", "cosine", "pmi_bits", "bicleaner")
-            },
-            "bad_removed": 1 - bad.kept.mean(),
-            "valid_removed": 1 - rows.kept[rows.judgement == "V"].mean(),
+            "score": good_over_bad(rows, "score"),
+            "bad_removed": 1 - rows.kept[rows.judgement.isin(["A", "L"])].mean(),
+            "valid_removed": 1 - valid.kept.mean(),
+            "valid_with_broken_encoding": np.mean(valid.reason == "broken_encoding"),
             "threshold": said.threshold,
+            "processor_seconds": seconds,
             "warnings": " ".join(warning.code for warning in said.warnings),
         }
+
+
+def judged_peers(data: Path, _: Filter, language: str) -> Rows:
+    pairs, frame = judgements(data, language)
+    for release, rows in frame.assign(cosine=cosines(pairs)).groupby("release"):
+        areas = {name: good_over_bad(rows, name) for name in ("cosine", "bicleaner")}
+        yield {"release": release, **areas}
+
+
+def news(data: Path, *languages: str) -> list[Pair]:
+    paths = [existing(data / "ntrex" / f"ntrex.{language}.gz") for language in languages]
+    return [example[:2] for example in as_corpus(paths).examples()][:NEWS_PAIRS]
+
+
+def clean_news(data: Path, languages: Sequence[str]) -> Noisy:
+    return add_noise(news(data, *languages), 0)
+
+
+def russian_in_ukrainian(data: Path) -> Noisy:
+    russian = [target for _, target in news(data, "en", "ru")]
+    return add_noise(news(data, "en", "uk"), 0.05, ["wrong-language"], russian)
+
+
+def same_topic(data: Path) -> Noisy:
+    return add_noise(news(data, "en", "de"), 0.25, ["neighbouring"])
+
+
+def interface_strings(data: Path) -> Noisy:
+    names = "focus-ios.de.xliff.gz", "vpn.de.xliff.gz"
+    return add_noise([pair for name in names for pair in pairs_in(data / "mozilla-ui" / name)], 0)
 
 
 def known_noise(noisy: Callable[[Path], Noisy], data: Path, run_filter: Filter) -> Rows:
@@ -147,29 +186,6 @@ def hardest_instructions(data: Path, run_filter: Filter) -> Rows:
     }
 
 
-def pays(data: Path, run_filter: Filter, count: int | None = None) -> Rows:
-    """The test cross-entropy of q(X|Y), trained on what each filter keeps."""
-    pairs, _ = multi30k(data, NOISE_SHARE, KINDS, count)
-    valid, test = (read_split(data / "multi30k", split) for split in ("valid", "test"))
-    keeps: dict[str, Any] = {
-        "textmi": run_filter(pairs).keep,
-        "length and language": map(passes_rules, pairs),
-        "none": [True] * len(pairs),
-    }
-    for name, keep in keeps.items():
-        kept = list(compress(pairs, keep))
-        with tempfile.TemporaryDirectory() as folder:
-            run = textmi.train(kept, valid=valid, test=test, config="plain", out=Path(folder, "r"))
-            bits = run.estimate.h_x_given_y_bits
-        yield {"filter": name, "pairs": len(kept), "h_x_given_y_bits": bits}
-
-
-def passes_rules(pair: Pair) -> bool:
-    shorter, longer = sorted(len(text.split()) for text in pair)
-    languages = [majority_language([text]) for text in pair]
-    return longer <= MAX_LENGTH_RATIO * shorter and languages == ["de", "en"]
-
-
 NOISY: dict[str, Callable[[Path], Noisy]] = {
     "multi30k": partial(multi30k, share=NOISE_SHARE, kinds=KINDS[:1], count=None),
     "clean": partial(multi30k, share=0.0, kinds=KINDS, count=CUT_PAIRS),
@@ -183,15 +199,20 @@ NOISY: dict[str, Callable[[Path], Noisy]] = {
     ),
     "clean-headlines": lambda data: add_noise(headlines(data, None), 0),
     "clean-tico19": partial(chinese, share=0),
+    "clean-mozilla": interface_strings,
+    "clean-news-de": partial(clean_news, languages=("en", "de")),
+    "clean-news-zh": partial(clean_news, languages=("en", "zh")),
+    "clean-news-hr-bs": partial(clean_news, languages=("hr", "bs")),
+    "russian-in-ukrainian": russian_in_ukrainian,
+    "same-topic": same_topic,
     "clean-code-alpaca": partial(instructions, share=0),
 }
 CASES: dict[str, Callable[[Path, Filter], Rows]] = {
     **{f"judged-{code}": partial(judged, language=code) for code in LANGUAGES},
+    **{f"peers-{code}": partial(judged_peers, language=code) for code in LANGUAGES},
     "other-units": other_units,
     "ifd": hardest_instructions,
     **{name: partial(known_noise, noisy) for name, noisy in NOISY.items()},
-    "pays": pays,
-    "pays-small": partial(pays, count=CUT_PAIRS),
 }
 
 if __name__ == "__main__":

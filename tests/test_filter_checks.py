@@ -36,6 +36,7 @@ from textmi.filter.words import cut_sides
         ("zh", "From 4 July to August", "从7月4日到8月"),
         ("zh", "3 to 5 million", "300 万至 500 万"),
         ("ja", "It costs 15,000 yen.", "1万5000円です。"),
+        ("zh", "Over 5.5 million", "550多万"),
         ("xx", "It has 3 million.", "Ta 3 milio."),
     ],
 )

@@ -19,7 +19,7 @@ _DIGIT = regex.compile(r"\d")
 _NUMBER = regex.compile(r"\d{1,3}(?:[\s'’]\d{3}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,]\d+)*")
 _GROUPED = regex.compile(r"[1-9]\d{0,2}([\s'’.,])(?:\d{2,3}\1)*\d{3}(?:(?!\1)[.,](\d+))?")
 _SPACED_MARK = regex.compile(r"(?<=\d) ?([.,]) (?=\d{3}(?!\d))")
-_FOLLOWING = regex.compile(r"[\s.-]{0,2}(\p{Han}|\p{Hangul}|[\p{L}\p{M}]+|\p{Sc})")
+_FOLLOWING = regex.compile(r"[\s.多余-]{0,2}(\p{Han}|\p{Hangul}|[\p{L}\p{M}]+|\p{Sc})")
 _UNSPACED_NAME = regex.compile(r"\s?[多余]?\s?([\p{Han}\p{Katakana}\p{Hangul}ー]{1,4})")
 _CURRENCY_BEFORE = regex.compile(r"(\p{Sc}|\b[A-Z]{3})\s?$")
 _MINUS = regex.compile(r"(?:^|[^\d\s]\s+|[(:=\p{Han}])[-−–]\p{Sc}?$")
@@ -29,7 +29,7 @@ _MAY_BE_MINUS = regex.compile(
 )
 _CLOCK = regex.compile(r"(?i)\d\s?[ap]\.?\s?m\b|o'clock|[下上]午|晚上|午後")
 _WORD = regex.compile(r"[\p{L}\p{M}]{3,}")
-_UNIT = regex.compile(r"(?:\s?(?:to|and|or|by|[-–x×])\s?[\d.,]+)?[\s-]?(\p{L}+)")
+_UNIT = regex.compile(r"(?:\s?(?:\p{L}{1,3}|[-–×])\s?[\d.,]+)?[\s-]?(\p{L}+)")
 """It may follow the other end of a range."""
 _FAHRENHEIT = regex.compile(
     r"(?i)(?:\s?(?:to|and|[-–])\s?\d+)?[\s-]?(?:[°º]?\s?F(?:ahrenheit)?|degrees?(?!\s?C))\b"
@@ -120,7 +120,7 @@ def _take_looser_matches(
             _is_converted(one, other)
             or _is_converted(other, one)
             or (has_clock and high - low == 12 and high <= 24)
-            or (1900 <= high < 2100 and high % 100 == low and high % 10 == 0)  # a decade
+            or (1900 <= high < 2100 and high % 100 == low)  # a year without its century
         )
 
     _take_matches(in_source, in_target, are_alike)

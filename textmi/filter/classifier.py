@@ -17,8 +17,10 @@ from textmi.scorer import Pair, TokenBits
 Scores = NDArray[np.float64]
 """For each pair, log2 of the odds that it is good."""
 FAILED_MARGIN = 0.1
-SURELY_BAD_SCORE, SURELY_GOOD_MARGIN = -6.0, 4.5
-"""Under that score, and so far over the threshold, the encoder hardly changes a decision."""
+SURELY_BAD_SCORE = -6.0
+SURELY_GOOD_SCORES = {0.0: 4.5, 1.5: 7.0}
+"""By the threshold, which is higher where noise is mild. Beyond these scores, the encoder would
+hardly change a decision."""
 ALWAYS_READ_WORDS = 100
 """In a text so long, the cheap signals of a bad part are lost among the rest."""
 
@@ -112,9 +114,9 @@ class Classifier:
         scores, reasons = self.cheap.judge(form.features)
         is_sound = passes(form.failures, len(pairs))
         if self.encoder and self.encoded:
-            is_doubtful = (scores > SURELY_BAD_SCORE) & (
-                scores < self.threshold + SURELY_GOOD_MARGIN
-            )
+            thresholds, highs = zip(*SURELY_GOOD_SCORES.items(), strict=True)
+            surely_good = np.interp(self.threshold, thresholds, highs)
+            is_doubtful = (scores > SURELY_BAD_SCORE) & (scores < surely_good)
             is_doubtful |= form.features[SIZE] >= ALWAYS_READ_WORDS
             rows = np.flatnonzero(is_doubtful & is_sound)
             features = {name: values[rows] for name, values in form.features.items()}

@@ -113,18 +113,10 @@ def _tf_idf(texts: Sequence[str]) -> "scipy.sparse.csr_array":
 
 
 SOURCE, TARGET = 0, 1
-_OF_ANY_PAIR = ("network", "target_words", "target_bag", "encoder.cosine", "encoder.target")
-_OF_MEANING = (
-    *_OF_ANY_PAIR,
-    *("source_words", "source_bag", "encoder.source", "names", "signs", "numbers"),
-)
-_SUMS = (
-    "network.pmi",
-    "source_words.total",
-    "target_words.total",
-    "source_bag.total",
-    "target_bag.total",
-)
+_ALIGNED = ("source_words", "source_bag", "target_words", "target_bag")
+_OF_ANY_PAIR = ("network", *_ALIGNED, "encoder.cosine", "encoder.target")
+_OF_MEANING = (*_OF_ANY_PAIR, "encoder.source", "names", "signs", "numbers")
+_SUMS = ("network.pmi", *(f"{name}.total" for name in _ALIGNED))
 """They favour long texts. Among translations, the means alone rank better."""
 
 
@@ -152,7 +144,7 @@ class Fault(NamedTuple):
 
 
 OF_ANY_CORPUS = (Fault("low_pmi", Corrupter.unrelated, (SOURCE,), _OF_ANY_PAIR),)
-"""A summary or an answer need not match its source's length, numbers or language, nor cover it."""
+"""A summary or an answer need not match its source's length, numbers or language."""
 OF_TRANSLATIONS = (
     Fault("low_pmi", Corrupter.unrelated, (SOURCE,), (*_OF_MEANING, "length")),
     Fault("near_miss", Corrupter.neighbour, (SOURCE, TARGET), _OF_MEANING),

@@ -22,8 +22,13 @@ INFLECTED_FROM_LETTERS = 5
 _OTHER_SPELLINGS = {"en": ("en_IN", "en_GB"), "zh": ("zh_Hant",), "sr": ("sr_Latn",)}
 _LENGTHS: tuple[Literal["long", "short"], ...] = ("long", "short")
 _PLURAL_FORMS = ("one", "few", "many", "other")
-_SHORT_SCALES = {"k": 3, "m": 6, "mn": 6, "mln": 6, "mio": 6, "mil": 6, "b": 9, "bn": 9, "tn": 12}
-"""English ones are used everywhere."""
+_SHORT_SCALES = {
+    "k": 3,
+    **dict.fromkeys(("m", "mn", "mln", "mio", "mil"), 6),
+    **dict.fromkeys(("b", "bn", "mld", "mrd", "mlrd"), 9),
+    "tn": 12,
+}
+"""These are used in many languages."""
 _LETTER_SCALES = {"十": 1, "百": 2, "千": 3, "백": 2, "천": 3}
 _METRIC_FACTORS = {
     "length-mile": (1.609,),

@@ -12,9 +12,10 @@ from textmi.filter.features import SIZE
 from textmi.filter.translation import Form
 
 MIDDLING_SCORES = (-2.0, 2.0)
-MIDDLING_SHARES = (0.03, 0.08)
+MIDDLING_SHARES = (0.025, 0.07)
 """Clean corpora have under 4% of their sentences there, and crawls 6% or more."""
 CRAWL_THRESHOLD = 3.0
+MEDIAN_SHARE = 0.55
 PRIOR_SENTENCES = 30
 """They are taken for good ones, so that a few sentences cannot make a crawl."""
 MISMATCHED_QUANTILE = 0.99
@@ -41,7 +42,7 @@ def rise_for_mild_noise(scores: NDArray[np.float64]) -> float:
     low, high = MIDDLING_SCORES
     share = np.sum((low < scores) & (scores < high)) / (len(scores) + PRIOR_SENTENCES)
     # Where the signals are weak, good pairs have low scores too.
-    highest = np.clip(np.median(scores) / 2, 0, CRAWL_THRESHOLD)
+    highest = np.clip(MEDIAN_SHARE * np.median(scores), 0, CRAWL_THRESHOLD)
     return float(np.interp(share, MIDDLING_SHARES, (0, highest)))
 
 

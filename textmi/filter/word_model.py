@@ -31,6 +31,9 @@ MAX_CHARACTERS = 20_000
 MAX_CELLS = 4_000_000
 """Of words beside words, that one aligner learns from. It bounds the memory and the time."""
 CHUNK_CELLS = 500_000
+EXPLAINED_SHARE = 0.25
+"""Of the words of a loose pair, such as a question and its answer, those that the other side
+accounts for."""
 UNSEEN_USES = 0.5
 COPY_CHANCES = (0.03, 0.4)
 """That a word is copied, or becomes a cognate: of one that is well known, and of a new one."""
@@ -43,7 +46,7 @@ class StepBits(NamedTuple):
     aligned: Floats
     """Given the other side, and where in it the earlier words came from."""
     unordered: Floats
-    """Given the other side's words in any order."""
+    """Given the other side's words in any order, if the pair is a loose one."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ class Direction:
         return StepBits(
             alone=-np.log2(usual),
             aligned=-np.log2(cells.lattice.filter(chain).likelihoods, dtype=float),
-            unordered=-np.log2((1 - UNALIGNED_SHARE) * mean_chances + unaligned),
+            unordered=-np.log2(EXPLAINED_SHARE * mean_chances + (1 - EXPLAINED_SHARE) * usual),
         )
 
     def _chances_alone(self, uses: Ints, power: float) -> Floats:
