@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from phrasebook import sentences, translations
 from support import generated_pairs, read_jsonl, read_pairs, write_tsv
 
@@ -60,6 +62,43 @@ def test_a_saved_filter_gives_the_new_corpus_its_own_figures(saved):
     assert textmi.filter_pairs(pairs, model=saved[0]).unrelated_share == pytest.approx(
         0.4, abs=0.08
     )
+
+
+SCRAPS = [
+    "<b>",
+    "</b>",
+    "%s",
+    "{x}",
+    "&amp;",
+    "&#1;",
+    "www.",
+    "@",
+    "1",
+    "0",
+    ",",
+    ".",
+    "-",
+    " ",
+    "٣",
+]
+SCRAPS += ["万", "$", "million", "\x1c", "\u0301", "İ", "²", "9" * 400, "Brot ", "\u200b", "𝟙"]
+TEXTS = st.lists(st.sampled_from(SCRAPS) | st.characters(codec="utf-8"), max_size=9).map("".join)
+
+
+@pytest.fixture(scope="module")
+def judge(saved):
+    return textmi.batch_scorer(saved[0])
+
+
+@settings(max_examples=25, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=12))
+def test_any_text_gets_the_same_verdict_alone_as_among_others(judge, pairs):
+    def verdicts(rows):
+        return judge({"source": [y for y, _ in rows], "target": [x for _, x in rows]}).to_pylist()
+
+    together, alone = verdicts(pairs), verdicts(pairs[-1:])
+    assert together[-1] == pytest.approx(alone[0], abs=1e-3)
+    assert all(row["reason"] == "empty" or np.isfinite(row["score"]) for row in together)
 
 
 def test_swapped_sides_are_refused_in_languages_that_no_identifier_knows():
