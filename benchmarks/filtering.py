@@ -1,5 +1,6 @@
 """`textmi filter`, with no clean data, on pairs that people judged and on known noise."""
 
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -82,6 +83,18 @@ def judged_peers(data: Path, _: Filter, language: str) -> Rows:
     for release, rows in frame.assign(cosine=cosines(pairs)).groupby("release"):
         areas = {name: good_over_bad(rows, name) for name in ("cosine", "bicleaner")}
         yield {"release": release, **areas}
+
+
+def saved_rate(data: Path, run_filter: Filter) -> Rows:
+    """The rows that a saved filter judges in a second of processor time."""
+    pairs, frame = judgements(data, "es")
+    with tempfile.TemporaryDirectory() as folder:
+        run_filter(pairs, save=Path(folder, "filter"))
+        judge, columns = textmi.batch_scorer(Path(folder, "filter")), frame[["source", "target"]]
+        judge(columns[:20].to_dict("list"))
+        started = time.process_time()
+        judge(columns.to_dict("list"))
+        yield {"rows_a_second": len(pairs) / (time.process_time() - started)}
 
 
 def news(data: Path, *languages: str) -> list[Pair]:
@@ -210,6 +223,7 @@ NOISY: dict[str, Callable[[Path], Noisy]] = {
 CASES: dict[str, Callable[[Path, Filter], Rows]] = {
     **{f"judged-{code}": partial(judged, language=code) for code in LANGUAGES},
     **{f"peers-{code}": partial(judged_peers, language=code) for code in LANGUAGES},
+    "saved-rate": saved_rate,
     "other-units": other_units,
     "ifd": hardest_instructions,
     **{name: partial(known_noise, noisy) for name, noisy in NOISY.items()},

@@ -136,11 +136,12 @@ def name_among(word: str, names: Mapping[str, object]) -> str | None:
         return word
     if len(word) > 4 and word[:-1] in names:
         return word[:-1]
+    opening = word[: INFLECTED_FROM_LETTERS - 1]
     forms = [
         name
         for name in names
-        if len(name) >= INFLECTED_FROM_LETTERS
+        if name.startswith(opening)
+        and len(name) >= max(INFLECTED_FROM_LETTERS, len(word) - 3)
         and word.startswith(name[:-1])
-        and len(word) <= len(name) + 3
     ]
     return max(forms, key=len, default=None)

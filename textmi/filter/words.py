@@ -32,9 +32,9 @@ class Words:
 
         def note_spellings(words: Sequence[str]) -> list[list[int]]:
             spellings.extend(word.strip() for word in words)
-            return [[] for _ in words]
+            return [[]] * len(words)  # there are no tokens to copy
 
-        cut = WordCutter(parts=()).cut(prose, [[] for _ in prose], note_spellings)
+        cut = WordCutter(parts=()).cut(prose, [()] * len(prose), note_spellings)
         return cls(prose, cut, spellings)
 
     def __len__(self) -> int:
