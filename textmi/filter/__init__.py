@@ -1,1 +1,1 @@
-"""Telling a noisy corpus's good pairs from its bad ones. Start at `fitted.py`, then `learning.py`."""
+"""Telling a noisy corpus's good pairs from its bad ones. `fitted.py` is the place to start."""

@@ -86,7 +86,12 @@ class Stage:
 
     def judge(self, features: Features) -> tuple[Scores, NDArray[np.object_]]:
         scores, faults = self.mixture.log_odds(features)
-        return scores, np.array(self.reasons, object)[faults]
+        reasons = np.array(self.reasons, object)[faults]
+        # A near miss can look like a mismatch, the first fault. That is then the plainer cause.
+        mismatch, share = self.mixture.detectors[0], self.mixture.shares[0]
+        is_mismatched = mismatch.nats(features) > np.log((1 - share) / share)
+        reasons[(reasons == "near_miss") & is_mismatched] = self.reasons[0]
+        return scores, reasons
 
 
 @dataclass(frozen=True)
