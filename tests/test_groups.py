@@ -214,3 +214,18 @@ def test_a_system_prompt_hardly_changes_the_groups_and_leaks_of_real_corpora(rea
     cut = len(plain) * 3 // 4
     before, after = (set(leaks(pairs[:cut], pairs[cut:])) for pairs in (plain, prompted))
     assert before and len(before ^ after) <= changed_share * (len(plain) - cut)
+
+
+def test_variants_that_differ_by_more_than_near_copies_stay_together(rng):
+    """Each text has one of its six words changed, so two variants share only about half."""
+
+    def varied(text):
+        parts = text.split()
+        parts[rng.integers(len(parts))] = words(rng, 1)
+        return " ".join(parts)
+
+    originals = [(words(rng, 6), words(rng, 6)) for _ in range(100)]
+    pairs = [(varied(y), varied(x)) for y, x in originals for _ in range(4)]
+    units = read_corpus(pairs).profile.groups.units.reshape(100, 4)
+    assert (units == units[:, :1]).all(1).mean() >= 0.95
+    assert len(set(units[:, 0].tolist())) == 100

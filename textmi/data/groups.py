@@ -28,6 +28,8 @@ RECURRING_SHARE = 0.05
 """Targets recur as a rule if more rows than this repeat one with an unlike source."""
 UNLIKE_SIMILARITY = 0.25
 """Well under that of near-copies, so that those which MinHash misses do not count as new."""
+VARIANTS_SHARE = 0.05
+"""A corpus varies its pairs as a rule if more rows than this have a near-copy in other words."""
 LABEL_SHARE = 0.05
 """Of recurring targets, one in more of the rows than this is like a label, and is not compared."""
 SIDES = ("source", "target")
@@ -162,10 +164,13 @@ def find_groups(
         target_rows = np.bincount(firsts["target"])[firsts["target"]]
         frequent["answer"] = target_rows <= max(limit, LABEL_SHARE * len(rows))
         frequent["target"] = np.ones(len(rows), bool)
+    wordings = pair_keys([keys[rows] for keys in texts.values()])
     alike: NDArray[np.integer] = hashes
     if options.links_texts:
         uncompared = (frequent[side] & ~frequent["answer"] for side in SIDES)
         alike = clusters(without_frequent(sketches, *uncompared))
+        is_rare = ~(frequent["source"] | frequent["target"])
+        alike = _with_looser_copies(alike, sketches, wordings, is_rare, limit)
     firsts["near_copy"], frequent["near_copy"] = _first_and_frequent(alike, limit)
     # Frequent texts meet each other again by chance, so such a pair's copies are independent too.
     frequent["near_copy"] |= np.all([frequent[side] for side in texts], axis=0)
@@ -177,11 +182,27 @@ def find_groups(
         decided.frequent[rows[marks]] |= 1 << KINDS.index(kind)
     decided.reasons[rows[is_joined]] = REASONS.index("duplicate")
     decided.reasons[rows[_differ_within(groups, hashes)]] = REASONS.index("near_copy")
-    wordings = pair_keys([keys[rows] for keys in texts.values()])
     for side in [side for side in texts if side in links]:
         shared = links[side] & _differ_within(firsts[side], wordings)
         decided.reasons[rows[shared]] = REASONS.index(f"same_{side}")
     return decided
+
+
+def _with_looser_copies(
+    cluster_of: NDArray[np.intp], sketches: Sketches, wordings: Keys, is_rare: Rows, limit: float
+) -> NDArray[np.intp]:
+    """Where many pairs are variants of others, some differ by more than near-copies do.
+
+    Counts would learn those by heart, so there any pairs that are not unlike are joined too.
+    """
+    is_rare = is_rare & (np.bincount(cluster_of)[cluster_of] <= limit)
+    if np.mean(is_rare & _differ_within(cluster_of, wordings)) <= VARIANTS_SHARE:
+        return cluster_of
+    rows = np.flatnonzero(is_rare)
+    firsts, _ = _first_and_frequent(clusters(sketches[rows], UNLIKE_SIMILARITY), limit)
+    joined = components(len(cluster_of), cluster_of[rows], cluster_of[rows[firsts]])[cluster_of]
+    is_chain = np.bincount(joined)[joined] > limit  # such rows keep their closer groups
+    return np.where(is_chain, len(joined) + cluster_of, joined)
 
 
 def _targets_recur(sketches: Sketches, firsts: NDArray[np.intp], is_rare: Rows) -> bool:

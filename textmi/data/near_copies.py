@@ -58,14 +58,14 @@ def without_frequent(
     return compared
 
 
-def clusters(sketches: Sketches) -> NDArray[np.intp]:
+def clusters(sketches: Sketches, min_similarity: float = MIN_SIMILARITY) -> NDArray[np.intp]:
     """A number for each row, which is equal for rows that a chain of near-copies joins."""
     cluster_of = np.arange(len(sketches))
     for order, agree in _by_each_band(sketches):
         one, other = order[:-1][agree], order[1:][agree]
         apart = cluster_of[one] != cluster_of[other]
         one, other = one[apart], other[apart]
-        alike = _are_alike(sketches, one, sketches, other)
+        alike = _are_alike(sketches, one, sketches, other, min_similarity)
         if alike.any():
             cluster_of = components(
                 len(cluster_of), cluster_of[one[alike]], cluster_of[other[alike]]
@@ -118,7 +118,11 @@ def _same_band(one: NDArray[np.uint64], other: NDArray[np.uint64]) -> NDArray[np
 
 
 def _are_alike(
-    one: Sketches, rows: NDArray[np.intp], other: Sketches, other_rows: NDArray[np.intp]
+    one: Sketches,
+    rows: NDArray[np.intp],
+    other: Sketches,
+    other_rows: NDArray[np.intp],
+    min_similarity: float = MIN_SIMILARITY,
 ) -> NDArray[np.bool_]:
     alike = np.empty(len(rows), bool)
     for start in range(0, len(rows), COMPARED_AT_ONCE):
@@ -126,5 +130,5 @@ def _are_alike(
         same = one.take(rows[part], axis=0) == other.take(other_rows[part], axis=0)
         # One 16-bit sum counts both sides at once, a byte each.
         counts = same.view(np.uint16)[..., 0].sum(axis=1, dtype=np.uint16).view(np.uint8)
-        alike[part] = np.minimum(counts[::2], counts[1::2]) >= MIN_SIMILARITY * HASHES
+        alike[part] = np.minimum(counts[::2], counts[1::2]) >= min_similarity * HASHES
     return alike
