@@ -17,7 +17,6 @@ from textmi.runs.recipes import Recipe
 
 MULTI30K_CHARACTERS, TRAIN_PAIRS = 1_800_000, 3000
 TIMED_PAIRS = {"default": 200, "lstm": 8000, "transformer": 8000, "plain": 8000}
-FILTERED_PAIRS = {"none": 8000, None: 500}
 
 
 def timed(what: str, work: Callable[[Any], object], pairs: list[Any]) -> dict[str, Any]:
@@ -45,9 +44,4 @@ if __name__ == "__main__":
             )
             new = pairs[TRAIN_PAIRS:][: TIMED_PAIRS[name]]
             rows.append(timed(f"score, {name}", textmi.batch_scorer(run), new))
-            for encoder, count in FILTERED_PAIRS.items() if name == "plain" else ():
-                saved = folder / f"filter-{count}"
-                textmi.filter_pairs(train[:count], model=run, encoder=encoder, save=saved)
-                what = f"saved filter, encoder {encoder or 'by default'}"
-                rows.append(timed(what, textmi.batch_scorer(saved), new[:count]))
     show(rows, arguments.json)
