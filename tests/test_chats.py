@@ -167,6 +167,8 @@ def test_a_reply_under_an_unknown_name_is_asked_about():
 
 def test_a_dataset_of_chats_with_mixed_content():
     records = [SPELLINGS["parts"], {"messages": [*BEFORE, REPLY]}]
+    if not hasattr(datasets, "Json"):
+        pytest.skip("this version of datasets cannot hold values of mixed types")
     dataset = datasets.load_dataset(
         "json", data_files=str(write_jsonl("p.jsonl", records)), split="train", cache_dir="cache"
     )

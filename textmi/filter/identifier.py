@@ -69,7 +69,9 @@ def _feature_counts(texts: Sequence[str]) -> "scipy.sparse.csr_array":
     features, rows = outputs[reached], np.repeat(np.arange(len(texts)), lengths)
     cells = rows[features >= 0], features[features >= 0]
     shape = len(texts), len(library_identifier().nb_ptc)
-    return scipy.sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), shape)
+    counts = scipy.sparse.csr_array((np.ones(len(cells[0]), np.float32), cells), shape)
+    counts.sum_duplicates()  # scipy 1.13.0 does not do that unasked
+    return counts
 
 
 def _as_bytes(text: str) -> bytes:
