@@ -34,14 +34,11 @@ from textmi.jobs.scored import TEXT_COLUMNS, Scores
 from textmi.jobs.stages import MISMATCHING, READING, scoring_stage, time_scoring
 from textmi.jobs.unfinished import WHOLE, Results, work_folder
 from textmi.jobs.workers import open_workers
-from textmi.models.combined import OnePass
 from textmi.models.family import Model, Prompted
 from textmi.models.scoring import (
-    MIN_MISMATCHED_PAIRS,
-    MIN_ONE_PASS_MISMATCHED_PAIRS,
     contrastive_bound,
     mismatched_pmi_bits,
-    mismatched_sample,
+    sample_for_ceiling,
     score_batch,
 )
 from textmi.progress import Stage, announce, begin_stage, plan_stages
@@ -134,9 +131,7 @@ def _foresee(
     stages = [scoring_stage("scoring", rows_left)]
     is_unsure = is_always_unsure(scorer.info) or isinstance(model, Prompted)
     if (options.by or is_unsure) and not options.shard:
-        is_one_pass = isinstance(scorer, OnePass)
-        least = MIN_ONE_PASS_MISMATCHED_PAIRS if is_one_pass else MIN_MISMATCHED_PAIRS
-        stages.append(scoring_stage(MISMATCHING, int(mismatched_sample(corpus, least).sum())))
+        stages.append(scoring_stage(MISMATCHING, int(sample_for_ceiling(scorer, corpus).sum())))
     begin_stage("timing a few pairs")
     # On a cluster, this process's pace says nothing, and it need not be able to load the model.
     seconds = time_scoring(scorer, corpus) if rows_left and not options.ray else None

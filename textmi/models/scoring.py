@@ -141,15 +141,19 @@ def _score_mismatched(scorer: Scorer, corpus: Corpus) -> ScoredRows:
     return ScoredRows(pa.Table.from_batches(scores), corpus.profile)
 
 
+def sample_for_ceiling(scorer: Scorer, corpus: Corpus) -> Rows:
+    """Chooses the rows that `mismatched_pmi_bits` scores with other sources."""
+    least = MIN_ONE_PASS_MISMATCHED_PAIRS if isinstance(scorer, OnePass) else MIN_MISMATCHED_PAIRS
+    return mismatched_sample(corpus, least)
+
+
 def mismatched_pmi_bits(scorer: Scorer, corpus: Corpus) -> NDArray[np.float64]:
     """Gives the PMI of a sample of mismatched pairs, to show what unrelated texts score."""
-    least = MIN_MISMATCHED_PAIRS
     if isinstance(scorer, OnePass):
-        least = MIN_ONE_PASS_MISMATCHED_PAIRS
         is_own = scorer.knows(corpus.profile.pair_hashes[corpus.profile.usable])
         if is_own.mean() > 0.5:  # its whole sample says more than the part that is in the corpus
             return scorer.held_out.mismatched_pmi_bits
-    rows = mismatched_scores(scorer, corpus, mismatched_sample(corpus, least))
+    rows = mismatched_scores(scorer, corpus, sample_for_ceiling(scorer, corpus))
     return rows.without_skips.pmi_bits if rows else NO_BITS
 
 

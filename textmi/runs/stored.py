@@ -50,7 +50,12 @@ class StoredRun:
         self.manifest = read_manifest(path)
 
     def in_fp32(self) -> "StoredRun":
-        return self if self._fp32 else StoredRun(self.folder, self.device, fp32=True)
+        return self if self._fp32 else self._in_fp32
+
+    @cached_property
+    def _in_fp32(self) -> "StoredRun":
+        """It is kept, so that its models are not loaded again for each call."""
+        return StoredRun(self.folder, self.device, fp32=True)
 
     @property
     def name(self) -> str:

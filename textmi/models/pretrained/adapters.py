@@ -209,21 +209,22 @@ class Adapter(Trainable):
         items, seeds = items_of(inputs.batch), inputs.noise[0]
         counts = torch.tensor([len(target) for _, target in items])
         shares = inputs.shares[0].repeat_interleave(counts)
-        if self.reader.llama and (self.speedups.fused or not is_accelerator(self.device)):
-            return self._quick_loss(items, shares)
+        reader = self.reader
+        if reader.llama and (self.speedups.fused or not is_accelerator(self.device)):
+            return self._quick_loss(reader, items, shares)
         self._base.network.train(self.training and seeds is not None)
         with (
             torch.random.fork_rng(devices=[self.device] if is_cuda(self.device) else []),
             self.in_its_precision(),
         ):
             torch.manual_seed(0 if seeds is None else int(seeds[0, 0]))
-            nats = self.reader.plain_nats(items)
+            nats = reader.plain_nats(items)
         if not nats.requires_grad:  # LayerDrop has skipped every layer with an adapter
             nats = nats + 0 * next(self.parameters()).sum()
         return (nats * to_device(shares, self.device)).sum()
 
-    def _quick_loss(self, items: Sequence[Item], shares: Tensor) -> Tensor:
-        bf16, reader = self.speedups.bf16, self.reader
+    def _quick_loss(self, reader: TargetCosts, items: Sequence[Item], shares: Tensor) -> Tensor:
+        bf16 = self.speedups.bf16
         if bf16 not in self._steps:
             assert reader.llama
             output_layer = partial(nats_and_slopes, reader.llama.output)

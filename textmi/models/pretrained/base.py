@@ -71,8 +71,8 @@ class Base:
     languages: Languages = ("", "")
     forced: tuple[list[int], list[int]] = ([], [])
     """The target's language code, before the target or after it. It is given, and not scored."""
-    path_faults: list[str] = field(default_factory=list)
-    """Why any quick path that should have worked was not taken."""
+    path_faults: dict[str, str] = field(default_factory=dict)
+    """By name, why any quick path that should have worked was not taken."""
 
     @classmethod
     def load(cls, name: str, device: torch.device, revision: str, labels: int = 0) -> Self:
@@ -201,8 +201,7 @@ class Base:
         return llama
 
     def note_fault(self, path: str, fault: str) -> None:
-        if not any(f"The {path} path" in earlier for earlier in self.path_faults):
-            self.path_faults.append(not_taken(path, fault))
+        self.path_faults.setdefault(path, not_taken(path, fault))
 
     @property
     def signature(self) -> str:

@@ -72,7 +72,7 @@ class TargetCosts:
     @property
     def info(self) -> ScorerInfo:
         may_round = self.may_round and self.has_bf16_path
-        notices = about_slower_paths(self.base.path_faults)
+        notices = about_slower_paths(list(self.base.path_faults.values()))
         return ScorerInfo(self.base.signature, notices=notices, may_round=may_round)
 
     def nats(self, items: Sequence[Item]) -> Tensor:
