@@ -23,9 +23,11 @@ from textmi.models.lstm.reference import LSTMConfig
 from textmi.models.seq2seq import family
 from textmi.runs.recipes import BUILT_IN, Recipe
 from textmi.scorer import Pair
+from textmi.training.products import CPU_HAS_BF16
 from textmi.training.token_store import TokenisedSplit
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT.parent / "shared" / "data"
 
 
 def parser_for(description: str | None, cases: Collection[str] = ()) -> ArgumentParser:
@@ -88,11 +90,22 @@ def of_this_code(out: Path) -> Path:
     return out / f"code-{digest.hexdigest()}"
 
 
+def figures_of(estimate: textmi.Estimate) -> dict[str, Any]:
+    keys = "h_x_bits", "h_x_given_y_bits", "mi_bits", "ci95_bits", "pairs"
+    return {key: getattr(estimate, key) for key in keys}
+
+
+def processor() -> str:
+    """Virtual machines give one name to several generations, so the family tells them apart."""
+    if not (details := Path("/proc/cpuinfo")).exists():
+        return platform.processor()
+    facts = dict(re.findall(r"(?m)^(model name|cpu family)\s*: (.*)", details.read_text()))
+    name = f"{facts.get('model name', platform.machine())}, family {facts.get('cpu family')}"
+    return f"{name}, with bf16" if CPU_HAS_BF16 else name
+
+
 def hardware() -> str:
-    details = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", details.read_text()) if details.exists() else None
-    processor = named[1] if named else platform.processor()
-    return f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    return f"{processor()}, {torch.get_num_threads()} threads, torch {torch.__version__}"
 
 
 def show(rows: Sequence[Mapping[str, Any]], as_json: bool, **beside: Any) -> None:

@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import lstm_config, parser_for, read_split, show
-from gpu_base import Timed, base_or_random, racers, random_items
-from steps import Stepper, random_texts, target_tokens
 
 import textmi
+from benchmarks.common import ROOT, lstm_config, parser_for, read_split, show
+from benchmarks.speed.gpu_base import Timed, base_or_random, racers, random_items
+from benchmarks.speed.steps import Stepper, random_texts, target_tokens
 from textmi.synthetic.translation import NoisyTranslation
 from textmi.training.devices import choose_device, device_name
 
@@ -29,7 +29,6 @@ SCRATCH_PATHS = ("plain", "tuned", "graphs")
 PAIRS_A_BATCH = {"lstm": 40, "paper": 10}
 REPEATS = 3
 QUICK_CASES, LONG_CASES = ("tests", "scratch", "base", "default"), ("paper", "ptb")
-HERE = Path(__file__).parent
 
 
 def race(work: str, ways: Mapping[str, Timed], tokens: int) -> Iterator[dict[str, Any]]:
@@ -79,7 +78,7 @@ def main() -> None:
     beside: dict[str, Any] = {"gpu": device_name(device)}
     if "tests" in cases:
         command = [sys.executable, "-m", "pytest", "-q", "-k", "cuda"]
-        finished = subprocess.run(command, cwd=HERE.parent, stdout=sys.stderr)
+        finished = subprocess.run(command, cwd=ROOT, stdout=sys.stderr)
         beside["tests_passed"] = finished.returncode == 0
     if "scratch" in cases:
         rows += [row for recipe in PAIRS_A_BATCH for row in scratch_steps(recipe, device)]
@@ -103,7 +102,7 @@ def main() -> None:
     if "ptb" in cases:
         flags = "--config", "paper", "--json", "--data", arguments.data
         beside["ptb"] = json.loads(
-            subprocess.check_output([sys.executable, HERE / "ptb.py", *flags])
+            subprocess.check_output([sys.executable, "-m", "benchmarks.corpora.ptb", *flags])
         )
     show(rows, arguments.json, **beside)
     sys.exit(not beside.get("tests_passed", True))

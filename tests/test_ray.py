@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from isolated import can_isolate, isolated
 from support import ROOT, noisy_pairs, write, write_jsonl, write_tsv
 from tiny_models import saved_model
 
 import textmi
+from benchmarks.survival.isolated import can_isolate, isolated
 
 PAIRS = noisy_pairs(4400)
 EXAMPLES = re.findall(

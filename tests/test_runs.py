@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 from support import ROOT, generated_pairs, new_pairs, write, write_tsv
-from survival import train_with_kills
 
 import textmi
+from benchmarks.survival.training import train_with_kills
 from textmi.data.shuffling import shuffled
 from textmi.estimate.bounds import BOUND_KEYS
 from textmi.models.family import CHECKPOINT

@@ -1,0 +1,1 @@
+"""What the docs' figures are measured by. `python -m benchmarks` runs it all."""

@@ -1,0 +1,27 @@
+"""Measures whatever the results file lacks. Stop it at any time: it goes on where it was."""
+
+import sys
+from pathlib import Path
+
+from benchmarks import results
+from benchmarks.catalogue import CATALOGUE
+from benchmarks.common import parser_for
+
+
+def main() -> None:
+    parser = parser_for(__doc__, CATALOGUE)
+    parser.add_argument("--again", action="store_true", help="first drop their stored results")
+    parser.add_argument("--results", type=Path, default=results.RESULTS, metavar="FILE")
+    arguments = parser.parse_args()
+    names = arguments.cases or list(CATALOGUE)
+    if arguments.again:
+        results.store(arguments.results, {}, dropped=names)
+    for name in names:
+        if name in results.missing(results.read(arguments.results)):
+            print(f"{name}: {CATALOGUE[name].command}", file=sys.stderr)
+            found = results.measure(CATALOGUE[name], arguments.data)
+            results.store(arguments.results, {name: found}, dropped=[])
+
+
+if __name__ == "__main__":
+    main()

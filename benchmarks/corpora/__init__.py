@@ -1,0 +1,1 @@
+"""What does it give on real text?"""

@@ -1,0 +1,1 @@
+"""Does the filter remove the right rows, and does that pay?"""

@@ -1,0 +1,1 @@
+"""Does a killed job end as an unbroken one does?"""

@@ -1,0 +1,1 @@
+"""Is the estimate right where the truth is known?"""
