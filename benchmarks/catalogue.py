@@ -18,6 +18,7 @@ def _of(script: str, timed: bool = False) -> Measurement:
     return Measurement(f"benchmarks.{script}", timed)
 
 
+_SCRATCH = "corpora.captions --recipes lstm transformer --sizes 10000"
 CATALOGUE = {
     **{
         f"{corpus}-{recipe}{suffix}": _of(f"corpora.published {corpus} --config {recipe}{flag}")
@@ -28,6 +29,8 @@ CATALOGUE = {
     "yardstick": _of("truth.yardstick --sizes 300 1000"),
     "leaks": _of("truth.leaks stock-30 zipf-long-tail instructed-labels own-word"),
     "captions": _of("corpora.captions"),
+    "scratch-bf16": _of(_SCRATCH),
+    "scratch-fp32": _of(f"{_SCRATCH} --set precision=fp32"),
     "europarl": _of("corpora.europarl fi es"),
     "judgements": _of("corpora.judgements"),
     "prompted": _of("corpora.prompted"),

@@ -1,5 +1,6 @@
 """Scoring with bf16 products, which every processor can emulate."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from tiny_models import saved_model
 import textmi
 from textmi.models.one_pass.opinion import OutputLayer
 from textmi.models.pretrained import reading
+from textmi.models.seq2seq import network
 from textmi.training import products
+from textmi.training.softmax import WeightedLoss
 
 NEW = new_pairs(20, seed=2)
 MARK = "products:bf16"
@@ -49,6 +52,32 @@ def test_a_run_rounds_and_says_so_unless_fp32_is_asked_for(cli, monkeypatch, rec
     assert elsewhere.score(NEW).estimate == exact.estimate
     elsewhere.report(out="report.html")
     assert MARK in Path("report.html").read_text()  # it shows the stored scores
+
+
+@pytest.mark.parametrize("recipe", ["lstm", "transformer"])
+def test_a_wide_scratch_model_rounds_too_and_learns_as_much(monkeypatch, recipe):
+    monkeypatch.setattr(network, "BF16_FROM_WIDTH", 32)
+    settings = {"width": 32, "epochs": 2, "second_try": False}
+    train = partial(textmi.train, generated_pairs(300), test=NEW, config=recipe)
+    rounded = train(settings=settings, out="rounded")
+    exact = train(settings=settings | {"precision": "fp32"}, out="exact")
+    check_rounds_a_little(rounded.score(NEW), rounded.score(NEW, precision="fp32"))
+    assert MARK not in exact.estimate.signature
+    for key in ("h_x_bits", "h_x_given_y_bits"):
+        found, expected = (getattr(run.estimate, key) for run in (rounded, exact))
+        assert found != expected and found == pytest.approx(expected, rel=0.03)
+
+
+def test_a_narrow_scratch_model_stays_exact(trained):
+    assert MARK not in textmi.load(trained.path).score(NEW).estimate.signature
+
+
+def test_a_near_certain_token_keeps_its_gradient_in_bf16():
+    table = torch.eye(8).requires_grad_()
+    outputs, bias = 10 * torch.eye(8)[:1].bfloat16(), torch.zeros(8, requires_grad=True)
+    WeightedLoss.apply(outputs, table, bias, torch.tensor([0]), torch.ones(1)).backward()
+    expected = outputs[0].float().softmax(0) - torch.eye(8)[0]
+    torch.testing.assert_close(bias.grad, expected, rtol=0.02, atol=0)
 
 
 @pytest.mark.parametrize("examples", [0, 2])

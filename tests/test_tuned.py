@@ -88,13 +88,15 @@ def test_scoring_path(recipe, role):
 
 @RECIPES
 @pytest.mark.parametrize("role", ROLES)
-@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 0.05)])
+@pytest.mark.parametrize(
+    ("fused", "bf16", "tolerance"), [(True, False, 1e-4), (True, True, 0.05), (False, True, 0.05)]
+)
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_the_gpu_paths_arithmetic(recipe, role, bf16, tolerance, device):
+def test_the_fused_and_bf16_paths_arithmetic(recipe, role, fused, bf16, tolerance, device):
     network = network_for(recipe, torch.float32).to(device)
     batch, dropout, shares = inputs = inputs_for(0.2, device)
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-        loss = TunedPath(network, True, bf16).loss(batch, role == CONDITIONAL, dropout, shares)
+        loss = TunedPath(network, fused, bf16).loss(batch, role == CONDITIONAL, dropout, shares)
         found = gradients(network, loss)
     assert loss.dtype == torch.float32
     expected = gradients(network, plain_loss(network, [role], *inputs))

@@ -61,7 +61,7 @@ Stepper(config, torch.device("cpu")).seconds([texts, texts])
 
 def measured(what: str, *command: str | Path) -> dict[str, Any]:
     started = time.perf_counter()
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parent)])}
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
     peak = json.loads(
         subprocess.check_output([sys.executable, "-c", LAUNCHER, *command], env=environment)
     )

@@ -102,7 +102,7 @@ if __name__ == "__main__":
     arguments = parser_for(__doc__, JOBS).parse_args()
     if not os.environ.get("TEXTMI_IS_ISOLATED"):
         os.environ |= {"TEXTMI_IS_ISOLATED": "1", "OMP_NUM_THREADS": "1"}
-        sys.exit(subprocess.call(isolated(sys.executable, *sys.argv)))
+        sys.exit(subprocess.call(isolated(sys.executable, "-m", __spec__.name, *sys.argv[1:])))
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         prepare()

@@ -77,7 +77,8 @@ class Mixed:
     @property
     def info(self) -> ScorerInfo:
         members = map(MemberInfo, self.names, *(self.shares[role] for role in ROLES))
-        return replace(self.members[0].info, members=(*members,))
+        may_round = any(member.info.may_round for member in self.members)
+        return replace(self.members[0].info, members=(*members,), may_round=may_round)
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         return [None if parts is None else self._mixed(parts) for parts in self.by_member(examples)]

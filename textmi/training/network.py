@@ -54,7 +54,7 @@ def with_pairs(inputs: StepInputs, multiple: int) -> StepInputs:
 
 
 class Speedups(NamedTuple):
-    """For training alone. With neither, a network computes its plain reference on a GPU."""
+    """With neither, a network computes its plain reference on a GPU."""
 
     fused: bool = False
     """The device's own kernels, such as cuDNN's."""

@@ -63,8 +63,19 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
 
 
+def widened(values: Tensor) -> Tensor:
+    """From bf16 to fp32. Wider values stay as they are."""
+    return values.float() if values.dtype == torch.bfloat16 else values
+
+
 def repeated_product(weight: Tensor, rows: int) -> Callable[[Tensor], Tensor]:
-    """x -> x @ weight.T for many small x, with the weight laid out for that once."""
+    """x -> x @ weight.T for many small x, with the weight laid out for that once.
+
+    A weight in bf16 multiplies in bf16, but takes and gives fp32.
+    """
+    if weight.dtype == torch.bfloat16:
+        multiply = _bf16_product(weight, rows)
+        return lambda x: multiply(x.bfloat16()).float()
     large = weight.is_cpu and weight.numel() >= LARGE_WEIGHTS
     costly_to_turn = large and weight.is_contiguous()
     if (PREFERS_ONEDNN or costly_to_turn) and _suits_onednn(weight, rows):
@@ -141,10 +152,10 @@ class FrozenMatrix:
         return merged
 
 
-def _bf16_product(weight: Tensor) -> Callable[[Tensor], Tensor]:
+def _bf16_product(weight: Tensor, rows: int = USUAL_ROWS) -> Callable[[Tensor], Tensor]:
     narrow = weight.bfloat16()
     if narrow.is_cpu and CPU_HAS_BF16 and has_onednn():
-        return _packed_product(narrow.contiguous(), USUAL_ROWS)
+        return _packed_product(narrow.contiguous(), rows)
     return lambda x: x @ narrow.t()
 
 
@@ -183,15 +194,23 @@ def has_int8() -> bool:
 
 
 def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
-    """One product for the whole sequence, in place of one per step."""
+    """One product for the whole sequence, in place of one per step, in the gradients' dtype."""
+    inputs = inputs.to(output_gradients.dtype)
     return product(output_gradients.flatten(0, -2).t(), inputs.flatten(0, -2).t())
 
 
 def add_weight_gradient(total: Tensor, output_gradients: Tensor, inputs: Tensor) -> None:
-    if total.dtype == inputs.dtype and not (PREFERS_ONEDNN and _suits_onednn(total, len(inputs))):
-        total.addmm_(output_gradients.t(), inputs)
-    else:
+    if total.dtype != inputs.dtype:
+        # In blocks, as fresh memory for a whole table takes longer to fault in than to fill.
+        rows = max(1, LARGE_WEIGHTS // total.shape[1]) if total.is_cpu else len(total)
+        for block, gradients in zip(
+            total.split(rows), output_gradients.split(rows, 1), strict=True
+        ):
+            block.add_(weight_gradient(gradients, inputs))
+    elif PREFERS_ONEDNN and _suits_onednn(total, len(inputs)):
         total.add_(weight_gradient(inputs, output_gradients).t())
+    else:
+        total.addmm_(output_gradients.t(), inputs)
 
 
 def zeros_like(table: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textmi.training.products import add_weight_gradient, product, zeros_like
+from textmi.training.products import add_weight_gradient, product, widened, zeros_like
 
 CHUNK_LOGITS = 1 << 21  # stays in a processor's cache
 CPU_SCORING_CHUNK_LOGITS = 1 << 18  # stays in one core's
@@ -16,32 +16,30 @@ CHUNK_MIN_ROWS = 512  # fewer rows would wait on reading a large vocabulary's we
 def _logits(
     outputs: Tensor, weight: Tensor, bias: Tensor | None, chunk_logits: int
 ) -> Iterator[tuple[slice, Tensor]]:
-    """Chunks of rows with their logits, in the bias's precision even if products are bf16."""
+    """Chunks of rows with their logits, in the outputs' dtype."""
     chunk_rows = max(CHUNK_MIN_ROWS, chunk_logits // len(weight))
+    bias = None if bias is None else bias.to(outputs.dtype)
     for start in range(0, len(outputs), chunk_rows):
         rows = slice(start, start + chunk_rows)
-        if bias is None or outputs.dtype == bias.dtype:
-            yield rows, product(outputs[rows], weight, bias)
-        else:
-            yield rows, product(outputs[rows], weight).to(bias.dtype).add_(bias)
+        yield rows, product(outputs[rows], weight, bias)
 
 
 def log_q(outputs: Tensor, embedding: Tensor, bias: Tensor, wanted: Tensor) -> Tensor:
     """ln softmax(outputs @ embedding[:V].T + bias) at `wanted` (N, K), without gradients."""
     weight = embedding[: len(bias)].to(outputs.dtype)
     chunk_logits = CPU_SCORING_CHUNK_LOGITS if outputs.is_cpu else CHUNK_LOGITS
-    if outputs.is_cpu and len(outputs) > 2 * outputs.shape[1]:
+    if outputs.is_cpu and outputs.dtype == bias.dtype and len(outputs) > 2 * outputs.shape[1]:
         # As one more channel, the bias saves two passes over logits that outgrow the cache.
         outputs = torch.nn.functional.pad(outputs, (0, 1), value=1.0)
         chunks = _logits(outputs, torch.cat([weight, bias[:, None]], 1), None, chunk_logits)
     else:
         chunks = _logits(outputs, weight, bias, chunk_logits)
-    return torch.cat(
-        [
-            torch.log_softmax(logits, -1, out=logits).gather(1, wanted[rows])
-            for rows, logits in chunks
-        ]
-    )
+    part_rows, found = max(1, chunk_logits // len(weight)), []
+    for rows, logits in chunks:
+        for part, its in zip(logits.split(part_rows), wanted[rows].split(part_rows), strict=True):
+            wide = widened(part)
+            found.append(torch.log_softmax(wide, -1, out=wide).gather(1, its))
+    return torch.cat(found)
 
 
 class TiedRows(torch.autograd.Function):
@@ -73,16 +71,18 @@ class WeightedLoss(torch.autograd.Function):
         d_outputs, d_bias = torch.empty_like(outputs), torch.zeros_like(bias)
         total = bias.new_zeros(())
         for rows, logits in _logits(outputs, weight, bias, CHUNK_LOGITS):
-            chosen, share = targets[rows, None], shares[rows, None].to(bias.dtype)
+            chosen = torch.arange(len(logits), device=logits.device), targets[rows]
             q = torch.softmax(logits, -1, out=logits)
+            hits, share = q[chosen], shares[rows, None].to(outputs.dtype)
             # The floor touches only the logged training loss, past 87 nats a token.
-            total -= (
-                q.gather(1, chosen).clamp_(min=torch.finfo(q.dtype).tiny).log_() * share
-            ).sum()
+            floored = widened(hits).clamp(min=torch.finfo(q.dtype).tiny)
+            total -= (floored.log_() * shares[rows]).sum()
+            # In bf16, 1 minus a chance over 0.998 is zero. The other chances keep their digits.
+            is_exact = q.dtype == bias.dtype
+            misses = 1 - hits if is_exact else q.index_put_(chosen, torch.zeros_like(hits)).sum(1)
+            errors = q.index_put_(chosen, -misses)
             # Each token's share multiplies the (N, W) side of a product, not the (N, V) errors.
-            errors = q.scatter_add_(1, chosen, torch.full_like(share, -1))
             d_bias += (share.t() @ errors)[0]
-            errors, share = errors.to(outputs.dtype), share.to(outputs.dtype)
             torch.mul(product(errors, weight.t()), share, out=d_outputs[rows])
             add_weight_gradient(d_embedding[: len(bias)], errors, outputs[rows] * share)
         ctx.gradients = (d_outputs, d_embedding, d_bias)

@@ -23,7 +23,9 @@ class JoinedScorer:
     def info(self) -> ScorerInfo:
         shares = self.marginal.join.shares.tolist(), self.conditional.join.shares.tolist()
         members = (*map(MemberInfo, self.member_names, *shares),)
-        return replace(self.conditional.pretrained.info, members=members)
+        of_base = self.conditional.pretrained.info
+        may_round = of_base.may_round or any(role.may_round for role in self.conditional.scratch)
+        return replace(of_base, members=members, may_round=may_round)
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         fitting = [*self.marginal.tokens.items(examples)]

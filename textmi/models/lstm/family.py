@@ -33,12 +33,13 @@ class LSTMNetwork(Network, Seq2Seq):
         return path.loss(batch, reads_source, Dropout.of(noise, len(batch.source)), shares)
 
     def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
+        fused, bf16 = self.speedups
         if wanted.is_cpu:
-            fused = self.speedups.fused and self.config.width <= MAX_FUSED_CPU_WIDTH
-            return TunedPath(self, fused_lstm=fused).log_q(batch, conditional, wanted)
-        if self.speedups.fused:
+            fused = fused and not bf16 and self.config.width <= MAX_FUSED_CPU_WIDTH
+            return TunedPath(self, fused, bf16).log_q(batch, conditional, wanted)
+        if fused or bf16:
             with full_precision():
-                return TunedPath(self, fused_lstm=True).log_q(batch, conditional, wanted)
+                return TunedPath(self, fused, bf16).log_q(batch, conditional, wanted)
         return super().log_q(batch, conditional, wanted)
 
     def start_decoding(self, sources: Batch) -> Decoding:

@@ -1,4 +1,7 @@
-"""The two time loops of the tuned path, each a single autograd node with its derivative by hand."""
+"""The two time loops of the tuned path, each a single autograd node with its derivative by hand.
+
+Products are in the weights' dtype, and all else is in the inputs'.
+"""
 
 from typing import Any
 
@@ -114,7 +117,7 @@ class LayerLoop(torch.autograd.Function):
             d_gates = layer.step(t, incoming)
             if t:
                 incoming = recur(d_gates).add_(d_hidden[t - 1])
-        return layer.gates, weight_gradient(layer.gates[1:], hidden[1:-1])
+        return layer.gates, weight_gradient(layer.gates[1:].to(hidden_weight.dtype), hidden[1:-1])
 
 
 class FeedingLoop(torch.autograd.Function):
@@ -197,16 +200,19 @@ class FeedingLoop(torch.autograd.Function):
                 d_fed = feed(d_gates)
         between = drop(lower_hidden[1:], between_mask)
         queries = upper_hidden[1:] + between if ctx.shortcuts else upper_hidden[1:]
+        d_lower_gates, d_upper_gates, d_sums = (
+            gradients.to(saved[-1].dtype) for gradients in (lower.gates, upper.gates, d_mixed)
+        )
         return (
             lower.gates,
             torch.cat(d_scores[::-1], dim=1).transpose(1, 2) @ queries.transpose(0, 1),
             attention.transpose(1, 2) @ d_mixed.transpose(0, 1),
             torch.stack([d_lower, lower.cell, d_upper, upper.cell]),
-            weight_gradient(lower.gates[1:], drop(squashed, output_mask)[:-1]),
-            weight_gradient(lower.gates, lower_hidden[:-1]),
-            weight_gradient(upper.gates, between),
-            weight_gradient(upper.gates, upper_hidden[:-1]),
+            weight_gradient(d_lower_gates[1:], drop(squashed, output_mask)[:-1]),
+            weight_gradient(d_lower_gates, lower_hidden[:-1]),
+            weight_gradient(d_upper_gates, between),
+            weight_gradient(d_upper_gates, upper_hidden[:-1]),
             upper.gates.sum((0, 1)),
-            weight_gradient(d_mixed, queries),
+            weight_gradient(d_sums, queries),
             *(None,) * 4,
         )

@@ -84,12 +84,12 @@ class TunedPath:
             source.keys,
             source.values,
             source.first_state,
-            _scaled(network.attention.feed_weight, network.config.wiring.feed_scale),
-            decoder.lower.hidden_weight,
-            decoder.upper.input_weight,
-            decoder.upper.hidden_weight,
+            self._in_loop(_scaled(network.attention.feed_weight, network.config.wiring.feed_scale)),
+            self._in_loop(decoder.lower.hidden_weight),
+            self._in_loop(decoder.upper.input_weight),
+            self._in_loop(decoder.upper.hidden_weight),
             decoder.upper.bias,
-            network.output_weight,
+            self._in_loop(network.output_weight),
             inputs.new_zeros(source.padding.shape).masked_fill_(source.padding, -math.inf)[:, None],
             masks.between_layers,
             masks.output,
@@ -126,10 +126,13 @@ class TunedPath:
         self, layer: LSTMLayer, inputs: Tensor, ids: Tensor | None, lengths: Tensor | None
     ) -> tuple[Tensor, LayerState | None]:
         if self.fused_lstm:
+            # Such a kernel rounds the states too, which is for training alone.
+            is_narrow = self.bf16 and torch.is_grad_enabled()
             return fused_layer(
-                layer, inputs, lengths, torch.bfloat16 if self.bf16 else inputs.dtype
+                layer, inputs, lengths, torch.bfloat16 if is_narrow else inputs.dtype
             )
-        hidden, cell = LayerLoop.apply(self._input_gates(layer, inputs, ids), layer.hidden_weight)
+        input_gates = self._input_gates(layer, inputs, ids)
+        hidden, cell = LayerLoop.apply(input_gates, self._in_loop(layer.hidden_weight))
         if lengths is None:
             return hidden, None
         ends = (lengths - 1)[None, :, None].expand_as(hidden[:1])
@@ -150,6 +153,10 @@ class TunedPath:
 
     def _narrow(self, values: Tensor) -> Tensor:
         return values.bfloat16() if self.bf16 else values
+
+    def _in_loop(self, weight: Tensor) -> Tensor:
+        """On a GPU, a step's two casts would cost more than its small product saves."""
+        return self._narrow(weight) if weight.is_cpu else weight
 
 
 def _scaled(values: Tensor, scale: float) -> Tensor:

@@ -30,7 +30,7 @@ from textmi.models.seq2seq.role import Role, scoring_batches
 from textmi.models.seq2seq.scorer import Seq2SeqScorer
 from textmi.scorer import CONDITIONAL, MARGINAL, ROLES
 from textmi.training.batch import Batch
-from textmi.training.devices import full_precision, is_accelerator
+from textmi.training.devices import full_precision, has_bf16, is_accelerator
 from textmi.training.feed import TrainingBatches
 from textmi.training.learner import Learner
 from textmi.training.loop import TrainedWeights, Trainer, train_to_best
@@ -135,6 +135,8 @@ class Seq2SeqFamily(Generic[ItsConfig]):
             network.to(device).requires_grad_(False)
             if config.gpu_path != "plain" or not is_accelerator(device):
                 _speed_up_scoring(network, reads_source)
+            if config.may_round:
+                network.speedups = network.speedups._replace(bf16=has_bf16(device))
             return Role(network, reads_source, head)
 
         return {name: role(name) for name in ROLES}

@@ -1,16 +1,19 @@
 """The settings and the methods that every sequence-to-sequence network has."""
 
 from abc import abstractmethod
-from typing import Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from textmi.training.batch import Batch
 from textmi.training.config import MAX_PAIR_TOKENS, Characters, Step, TrainingConfig
+from textmi.training.devices import has_bf16
 from textmi.training.network import Trainable
 
 MIN_SUBWORDS = 300  # 256 bytes, the special tokens and a few characters
+BF16_FROM_WIDTH = 128
+"""In a narrower network, the casts cost what the products save."""
 LEAST_SECONDS, SECONDS_A_CELL = 10, 2.5e-7  # measured on Multi30k and IWSLT14
 
 
@@ -35,6 +38,11 @@ class Seq2SeqConfig(TrainingConfig):
                 "subwords, which need a token for each byte"
             )
         return self
+
+    @property
+    def may_round(self) -> bool:
+        """Whether it scores with bf16 products on a device that has them."""
+        return self.precision != "fp32" and self.width >= BF16_FROM_WIDTH
 
     def steps(self, train: Characters, valid: Characters, test: Characters) -> list[Step]:
         cells = self.epochs * (train.targets + train.read / 2) * self.width
@@ -61,15 +69,21 @@ class Decoding(Protocol):
 class Seq2Seq(Trainable):
     """q(X) without a source, and q(X|Y) with one."""
 
+    config: Any
+    """Its family's `Seq2SeqConfig`."""
     embedding: nn.Parameter
     output_bias: nn.Parameter
 
     def token_tables(self) -> list[nn.Parameter]:
         return [self.embedding]
 
+    @property
+    def gains_by_bf16(self) -> bool:
+        return self.config.may_round and self.embedding.is_cpu and has_bf16(self.device)
+
     @abstractmethod
     def log_q(self, batch: Batch, conditional: bool, wanted: Tensor) -> Tensor:
-        """ln q of the `wanted` tokens (T, B, K) at each step, in full precision."""
+        """ln q of the `wanted` tokens (T, B, K) at each step, normalised in full precision."""
 
     @abstractmethod
     def start_decoding(self, sources: Batch) -> Decoding: ...

@@ -59,8 +59,12 @@ class Role:
     def device(self) -> torch.device:
         return self.network.embedding.device
 
+    @property
+    def may_round(self) -> bool:
+        return self.network.config.may_round
+
     def bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
-        """Each target's bits by token, its end included. In full precision on any device."""
+        """Each target's bits by token, its end included."""
         remedy = f"Score with {option('device', 'cpu')}, or train with a lower max_tokens or width."
         batches = self._batches(items)
         return run_in_batches(

@@ -31,7 +31,8 @@ class Seq2SeqScorer:
     def info(self) -> ScorerInfo:
         # The sequences of up to L tokens number less than 2 V^L.
         limit_bits = 1 + self.max_tokens * math.log2(self.tokeniser.target_size)
-        return ScorerInfo(f"tokens:{self.tokeniser.signature}", limit_bits)
+        signature = f"tokens:{self.tokeniser.signature}"
+        return ScorerInfo(signature, limit_bits, may_round=self.conditional.may_round)
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         alone, informed = self.items(examples)

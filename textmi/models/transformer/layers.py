@@ -1,5 +1,6 @@
 """Settings and blocks. Shapes: B pairs, L steps, W the width, H heads of size D."""
 
+import math
 from typing import NamedTuple, Self
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn.functional import gelu, scaled_dot_product_attention
 
 from textmi.models.seq2seq.network import Seq2SeqConfig
 from textmi.training.products import FasterLinear as Linear
+from textmi.training.products import widened
 
 
 class TransformerConfig(Seq2SeqConfig):
@@ -25,6 +27,8 @@ class TransformerConfig(Seq2SeqConfig):
 
 
 ROTARY_BASE = 10_000.0
+MAX_HELD_SCORES = 1 << 19
+"""Of one head on one pair. Longer texts are left to a kernel that holds few of them at once."""
 
 
 class Keyed(NamedTuple):
@@ -42,9 +46,19 @@ def turns_for(config: TransformerConfig, states: Tensor, first_step: int = 0) ->
 
 def rotated(states: Tensor, turns: Tensor) -> Tensor:
     """(B, L, W), each pair of channels turned: a score then depends on two steps' distance."""
-    wide = states.to(torch.promote_types(states.dtype, torch.float32))  # bf16 has no complex form
+    wide = widened(states)  # bf16 has no complex form
     turned = torch.view_as_complex(wide.unflatten(2, (-1, 2))) * turns
     return torch.view_as_real(turned).flatten(2).to(states.dtype)
+
+
+def _by_products(queries: Tensor, keyed: Keyed, visible: Tensor | None, is_causal: bool) -> Tensor:
+    """In bf16, the gradient of torch's own kernel for a CPU takes up to ten times as long."""
+    scores = (queries * queries.shape[3] ** -0.5) @ keyed.keys.contiguous().mT
+    if is_causal:
+        visible = torch.ones(scores.shape[2:], dtype=torch.bool).tril_()
+    if visible is not None:
+        scores += scores.new_zeros(visible.shape).masked_fill_(~visible, -math.inf)
+    return scores.softmax(-1) @ keyed.values
 
 
 class Attention(nn.Module):
@@ -67,7 +81,11 @@ class Attention(nn.Module):
         """Without `visible` (B, 1, 1, L), a step sees itself and those before it."""
         queries = self._by_head(rotated(self.to_queries(normed), turns))
         is_causal = visible is None and normed.shape[1] == keyed.keys.shape[2]
-        mixed = scaled_dot_product_attention(queries, *keyed, visible, is_causal=is_causal)
+        scores_a_head = normed.shape[1] * keyed.keys.shape[2]
+        if queries.is_cpu and queries.dtype == torch.bfloat16 and scores_a_head <= MAX_HELD_SCORES:
+            mixed = _by_products(queries, keyed, visible, is_causal)
+        else:
+            mixed = scaled_dot_product_attention(queries, *keyed, visible, is_causal=is_causal)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
     def _by_head(self, states: Tensor) -> Tensor:

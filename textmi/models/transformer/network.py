@@ -94,9 +94,7 @@ class Transformer(Seq2Seq):
 
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
         batch, noise, shares = inputs
-        with self.in_its_precision():
-            table, outputs = self._outputs(batch, reads_source, noise)
-        outputs = outputs.bfloat16() if self.speedups.bf16 else outputs
+        table, outputs = self._outputs(batch, reads_source, noise)
         targets = batch.target.flatten()
         return softmax.WeightedLoss.apply(
             outputs, table, self.output_bias, targets, shares.flatten()
@@ -121,8 +119,11 @@ class Transformer(Seq2Seq):
             repeat(None) if masks is None else iter(masks[: len(side)].permute(2, 1, 0, 3))
             for masks, side in zip(noise, (batch.source, batch.target), strict=True)
         )
-        memory = self.encode(batch, rows[1], source_masks) if reads_source else Memory()
-        return table, self.decode(rows[0], memory, target_masks).transpose(0, 1).flatten(0, 1)
+        with self.in_its_precision():
+            memory = self.encode(batch, rows[1], source_masks) if reads_source else Memory()
+            outputs = self.decode(rows[0], memory, target_masks)
+        outputs = outputs.bfloat16() if self.speedups.bf16 else outputs
+        return table, outputs.transpose(0, 1).flatten(0, 1)
 
     def encode(self, batch: Batch, embedded: Tensor, masks: Masks) -> Memory:
         places = torch.arange(len(batch.source), device=embedded.device)
