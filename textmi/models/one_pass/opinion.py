@@ -14,7 +14,7 @@ from textmi.models.counts.arrays import Floats, Ints, numbered
 from textmi.models.counts.candidates import Candidates, Clues, Entries
 from textmi.models.pretrained.base import Base
 from textmi.models.pretrained.packing import Item
-from textmi.models.pretrained.reading import TargetCosts, chunk_steps
+from textmi.models.pretrained.reading import TargetCosts, cached_parts, chunk_steps
 from textmi.training.devices import to_host
 from textmi.training.products import FrozenMatrix, product
 
@@ -79,7 +79,11 @@ class OutputLayer:
     matrix: FrozenMatrix
 
     def forecast(self, states: Tensor, learned_pairs: int) -> Forecasts:
-        chunks = [self._forecast(part)[0] for part in states.split(chunk_steps(states.device))]
+        chunks = [
+            self._forecast(*part)[0]
+            for chunk in states.split(chunk_steps(states.device))
+            for part in zip(cached_parts(chunk), cached_parts(self._logits(chunk)), strict=True)
+        ]
         return Forecasts.of(
             [torch.cat(parts) for parts in zip(*chunks, strict=True)], learned_pairs
         )
@@ -88,7 +92,7 @@ class OutputLayer:
         """Return the gradient of the answers' nats by the states; and the nats and forecasts."""
         chunks, steps, outputs = [], chunk_steps(states.device), self.matrix.weight
         for part, wanted in zip(states.split(steps), answers.split(steps), strict=True):
-            by_step, odds, totals = self._forecast(part)
+            by_step, odds, totals = self._forecast(part, self._logits(part))
             of_answers = outputs.index_select(0, wanted)
             slopes = _expected_outputs(odds.div_(totals[:, None]), outputs) - of_answers
             nats = by_step[1] - (part * of_answers).sum(1)
@@ -96,15 +100,18 @@ class OutputLayer:
         slopes, *by_step = (torch.cat(parts) for parts in zip(*chunks, strict=True))
         return slopes, by_step
 
-    def _forecast(self, states: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
+    def _logits(self, states: Tensor) -> Tensor:
+        is_rough = states.dtype == torch.bfloat16 and len(self.matrix.weight) > LEARNED_TOKENS
+        return self.matrix.times(states if is_rough else _as_stored(states).float())
+
+    def _forecast(self, states: Tensor, logits: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
         """Return the forecasts, each token's odds against the likeliest, and their totals.
 
         Chances are later worked out in fp32 from the states as they are stored. So the states are
         rounded first, and the logits that hold most of the total are exact even in bf16.
         """
-        rounded, outputs = states.clamp(-6e4, 6e4).half(), self.matrix.weight
-        is_rough = states.dtype == torch.bfloat16 and len(outputs) > LEARNED_TOKENS
-        logits = self.matrix.times(states if is_rough else rounded.float()).float()
+        rounded, outputs = _as_stored(states), self.matrix.weight
+        is_rough, logits = logits.dtype == torch.bfloat16, logits.float()
         best, nominees = _largest(logits, min(NOMINEES, len(outputs)))
         if is_rough:
             best = (embedding(nominees, outputs) * rounded.float()[:, None]).sum(2)
@@ -115,6 +122,10 @@ class OutputLayer:
         log_totals = totals.log() + top
         sureness = torch.stack([top - log_totals, (best - log_totals[:, None]).exp().sum(1)], 1)
         return [rounded, log_totals, nominees, sureness], odds, totals
+
+
+def _as_stored(states: Tensor) -> Tensor:
+    return states.clamp(-6e4, 6e4).half()
 
 
 def _largest(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:

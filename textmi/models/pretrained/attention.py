@@ -56,7 +56,7 @@ def _by_products(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Ten
         keys = slice(key.shape[2] - width + queries.stop)
         block = grouped[:, :, :, queries]
         scores = (block.flatten(2, 3) @ key[:, :, keys].mT).unflatten(2, block.shape[2:4])
-        weights = (scores + bias[..., queries, keys]).softmax(-1)
+        weights = scores.add_(bias[..., queries, keys]).softmax(-1)
         attended = (weights.flatten(2, 3) @ value[:, :, keys]).view(block.shape)
         blocks.append(attended.permute(0, 3, 1, 2, 4))
     return torch.cat(blocks, 1).flatten(2).flatten(0, 1)

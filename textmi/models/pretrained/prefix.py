@@ -1,7 +1,6 @@
 """A causal model that scores many continuations of one prefix, which it reads once."""
 
 import copy
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,6 @@ from textmi.models.batching import run_in_batches
 from textmi.models.pretrained.base import BATCH_TOKENS
 from textmi.models.pretrained.packing import Item, length_of
 from textmi.models.pretrained.reading import TargetCosts, is_long
-from textmi.models.pretrained.word_ends import WordCosts
 from textmi.training.devices import full_precision, out_of_memory_means
 
 BATCH_PREFIX_TOKENS = 16_384  # each row of a batch holds a copy of the prefix's keys and values
@@ -114,14 +112,8 @@ class _AfterPrefix:
         cache.batch_repeat_interleave(len(ids))
         mask = ids.new_ones(len(ids), len(self.prefix) - 1 + width)
         logits = network(ids, attention_mask=mask, **{self._keyword: cache}).logits[:, :-1]
-        if isinstance(self._model, WordCosts):
-            steps = [
-                row[len(a) : len(a) + len(b)] for row, (a, b) in zip(logits, items, strict=True)
-            ]
-            return self._model.bits_from(steps, items)
-        chosen = logits.gather(2, ids[:, 1:, None])[..., 0]
-        bits = (logits.logsumexp(2) - chosen).cpu().double().numpy() / math.log(2)
-        return [row[len(a) : len(a) + len(b)] for row, (a, b) in zip(bits, items, strict=True)]
+        steps = [row[len(a) : len(a) + len(b)] for row, (a, b) in zip(logits, items, strict=True)]
+        return self._model.bits_from([torch.cat(steps).float()], items)
 
 
 def _remedy() -> str:

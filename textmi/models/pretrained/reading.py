@@ -35,6 +35,7 @@ Costs = Callable[[Sequence[Item]], list[NDArray[np.float64]]]
 BF16_FROM_WIDTH = 256
 """A narrower model gains nothing by it."""
 CHUNK_STEPS, GPU_CHUNK_STEPS = 256, 2048
+CACHED_STEPS = 32
 PREFIXED_ROW_TOKENS = 128
 """Each row of attention holds a copy of the prefix, so short texts share rows."""
 MEMORY_REMEDY = "Use shorter texts or a smaller model."
@@ -79,9 +80,14 @@ class TargetCosts:
         """Return those of each target token, one item after another."""
         if not self.llama:
             return self.plain_nats(items)
-        answers = to_device(answers_of(items), self.device)
-        chunks = zip(self.logit_chunks(items), answers.split(chunk_steps(self.device)), strict=True)
-        return torch.cat([_nats_of(logits, wanted) for logits, wanted in chunks])
+        return self._nats_from(self.logit_chunks(items), items)
+
+    def _nats_from(self, logit_chunks: Iterable[Tensor], items: Sequence[Item]) -> Tensor:
+        answers, parts = to_device(answers_of(items), self.device), []
+        for logits in logit_chunks:
+            parts.append(_nats_of(logits, answers[: len(logits)]))
+            answers = answers[len(logits) :]
+        return torch.cat(parts)
 
     def plain_nats(self, items: Sequence[Item]) -> Tensor:
         """The same by the library's own path, with gradients."""
@@ -92,8 +98,8 @@ class TargetCosts:
         """Return the logits before each target token, some steps at a time."""
         if not (llama := self.llama):
             return [self._target_logits(items)]
-        chunks = self.states(items).split(chunk_steps(self.device))
-        return (llama.output.times(states).float() for states in chunks)
+        chunks = map(llama.output.times, self.states(items).split(chunk_steps(self.device)))
+        return (part.float() for logits in chunks for part in cached_parts(logits))
 
     def states(self, items: Sequence[Item], products: Products | None = None) -> Tensor:
         """Return what a causal model's output layer reads before each target token.
@@ -164,8 +170,13 @@ class TargetCosts:
         )
 
     def _batch_bits(self, items: Sequence[Item]) -> list[NDArray[np.float64]]:
-        bits = self.nats(items).cpu().double().numpy() / math.log(2)
-        return np.split(bits, np.cumsum([len(target) for _, target in items])[:-1])
+        return _bits_by_item(self.nats(items), items)
+
+    def bits_from(
+        self, logit_chunks: Iterable[Tensor], items: Sequence[Item]
+    ) -> list[NDArray[np.float64]]:
+        """Takes the logits before each target token, one item after another, and spoils them."""
+        return _bits_by_item(self._nats_from(logit_chunks, items), items)
 
     def batches(self, items: Sequence[Item]) -> list[NDArray[np.intp]]:
         tokens = int(BATCH_TOKENS * self.base.batch_scale())
@@ -224,6 +235,16 @@ class TargetCosts:
 def chunk_steps(device: torch.device) -> int:
     """Return how many steps' logits are held at once."""
     return GPU_CHUNK_STEPS if is_accelerator(device) else CHUNK_STEPS
+
+
+def cached_parts(chunk: Tensor) -> Sequence[Tensor]:
+    """A part's logits stay in a processor's cache in fp32. A whole chunk's need fresh memory."""
+    return [chunk] if is_accelerator(chunk.device) else chunk.split(CACHED_STEPS)
+
+
+def _bits_by_item(nats: Tensor, items: Sequence[Item]) -> list[NDArray[np.float64]]:
+    bits = nats.cpu().double().numpy() / math.log(2)
+    return np.split(bits, np.cumsum([len(target) for _, target in items])[:-1])
 
 
 def _nats_of(logits: Tensor, answers: Tensor) -> Tensor:

@@ -43,7 +43,6 @@ class WordCosts(TargetCosts):
     def bits_from(
         self, logit_chunks: Iterable[Tensor], items: Sequence[Item]
     ) -> list[NDArray[np.float64]]:
-        """Takes the logits before each target token, one item after another."""
         answers, breaks = answers_of(items), torch.tensor(self.breaks)
         wanted, on_device = to_device(answers, self.device), to_device(breaks, self.device)
         parts, start = [], 0
