@@ -19,6 +19,13 @@ def _of(script: str, timed: bool = False) -> Measurement:
 
 
 _SCRATCH = "corpora.captions --recipes lstm transformer --sizes 10000"
+_CRAWLS = "judged-fi judged-el judged-pl saved-rate"
+_KNOWN_NOISE = (
+    "clean-multi30k clean-iwslt14 clean-mozilla clean-news-de clean-news-zh clean-news-hr-bs "
+    "clean-code-alpaca clean-headlines russian-in-ukrainian same-topic code-alpaca probes"
+)
+_RACES = "train-small train-paper train-transformer score score-transformer"
+_BASE_RACES = "score-pretrained score-pretrained-ctranslate2 tune-pretrained"
 CATALOGUE = {
     **{
         f"{corpus}-{recipe}{suffix}": _of(f"corpora.published {corpus} --config {recipe}{flag}")
@@ -34,4 +41,21 @@ CATALOGUE = {
     "europarl": _of("corpora.europarl fi es"),
     "judgements": _of("corpora.judgements"),
     "prompted": _of("corpora.prompted"),
+    "calibration": _of(
+        "truth.calibration planted-0 planted-20 summary translation-long given-half"
+    ),
+    "gaussian": Measurement("textmi gaussian --estimators cpc,doe-gaussian"),
+    "pays-multi30k": _of("filtering.pays multi30k-half"),
+    "pays-iwslt14": _of("filtering.pays iwslt14-half --pairs 20000"),
+    "crawls": _of(f"filtering.accuracy {_CRAWLS}"),
+    "crawls-no-encoder": _of(f"filtering.accuracy {_CRAWLS} --encoder none"),
+    "crawls-peers": _of("filtering.accuracy peers-fi peers-el peers-pl"),
+    "known-noise": _of(f"filtering.accuracy {_KNOWN_NOISE}"),
+    "known-noise-no-encoder": _of(f"filtering.accuracy {_KNOWN_NOISE} --encoder none"),
+    "scale": _of("speed.scale score"),
+    "first-use": _of("speed.first_use", timed=True),
+    "races": _of(f"speed.races {_RACES} --repeats 3", timed=True),
+    "races-base": _of(f"speed.races {_BASE_RACES} --repeats 3", timed=True),
+    "interfaces": _of("speed.interfaces", timed=True),
+    "precision": _of("speed.precision", timed=True),
 }

@@ -25,7 +25,7 @@ from textmi.scorer import Pair
 
 LANGUAGES = ("de", "es", "et", "el", "fi", "pl")
 """The settings were chosen on the first three."""
-CUT_PAIRS, SHORT_CUT_PAIRS, NEWS_PAIRS = 10_000, 2000, 600
+CUT_PAIRS, NEWS_PAIRS = 2000, 600
 NOISE_SHARE = 0.2
 LEAD_WORDS = 60
 Noisy = tuple[list[Pair], list[str]]
@@ -142,41 +142,17 @@ def known_noise(noisy: Callable[[Path], Noisy], data: Path, run_filter: Filter) 
     }
 
 
-def other_units(data: Path, run_filter: Filter) -> Rows:
-    """Right translations whose numbers differ must not cost the other pairs anything."""
-    captions = read_split(data / "multi30k", "train")
-    clean, spare = captions[:SHORT_CUT_PAIRS], captions[SHORT_CUT_PAIRS:]
-    endings = {
-        "nothing": [],
-        "degrees": [
-            (f"bei {5 * n} Grad Celsius", f"at {9 * n + 32} degrees Fahrenheit")
-            for n in range(1, 11)
-        ],
-        "times": [(f"um {13 + n % 11} Uhr", f"at {1 + n % 11} pm") for n in range(20)],
-    }
-    for name, own in endings.items():
-        added = [
-            (f"{y.rstrip('.')} {german}.", f"{x.rstrip('.')} {english}.")
-            for (y, x), (german, english) in zip(spare, own, strict=False)
-        ]
-        keep = run_filter(clean + added).keep
-        yield {"added": name, "good_removed": int((~keep[: len(clean)]).sum())}
+def probes(data: Path, run_filter: Filter) -> Rows:
+    """Pairs that should plainly stay or go, among clean news."""
+    frame = pd.read_json(existing(data.parent / "probes" / "en-de.jsonl"), lines=True, dtype=False)
+    said = run_filter([*zip(frame.source, frame.target, strict=True), *news(data, "en", "de")])
+    is_right = said.keep[: len(frame)] == (frame.want == "keep")
+    yield {"rows": len(frame), "right": int(is_right.sum()), "wrong": list(frame.kind[~is_right])}
 
 
 def multi30k(data: Path, share: float, kinds: Sequence[str], count: int | None) -> Noisy:
     german, french = (read_split(data / "multi30k", "train", (side, "en")) for side in ("de", "fr"))
     return add_noise(german[:count], share, kinds, [text for text, _ in french])
-
-
-def mixed_multi30k(data: Path) -> Noisy:
-    return multi30k(data, NOISE_SHARE, KINDS, CUT_PAIRS)
-
-
-def short_talks(data: Path) -> Noisy:
-    pairs = read_split(data / "iwslt14", "train")
-    long_enough = (pair for pair in pairs if min(len(text.split()) for text in pair) >= 4)
-    shortest = sorted(long_enough, key=lambda pair: len(" ".join(pair).split()))[:20_000]
-    return add_noise(shortest, NOISE_SHARE)
 
 
 def headlines(data: Path) -> list[Pair]:
@@ -194,38 +170,20 @@ def pairs_in(path: Path) -> list[Pair]:
     return [(row.source, row.target) for row in as_corpus(existing(path)).examples()]
 
 
-def chinese(data: Path, share: float = NOISE_SHARE) -> Noisy:
-    return add_noise(pairs_in(data / "tico19" / "all.en-zh.tmx.zip"), share, KINDS[:4])
+def medical_chinese(data: Path) -> Noisy:
+    return add_noise(pairs_in(data / "tico19" / "all.en-zh.tmx.zip"), 0)
 
 
 def instructions(data: Path, share: float = NOISE_SHARE) -> Noisy:
     return add_noise(pairs_in(data / "code-alpaca" / "code_alpaca_2k.json.gz"), share)
 
 
-def hardest_instructions(data: Path, run_filter: Filter) -> Rows:
-    pairs, labels = instructions(data, 0.1)
-    said, bad = run_filter(pairs, rank_by="ifd", keep_share=0.25), np.array(labels) != ""
-    yield {
-        "kept": said.kept,
-        "mismatched": int(bad.sum()),
-        "mismatched_kept": int(said.keep[bad].sum()),
-        **said.removed,
-    }
-
-
 NOISY: dict[str, Callable[[Path], Noisy]] = {
-    "multi30k": partial(multi30k, share=NOISE_SHARE, kinds=KINDS[:1], count=None),
-    "clean": partial(multi30k, share=0.0, kinds=KINDS, count=CUT_PAIRS),
-    "mixed": mixed_multi30k,
-    "iwslt14": lambda data: add_noise(read_split(data / "iwslt14", "train"), NOISE_SHARE),
-    "iwslt14-short": short_talks,
-    "tico19": chinese,
     "code-alpaca": instructions,
-    "clean-iwslt14": lambda data: add_noise(
-        read_split(data / "iwslt14", "train")[:SHORT_CUT_PAIRS], 0
-    ),
+    "clean-multi30k": partial(multi30k, share=0.0, kinds=KINDS, count=CUT_PAIRS),
+    "clean-iwslt14": lambda data: add_noise(read_split(data / "iwslt14", "train")[:CUT_PAIRS], 0),
     "clean-headlines": lambda data: add_noise(headlines(data), 0),
-    "clean-tico19": partial(chinese, share=0),
+    "clean-tico19": medical_chinese,
     "clean-mozilla": interface_strings,
     "clean-news-de": partial(clean_news, languages=("en", "de")),
     "clean-news-zh": partial(clean_news, languages=("en", "zh")),
@@ -238,8 +196,7 @@ CASES: dict[str, Callable[[Path, Filter], Rows]] = {
     **{f"judged-{code}": partial(judged, language=code) for code in LANGUAGES},
     **{f"peers-{code}": partial(judged_peers, language=code) for code in LANGUAGES},
     "saved-rate": saved_rate,
-    "other-units": other_units,
-    "ifd": hardest_instructions,
+    "probes": probes,
     **{name: partial(known_noise, noisy) for name, noisy in NOISY.items()},
 }
 

@@ -1,7 +1,5 @@
 """Does filtering pay? `plain` is trained on what each filter keeps of a corrupted corpus, and
-tested on the clean test split.
-
-Every training has the settings of the whole corpus, and about as many steps."""
+tested on the clean test split."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -17,10 +15,7 @@ from benchmarks.common import parser_for, read_split, show
 from benchmarks.filtering.accuracy import cosines, multi30k
 from benchmarks.filtering.noise import KINDS, add_noise
 from textmi.filter.languages import majority_language
-from textmi.runs.folder import CONFIG, write_config
-from textmi.runs.recipes import Recipe
 from textmi.scorer import Pair
-from textmi.training.config import Config, TrainingConfig
 
 CASES = {
     f"{corpus}-{name}": (corpus, share)
@@ -42,16 +37,6 @@ def evenly(pairs: Sequence[Pair], count: int) -> Sequence[Pair]:
     return pairs[:: max(1, len(pairs) // count)][:count]
 
 
-def config_for(pairs: Sequence[Pair], kept: Sequence[Pair]) -> Config:
-    def characters(some: Sequence[Pair], side: int) -> int:
-        return sum(len(pair[side]) for pair in some)
-
-    config = Recipe("plain").config_for(characters(pairs, 1), characters(pairs, 0))
-    assert isinstance(config, TrainingConfig)
-    epochs = round(config.epochs * characters(pairs, 1) / characters(kept, 1))
-    return config.model_copy(update={"epochs": epochs})
-
-
 def pays(data: Path, case: str, count: int | None) -> Iterator[dict[str, Any]]:
     corpus, share = CASES[case]
     if corpus == "multi30k":
@@ -69,17 +54,17 @@ def pays(data: Path, case: str, count: int | None) -> Iterator[dict[str, Any]]:
     for name, keep in keeps.items():
         with tempfile.TemporaryDirectory() as folder:
             kept = list(compress(pairs, keep))
-            write_config(Path(folder), config_for(pairs, kept))
-            config = Path(folder, CONFIG)
-            run = textmi.train(kept, valid=valid, test=test, config=config, out=Path(folder, "r"))
+            run = textmi.train(kept, valid=valid, test=test, config="plain", out=Path(folder, "r"))
             translations = run.translate([source for source, _ in test], beam=1).translations
             bleu = corpus_bleu(translations, [[target for _, target in test]], force=True)
+            # Each filter leaves out other leaks, so the figure is over the whole test split.
+            whole = run.estimate.with_leaked or run.estimate
             yield {
                 "case": case,
                 "filter": name,
                 "good_kept": int(np.sum(keep & (np.array(labels) == ""))),
                 "bad_kept": int(np.sum(keep & (np.array(labels) != ""))),
-                "h_x_given_y_bits": run.estimate.h_x_given_y_bits,
+                "h_x_given_y_bits": whole.h_x_given_y_bits,
                 "bleu": bleu.score,
             }
 

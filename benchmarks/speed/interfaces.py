@@ -14,6 +14,8 @@ import textmi
 from benchmarks.common import parser_for, read_split, show
 
 BATCH_ROWS = 4096
+CASES = {"default": (300, [100]), "counts": (1000, [100, 10_000]), "lstm": (6000, [100, 100_000])}
+"""For each recipe, the captions that it is trained on, and the numbers of rows that it scores."""
 
 
 def rates(run: Path, pairs: list[tuple[str, str]], file: Path) -> dict[str, Any]:
@@ -43,14 +45,16 @@ def rates(run: Path, pairs: list[tuple[str, str]], file: Path) -> dict[str, Any]
 
 
 if __name__ == "__main__":
-    parser = parser_for(__doc__)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100, 100_000])
-    arguments = parser.parse_args()
-    corpus = read_split(arguments.data / "iwslt14", "train")
-    with tempfile.TemporaryDirectory() as scratch:
-        rows = [
-            rates(arguments.run, list(islice(cycle(corpus), count)), Path(scratch, "pairs.jsonl"))
-            for count in arguments.rows
-        ]
+    arguments = parser_for(__doc__, CASES).parse_args()
+    captions, talks = (
+        read_split(arguments.data / name, "train") for name in ("multi30k", "iwslt14")
+    )
+    rows = []
+    for recipe in arguments.cases or CASES:
+        train_pairs, counts = CASES[recipe]
+        with tempfile.TemporaryDirectory() as scratch:
+            run = textmi.train(captions[:train_pairs], config=recipe, out=Path(scratch, "run"))
+            for count in counts:
+                pairs, file = list(islice(cycle(talks), count)), Path(scratch, "pairs.jsonl")
+                rows.append({"recipe": recipe, **rates(run.path, pairs, file)})
     show(rows, arguments.json)

@@ -69,13 +69,18 @@ class Peer:
         self._model = build_model(options, options, vocabularies, None, -1)
         optimiser = Optimizer.from_opt(self._model, options)
         self._trainer = build_trainer(options, -1, self._model, vocabularies, optimiser)
-        self._options, self._sizes = options, (source_size, target_size)
+        self._options, self._sizes, self._bf16 = options, (source_size, target_size), False
+
+    def use_bf16(self, bf16: bool) -> None:
+        """For the products of the model that was built, by autocast."""
+        self._bf16 = bf16
 
     def train(self, batches: list[tuple[Texts, Texts]]) -> None:
         self._model.train()
         stream = ((as_batch(*texts), 0) for texts in batches)
         for group, divisor in self._trainer._accum_batches(stream):
-            self._trainer._gradient_accumulation(group, divisor, Statistics(), Statistics())
+            with torch.autocast("cpu", torch.bfloat16, self._bf16):
+                self._trainer._gradient_accumulation(group, divisor, Statistics(), Statistics())
 
     @torch.no_grad()
     def score(self, sources: Texts, targets: Texts, batch_pairs: int = 64) -> float:
@@ -85,10 +90,11 @@ class Peer:
         nats = []
         for start in range(0, len(pairs), batch_pairs):
             batch = as_batch(*map(list, zip(*pairs[start : start + batch_pairs], strict=True)))
-            outputs, _ = self._model(batch["src"], batch["tgt"], batch["srclen"])
-            log_chances = self._model.generator(outputs).log_softmax(-1)
+            with torch.autocast("cpu", torch.bfloat16, self._bf16):
+                outputs, _ = self._model(batch["src"], batch["tgt"], batch["srclen"])
+                log_chances = self._model.generator(outputs).log_softmax(-1)
             log_chances[:, :, PAD] = 0
-            nats.append(-log_chances.gather(2, batch["tgt"][:, 1:]).sum((1, 2)))
+            nats.append(-log_chances.gather(2, batch["tgt"][:, 1:]).float().sum((1, 2)))
         return float(torch.cat(nats).mean() / torch.tensor(2.0).log())
 
     def convert(self, workers: int) -> None:

@@ -18,6 +18,7 @@ from benchmarks.common import lstm_config, read_split, tokenised
 from benchmarks.speed.peer import Peer, flags_like
 from textmi.models.lstm.family import LSTM
 from textmi.scorer import CONDITIONAL
+from textmi.training.devices import has_bf16
 from textmi.training.feed import TrainingBatches
 from textmi.training.learner import learning_rate
 
@@ -99,6 +100,7 @@ class Race:
         flags, batching = self._recipes[recipe]
         train, valid = self._splits["train"], self._splits["valid"]
         self._peer.ask("build", flags, self._tokeniser.total_size, self._tokeniser.target_size)
+        self._peer.ask("use_bf16", has_bf16(torch.device("cpu")))
         feed = TrainingBatches(train, batching, torch.device("cpu"))
         held_out = valid.ids(np.arange(len(valid)))
         for epoch in count():

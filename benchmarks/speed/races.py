@@ -31,8 +31,10 @@ from textmi.models.seq2seq.network import Seq2SeqConfig
 from textmi.models.seq2seq.role import Item, Role
 from textmi.models.transformer.layers import TransformerConfig
 from textmi.training.batch import batches_by_length
+from textmi.training.devices import has_bf16
 from textmi.training.network import Speedups
 
+CPU, TRIAL_PAIRS = torch.device("cpu"), 2000
 SMALL = LSTMConfig(
     width=256, target_vocabulary=8000, source_vocabulary=8000, dropout=0.2, batch_pairs=64
 )
@@ -87,7 +89,18 @@ def iwslt_texts(data: Path, split: str, config: Seq2SeqConfig) -> Texts:
 def build_both(peer: Peer, config: Seq2SeqConfig) -> Stepper:
     flags = flags_like(config, config.learning_rate)
     peer.ask("build", flags, config.source_vocabulary, config.target_vocabulary)
-    return Stepper(config, torch.device("cpu"))
+    return Stepper(config, CPU)
+
+
+def in_fastest_precision(peer: Peer, seconds: Callable[[], float]) -> str:
+    """Leave the peer in the precision that is faster for it, and name that."""
+
+    def seconds_in(bf16: bool) -> float:
+        peer.ask("use_bf16", bf16)
+        return min(seconds(), seconds())
+
+    peer.ask("use_bf16", bf16 := has_bf16(CPU) and seconds_in(True) < seconds_in(False))
+    return "bf16" if bf16 else "fp32"
 
 
 def train(data: Path, peer: Peer, config: Seq2SeqConfig, steps: int, repeats: int) -> list[Repeat]:
@@ -98,32 +111,43 @@ def train(data: Path, peer: Peer, config: Seq2SeqConfig, steps: int, repeats: in
     )
     batches = [([sources[r] for r in rows], [targets[r] for r in rows]) for rows in epoch]
     ours, results = build_both(peer, config), []
+    trial = batches[-max(1, steps // 4) :]
+    setting = in_fastest_precision(peer, lambda: peer.ask("train", trial).seconds)
     for repeat in range(repeats + 1):
         some = batches[repeat * steps : (repeat + 1) * steps]
         seconds = ours.seconds(some), peer.ask("train", some).seconds
-        results.append(Repeat(*seconds, target_tokens(some), 3 * forward_flop(config, some)))
+        work = target_tokens(some), 3 * forward_flop(config, some)
+        results.append(Repeat(*seconds, *work, setting, ours.network.speedups.bf16))
     return results[1:]  # the first warms both up
 
 
 def score(data: Path, peer: Peer, config: Seq2SeqConfig, repeats: int) -> list[Repeat]:
     texts = sources, targets = iwslt_texts(data, "test", config)
     ours, method, results = build_both(peer, config), "score", []
-    ours.network.speedups = Speedups(fused=True)  # as a loaded run has
-    if config is TRANSFORMER:
+    bf16 = config.may_round and has_bf16(CPU)
+    ours.network.speedups = Speedups(fused=True, bf16=bf16)  # as a loaded run has
+    trial = sources[:TRIAL_PAIRS], targets[:TRIAL_PAIRS]
+
+    def trial_seconds(size: int = 64) -> float:
+        return peer.ask(method, *trial, size).seconds
+
+    if config is TRANSFORMER:  # CTranslate2 has no bf16 for a CPU
         peer.ask("convert", 2)
-        method = "score_converted"
-    theirs = partial(peer.ask, method, *texts)
-    size = fastest(lambda size: theirs(size).seconds, (16, 32, 64, 128, 256))
+        method, precision = "score_converted", "fp32"
+    else:
+        precision = in_fastest_precision(peer, trial_seconds)
+    size = fastest(trial_seconds, (16, 32, 64, 128, 256))
     if config is TRANSFORMER:  # it too can take two batches at once, and gets the faster way
-        two_at_once = theirs(size).seconds
+        two_at_once = trial_seconds(size)
         peer.ask("convert", 1)
-        peer.ask("convert", 1 if theirs(size).seconds < two_at_once else 2)
+        peer.ask("convert", 1 if trial_seconds(size) < two_at_once else 2)
+    theirs = partial(peer.ask, method, *texts)
     work = target_tokens([texts]), forward_flop(config, [texts])
     for _ in range(repeats):
         started = time.perf_counter()
         Role(ours.network, True).bits(list(map(Item, targets, ours.table_rows(sources))))
         seconds = time.perf_counter() - started, theirs(size).seconds
-        results.append(Repeat(*seconds, *work, f"{size} pairs a batch"))
+        results.append(Repeat(*seconds, *work, f"{precision}, {size} pairs a batch", bf16))
     return results
 
 

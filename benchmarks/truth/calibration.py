@@ -4,13 +4,11 @@ Runs are kept under --out, so a stopped benchmark continues, and cases can run s
 After a change to the package or its recipes, they are trained afresh.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from matplotlib.figure import Figure
 
 import textmi
 from benchmarks.common import of_this_code, parser_for, read_split, show
@@ -101,34 +99,12 @@ def measure(
     }
 
 
-def draw(rows: Sequence[dict[str, Any]], path: Path) -> None:
-    figure = Figure(figsize=(9, 3.8), layout="constrained")
-    whole, errors = figure.subplots(1, 2)
-    truths = np.linspace(0, 1.05 * max(1, *(row["true_bits"] for row in rows)), 200)
-    whole.plot(truths, truths, color="0.6", linewidth=1, label="the truth")
-    label = f"contrastive ceiling, {TEST_PAIRS:,} pairs"
-    whole.axhline(math.log2(TEST_PAIRS), color="0.3", linestyle=":", label=label)
-    band = np.maximum(0.5, 0.02 * truths)
-    errors.fill_between(truths, -band, band, color="0.9", label="within 2% or 0.5 bit")
-    for recipe, marker in zip(dict.fromkeys(r["recipe"] for r in rows), "ox+s", strict=False):
-        true_bits, found = np.array(
-            [(row["true_bits"], row["mi_bits"]) for row in rows if row["recipe"] == recipe]
-        ).T
-        whole.plot(true_bits, found, marker, label=recipe)
-        errors.plot(true_bits, found - true_bits, marker)
-    for axes, heading in ((whole, "Estimate, bits"), (errors, "Estimate minus truth, bits")):
-        axes.set(xlabel="True mutual information, bits", ylabel=heading)
-        axes.legend(frameon=False, loc="upper left")
-    figure.savefig(path, dpi=100)
-
-
 def main() -> None:
     parser = parser_for(__doc__, CASES)
-    parser.add_argument("--recipes", nargs="+", default=["default", "lstm", "plain", "shared"])
+    parser.add_argument("--recipes", nargs="+", default=["lstm"])
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--test-pairs", type=int, default=TEST_PAIRS, help="score only so many")
     parser.add_argument("--out", type=Path, default=Path("checkpoints/calibration"))
-    parser.add_argument("--plot", type=Path, metavar="FILE")
     arguments = parser.parse_args()
     out = of_this_code(arguments.out)
     rows = [
@@ -137,8 +113,6 @@ def main() -> None:
         for recipe in arguments.recipes
         for seed in range(arguments.seeds)
     ]
-    if arguments.plot:
-        draw(rows, arguments.plot)
     show(rows, arguments.json)
 
 
