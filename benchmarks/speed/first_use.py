@@ -20,10 +20,9 @@ def main() -> None:
     arguments = parser.parse_args()
     captions, rows = read_split(arguments.data / "multi30k", "train")[: arguments.pairs], []
     with tempfile.TemporaryDirectory() as scratch:
-        for name, texts in zip(
-            ("corpus.de", "corpus.en"), zip(*captions, strict=True), strict=True
-        ):
-            Path(scratch, name).write_text("".join(f"{text}\n" for text in texts), encoding="utf-8")
+        for side, name in enumerate(("corpus.de", "corpus.en")):
+            lines = "".join(f"{pair[side]}\n" for pair in captions)
+            Path(scratch, name).write_text(lines, encoding="utf-8")
         for command in (f"train corpus.de corpus.en --out {RUN}", f"sanity {RUN}", f"report {RUN}"):
             words, started = [sys.executable, "-m", "textmi", *command.split()], time.monotonic()
             printed = subprocess.check_output(words, cwd=scratch, encoding="utf-8")

@@ -20,7 +20,8 @@ TRAIN_CAPTIONS, CAPTIONS, ARTICLES = 300, 300, 60
 
 
 def in_each_precision(run: Path, pairs: Sequence[Pair]) -> dict[str, Any]:
-    row, pmi_bits = {"pairs": len(pairs) - 2}, []
+    row: dict[str, Any] = {"pairs": len(pairs) - 2}
+    pmi_bits = []
     for name, precision in (("bf16", "auto"), ("fp32", "fp32")):
         model = textmi.load(run, precision=precision)
         model.score(pairs[:2])  # loads its models

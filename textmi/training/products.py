@@ -44,6 +44,10 @@ def _suits_onednn(weight: Tensor, rows: int) -> bool:
     )
 
 
+def _is_native_bf16(weight: Tensor) -> bool:
+    return weight.dtype == torch.bfloat16 and weight.is_cpu and CPU_HAS_BF16 and has_onednn()
+
+
 @cache
 def has_onednn() -> bool:
     """Its two operators are private to torch, so they are tried before they are relied on."""
@@ -58,7 +62,9 @@ def has_onednn() -> bool:
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """inputs @ weight.T + bias, with no gradient."""
-    if not (PREFERS_ONEDNN and _suits_onednn(weight, len(inputs))):
+    # In bf16, torch's own product first fills its result with the bias.
+    adds_in_passing = bias is not None and _is_native_bf16(weight)
+    if not (adds_in_passing or (PREFERS_ONEDNN and _suits_onednn(weight, len(inputs)))):
         return torch.nn.functional.linear(inputs, weight, bias)
     return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
 
@@ -154,7 +160,7 @@ class FrozenMatrix:
 
 def _bf16_product(weight: Tensor, rows: int = USUAL_ROWS) -> Callable[[Tensor], Tensor]:
     narrow = weight.bfloat16()
-    if narrow.is_cpu and CPU_HAS_BF16 and has_onednn():
+    if _is_native_bf16(narrow):
         return _packed_product(narrow.contiguous(), rows)
     return lambda x: x @ narrow.t()
 

@@ -38,7 +38,8 @@ def scoring_batches(
     source_lengths: NDArray[np.integer], target_lengths: NDArray[np.integer], network: Seq2Seq
 ) -> list[NDArray[np.intp]]:
     scale = max(1, NARROW_WIDTH // max(32, network.embedding.shape[1]))
-    tokens = CPU_SCORING_BATCH_TOKENS if network.embedding.is_cpu else SCORING_BATCH_TOKENS
+    is_slow = network.embedding.is_cpu and not network.speedups.bf16
+    tokens = CPU_SCORING_BATCH_TOKENS if is_slow else SCORING_BATCH_TOKENS
     return batches_by_length(
         source_lengths,
         target_lengths,

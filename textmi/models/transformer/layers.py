@@ -51,6 +51,12 @@ def rotated(states: Tensor, turns: Tensor) -> Tensor:
     return torch.view_as_real(turned).flatten(2).to(states.dtype)
 
 
+def for_products(states: Tensor) -> Tensor:
+    """Cast once, where autocast would do it again for each product that reads them."""
+    is_rounded = states.is_cpu and torch.is_autocast_enabled("cpu")
+    return states.bfloat16() if is_rounded else states
+
+
 def _by_products(queries: Tensor, keyed: Keyed, visible: Tensor | None, is_causal: bool) -> Tensor:
     """In bf16, the gradient of torch's own kernel for a CPU takes up to ten times as long."""
     scores = (queries * queries.shape[3] ** -0.5) @ keyed.keys.contiguous().mT
@@ -70,6 +76,9 @@ class Attention(nn.Module):
         self.to_keyed = Linear(width, 2 * width, bias=False)
         self.out = Linear(width, width, bias=False)
         nn.init.zeros_(self.out.weight)  # so that each block starts as the identity
+
+    def normed(self, states: Tensor) -> Tensor:
+        return for_products(self.norm(states))
 
     def keyed(self, states: Tensor, turns: Tensor) -> Keyed:
         keys, values = self.to_keyed(states).chunk(2, -1)

@@ -14,11 +14,12 @@ from textmi.models.transformer.layers import (
     FeedForward,
     Keyed,
     TransformerConfig,
+    for_products,
     turns_for,
 )
 from textmi.training import softmax
 from textmi.training.batch import Batch
-from textmi.training.network import Noise, StepInputs
+from textmi.training.network import Noise, StepInputs, dropout_masks
 
 EMBEDDING_SD = 0.05
 INPUT_SCALE = 8.0
@@ -85,8 +86,7 @@ class Transformer(Seq2Seq):
 
         def side(ids: Tensor, branches: int) -> Tensor:
             shape = (*ids.shape, 1 + branches, config.width)
-            uniform = torch.rand(shape, generator=generator, device=ids.device)
-            return uniform.ge_(config.dropout).div_(1 - config.dropout)
+            return dropout_masks(shape, config.dropout, generator, ids.device)
 
         return side(batch.source, 2 * config.encoder_layers), side(
             batch.target, 2 * config.decoder_layers
@@ -133,11 +133,11 @@ class Transformer(Seq2Seq):
             embedded = embedded + (places < ends[:, None])[..., None] * self.given_mark
         states, turns = _dropped(embedded * INPUT_SCALE, masks), turns_for(self.config, embedded)
         for around, forward in zip(_typed(self.looking_around), self.encoder_forward, strict=True):
-            normed = around.norm(states)
+            normed = around.normed(states)
             found = around(normed, around.keyed(normed, turns), visible, turns)
             states = _added(states, found, masks)
             states = _added(states, forward(states), masks)
-        states = self.encoder_norm(states)
+        states = for_products(self.encoder_norm(states))
         return Memory(
             visible, [across.keyed(states, turns) for across in _typed(self.looking_across)]
         )
@@ -148,7 +148,7 @@ class Transformer(Seq2Seq):
         states = _dropped(embedded * INPUT_SCALE, masks)
         turns = turns_for(self.config, embedded, first)
         for layer, back in enumerate(_typed(self.looking_back)):
-            normed = back.norm(states)
+            normed = back.normed(states)
             keyed = back.keyed(normed, turns)
             if first:
                 keyed = Keyed(
@@ -160,7 +160,7 @@ class Transformer(Seq2Seq):
             if memory.source:
                 across = _typed(self.looking_across)[layer]
                 found = found + across(
-                    across.norm(states + found), memory.source[layer], memory.visible, turns
+                    across.normed(states + found), memory.source[layer], memory.visible, turns
                 )
             states = _added(states, found, masks)
             states = _added(states, self.decoder_forward[layer](states), masks)
