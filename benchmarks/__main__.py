@@ -1,9 +1,12 @@
-"""Measures whatever the results file lacks. Stop it at any time: it goes on where it was."""
+"""Measures whatever the results file lacks, and then writes the docs' figures from that file.
+
+Stop it at any time: it goes on where it was.
+"""
 
 import sys
 from pathlib import Path
 
-from benchmarks import results
+from benchmarks import results, tables
 from benchmarks.catalogue import CATALOGUE
 from benchmarks.common import parser_for
 
@@ -21,6 +24,9 @@ def main() -> None:
             print(f"{name}: {CATALOGUE[name].command}", file=sys.stderr)
             found = results.measure(CATALOGUE[name], arguments.data)
             results.store(arguments.results, {name: found}, dropped=[])
+    if arguments.results == results.RESULTS:
+        for page in tables.PAGES:
+            page.write_text(tables.filled(page, results.read(results.RESULTS)), encoding="utf-8")
 
 
 if __name__ == "__main__":

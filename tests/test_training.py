@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from support import SMALL, codes, generated_pairs, read_corpus, stored_splits, write, write_tsv
 
 import textmi
