@@ -33,7 +33,8 @@ def races(name: str, results: Results) -> str:
 
 def first_result(results: Results) -> str:
     train = results["first-use"]["rows"][0]
-    return f"```\n$ {train['command']}\n{train['printed'].rstrip()}\n```"
+    summary = train["printed"].partition("\n\n")[0]
+    return f"```\n$ {train['command']}\n{summary}\n...\n```"
 
 
 def first_seconds(results: Results) -> str:
