@@ -41,9 +41,7 @@ CATALOGUE = {
     "europarl": _of("corpora.europarl fi es"),
     "judgements": _of("corpora.judgements"),
     "prompted": _of("corpora.prompted"),
-    "calibration": _of(
-        "truth.calibration planted-0 planted-20 summary translation-long given-half"
-    ),
+    "calibration": _of("truth.calibration planted-20 summary given-half"),
     "gaussian": Measurement("textmi gaussian --estimators cpc,doe-gaussian"),
     "pays-multi30k": _of("filtering.pays multi30k-half"),
     "pays-iwslt14": _of("filtering.pays iwslt14-half --pairs 20000"),

@@ -14,10 +14,8 @@ HELD = {
     "unrelated": "Nothing of it",
 }
 GENERATED = {
-    "planted-0": "Unrelated captions",
     "planted-20": "Unrelated captions that open with a shared code",
     "summary": "A Markov source, and a lossy summary of it",
-    "translation-long": "A noisy word-for-word translation, with reordering",
     "given-half": "A shared code, of which a third text has half",
 }
 REPEATING = {

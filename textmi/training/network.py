@@ -1,6 +1,5 @@
 """All that training knows of a network."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -12,19 +11,6 @@ from textmi.training.batch import Batch, bucket_size
 
 Noise = tuple[Tensor | None, ...]
 """A step's random numbers, such as dropout masks. Each has the pairs as its second dimension."""
-
-
-def dropout_masks(
-    shape: Sequence[int], rate: float, generator: torch.Generator | None, device: torch.device
-) -> Tensor:
-    """Each value is 0 with that chance, and their mean is 1."""
-    if device.type != "cpu":
-        return torch.rand(shape, generator=generator, device=device).ge_(rate).div_(1 - rate)
-    # A CPU draws on one thread, so each draw is cut into four values of 16 bits.
-    count = math.prod(shape)
-    draws = torch.empty(-(-count // 4), dtype=torch.int64)
-    levels = draws.random_(-(2**63), None, generator=generator).view(torch.int16)[:count]
-    return levels.float().ge_((rate - 0.5) * 2**16).div_(1 - rate).view(shape)
 
 
 class StepInputs(NamedTuple):

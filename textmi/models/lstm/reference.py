@@ -16,7 +16,7 @@ from textmi.models.lstm.interaction import Interaction
 from textmi.models.seq2seq.network import Seq2SeqConfig
 from textmi.training.batch import Batch
 from textmi.training.config import Config
-from textmi.training.network import Noise, dropout_masks
+from textmi.training.network import Noise
 
 PENALTY_A_COPY, PENALISED_COPIES = 0.25, (3, 8)
 """In a second try. The more often a pair is seen, the more it pays to recognise its source."""
@@ -93,7 +93,8 @@ class Dropout:
             return cls()
 
         def side(ids: Tensor) -> Masks:
-            return Masks(*dropout_masks((3, *ids.shape, width), rate, generator, ids.device))
+            uniform = torch.rand((3, *ids.shape, width), generator=generator, device=ids.device)
+            return Masks(*uniform.ge_(rate).div_(1 - rate))
 
         return cls(target=side(batch.target), source=side(batch.source))
 
