@@ -36,7 +36,7 @@ def test_a_run_of_few_pairs_does_not_know_the_unrelated_share(small_run):
     clear = np.argsort(small_run.score(PAIRS).pmi_bits)[-20:]
     estimate = small_run.score([PAIRS[row] for row in clear]).estimate
     assert (estimate.unrelated_share, estimate.unrelated_share_is_ceiling) == (0, True)
-    assert re.search(r"Unrelated pairs +unknown", str(estimate))
+    assert re.search(r"Misaligned pairs +unknown", str(estimate))
 
 
 def test_the_methods_say_how_rows_were_held_out_and_give_the_control(small_run):

@@ -112,11 +112,11 @@ class Estimate(Shown):
             informed: with_source,
             "Y": self.context and self.context_phrase,
             "Z": self.given and f"each row's {printable(self.given)}, which both figures are given",
-            "Unrelated pairs": not has_labels and "; ".join(self.unrelated_phrases),
+            "Misaligned pairs": not has_labels and "; ".join(self.unrelated_phrases),
             "Accuracy": has_labels and f"{self.accuracy:.1%} of the labels were predicted rightly",
             "Scored": scored,
             "Grouped": self.grouped
-            and f"{describe_groups(self.grouped)}; the interval counts each set once",
+            and f"of the pairs, {describe_groups(self.grouped)}; the interval counts each set once",
             "Sources": self._sources_phrase,
             "Skipped": describe_skips(self.skipped),
             "With leaked pairs": self.with_leaked
@@ -146,7 +146,7 @@ class Estimate(Shown):
             ]
             grids.append(Grid(["Label", *names, "Accuracy", "Pairs"], rows))
         if self.members:
-            headings = ["Each model used, alone", *names]
+            headings = ["Each part alone, not to cite", *names]
             rows = [
                 [f"{place}: {printable(member.recipe)}", *three_figures(member)]
                 for place, member in enumerate(self.members, 1)
@@ -177,7 +177,7 @@ class Estimate(Shown):
         if share is None:
             return None
         if share == 0:
-            return "none was in training, so the figure is about unseen ones"
+            return "each was new to the models that scored it, so the figure is about unseen ones"
         if share == 1:
             return "all were in training too, so the figure is about these sources, and no others"
         return f"{share:.1%} were in training too, as frequent ones are; the rest are unseen"
@@ -192,10 +192,10 @@ class Estimate(Shown):
     def unrelated_phrases(self) -> tuple[str, str]:
         """The share, and what to make of it."""
         if self.unrelated_share_is_ceiling:
-            return "unknown", "this model cannot tell a misaligned pair from a hard one"
+            return "unknown", "this model is too weak to tell them from hard ones"
         return (
             f"{self.unrelated_share:.1%}",
-            f"allowing for such misaligned pairs, the estimate is {self.mixture_mi_bits:.2f} bits",
+            f"allowing for them, the estimate is {self.mixture_mi_bits:.2f} bits",
         )
 
 

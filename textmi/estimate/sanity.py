@@ -21,7 +21,7 @@ _WEAK_MARGINAL = (
 )
 
 _HEADLINES = {
-    "sound": "passed: unrelated pairs give nothing",
+    "sound": "passed: sound, as wrongly paired texts tell about nothing",
     "no_dependence": "passed: no dependence was found",
     "inflated": "FAILED: the estimate is inflated",
     "inconclusive": "FAILED: inconclusive",
@@ -105,7 +105,7 @@ def judge(
         )
     return Verdict(
         "sound",
-        f"{found}, so unrelated pairs give nothing, and the real ones clearly more."
+        f"{against} bits. The real pairs give clearly more."
         + ("" if shuffled else " Nothing was retrained, so an inflated estimate may go unseen."),
         "This does not show that the estimate is right: the models' errors on real pairs can be "
         "large. Report H(X), H(X|Y), the control and the signature with it.",

@@ -46,18 +46,19 @@ def _question(estimate: Estimate) -> Iterator[str]:
 
 
 def _training(manifest: Manifest, provenance: Provenance) -> Iterator[str]:
-    yield f"Each role was {provenance.description or 'a model of the family in its config'}."
+    description = provenance.description or "a model of the family in its config"
+    yield f"Each of the two models was {description}."
     pairs = provenance.pairs
     if manifest.one_pass:
-        yield f"It was trained in one pass over {pairs['test']:,} pairs."
+        yield f"Both were trained on the {pairs['test']:,} pairs that they scored."
     elif manifest.folds:
         yield f"We dealt {pairs['test']:,} pairs into {manifest.folds} folds."
         yield "Each fold's models were trained on the other folds."
     else:
-        yield f"It was trained on {pairs['train']:,} pairs."
-        yield f"It was chosen by its own loss on {pairs['valid']:,} validation pairs."
+        yield f"Both were trained on {pairs['train']:,} pairs."
+        yield f"Each was chosen by its own loss on {pairs['valid']:,} validation pairs."
     if "extra" in pairs:
-        yield f"Both roles also learned from {pairs['extra']:,} unpaired targets."
+        yield f"Both also learned from {pairs['extra']:,} unpaired targets."
 
 
 def _holding_out(manifest: Manifest, is_test_split: bool) -> Iterator[str]:
@@ -75,7 +76,7 @@ def _holding_out(manifest: Manifest, is_test_split: bool) -> Iterator[str]:
         yield "They were checked for leaks from training."
     elif group != NO_GROUPS:
         yield "Copies of a pair, and pairs that share a source, were held out together."
-        yield "Frequent texts were treated as independent."
+        yield "Stock texts, which many rows share, were not grouped in that way."
 
 
 def _figures(estimate: Estimate, seeds: int) -> Iterator[str]:

@@ -202,8 +202,9 @@ def _about_size(plan: Plan[Any]) -> Iterator[Notice]:
     if 0 < pairs < SMALL_TRAINING_PAIRS:
         yield Notice(
             "small_sample",
-            f"The training sample is small ({pairs} pairs), so the models may miss much of the "
-            "dependence, or take the cost of an unfamiliar style for some. Report the size.",
+            f"The training sample is small ({pairs} pairs), so the estimate is likely too low if "
+            "the sources must be translated, and too high if the targets copy them. Report the "
+            "size.",
         )
 
 

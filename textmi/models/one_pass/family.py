@@ -69,7 +69,7 @@ def _description(trained: FittedParts) -> str:
         return f"{counts}, weighed by a small network"
     sentences = [
         f"a small network that weighed {trained.tokens.base.signature} with {counts}",
-        f"That model was tuned by LoRA, in one pass over {trained.reading.learned_pairs:,} texts",
+        f"That pretrained model was tuned by LoRA on {trained.reading.learned_pairs:,} pairs",
         "It may have seen public text in pretraining",
     ]
     if CONDITIONAL not in trained.reading.weights:
