@@ -81,11 +81,12 @@ def judged(data: Path, run_filter: Filter, language: str) -> Rows:
         }
 
 
-def judged_peers(data: Path, _: Filter, language: str) -> Rows:
+def judged_peer(data: Path, _: Filter, language: str, peer: str) -> Rows:
+    """Bicleaner's scores came with the pairs."""
     pairs, frame = judgements(data, language)
-    for release, rows in frame.assign(cosine=cosines(pairs)).groupby("release"):
-        areas = {name: good_over_bad(rows, name) for name in ("cosine", "bicleaner")}
-        yield {"release": release, **areas}
+    frame = frame.assign(cosine=cosines(pairs)) if peer == "cosine" else frame
+    for release, rows in frame.groupby("release"):
+        yield {"release": release, "score": good_over_bad(rows, peer)}
 
 
 def saved_rate(data: Path, run_filter: Filter) -> Rows:
@@ -194,7 +195,11 @@ NOISY: dict[str, Callable[[Path], Noisy]] = {
 }
 CASES: dict[str, Callable[[Path, Filter], Rows]] = {
     **{f"judged-{code}": partial(judged, language=code) for code in LANGUAGES},
-    **{f"peers-{code}": partial(judged_peers, language=code) for code in LANGUAGES},
+    **{
+        f"{peer}-{code}": partial(judged_peer, language=code, peer=peer)
+        for peer in ("bicleaner", "cosine")
+        for code in LANGUAGES
+    },
     "saved-rate": saved_rate,
     "probes": probes,
     **{name: partial(known_noise, noisy) for name, noisy in NOISY.items()},

@@ -22,20 +22,20 @@ NOISY = {
     "code-alpaca": "403 misaligned answers to instructions",
 }
 CRAWLS, KNOWN = ("crawls", "crawls-no-encoder"), ("known-noise", "known-noise-no-encoder")
-CORRUPTED = {"pays-multi30k": "Multi30k", "pays-iwslt14": "IWSLT14"}
+KEEPERS = {"textmi": "`filter`", "none": "None", "length and language": "Rules"}
 
 
 def crawls(results: Results) -> str:
     rows = []
     for code, language in LANGUAGES.items():
         ours, cheap = (row_of(results, name, case=f"judged-{code}") for name in CRAWLS)
-        peers = row_of(results, "crawls-peers", case=f"peers-{code}")
-        areas = ours["score"], cheap["score"], peers["cosine"], peers["bicleaner"]
+        peer = row_of(results, "crawls-bicleaner", case=f"bicleaner-{code}")
+        areas = ours["score"], cheap["score"], peer["score"]
         shares = (f"{ours[key]:.1%}" for key in ("bad_removed", "valid_removed"))
         rows.append([language, *(number(area, 3) for area in areas), *shares])
-    heading = "`filter`", "`--encoder none`", "LaBSE's cosine", "Bicleaner"
+    heading = "`filter`", "`--encoder none`", "Bicleaner"
     text = table(["Language", *heading, "Bad removed", "Valid removed"], rows)
-    return sourced(text, *CRAWLS, "crawls-peers")
+    return sourced(text, *CRAWLS, "crawls-bicleaner")
 
 
 def clean(results: Results) -> str:
@@ -58,19 +58,16 @@ def noise(results: Results) -> str:
 
 
 def pays(results: Results) -> str:
-    names = [name for name in CORRUPTED if name in results] or list(CORRUPTED)
     rows = (
         [
-            CORRUPTED[name],
-            row["filter"],
+            KEEPERS.get(row["filter"], row["filter"]),
             *(f"{row[key]:,}" for key in ("good_kept", "bad_kept")),
             *(number(row[key], 1) for key in ("h_x_given_y_bits", "bleu")),
         ]
-        for name in names
-        for row in results[name]["rows"]
+        for row in results["pays-multi30k"]["rows"]
     )
-    heading = "Corpus", "Filter", "Good kept", "Bad kept", "H(X|Y)", "BLEU"
-    return sourced(table(heading, rows, labels=2), *names)
+    heading = "Filter", "Good kept", "Bad kept", "H(X|Y)", "BLEU"
+    return sourced(table(heading, rows), "pays-multi30k")
 
 
 def cost(results: Results) -> str:

@@ -81,11 +81,6 @@ def scratch_precision(results: Results) -> str:
     return sourced(text, "scratch-bf16", "scratch-fp32")
 
 
-def scale(results: Results) -> str:
-    rows = ([row["what"], number(row["peak_gb"])] for row in results["scale"]["rows"])
-    return sourced(table(["With a `tiny` run", "Peak memory, GB"], rows), "scale")
-
-
 FIGURES: dict[str, Callable[[Results], str]] = {
     "races": partial(races, "races"),
     "races-base": partial(races, "races-base"),
@@ -95,5 +90,4 @@ FIGURES: dict[str, Callable[[Results], str]] = {
     "interfaces": interfaces,
     "precision": precision,
     "scratch-precision": scratch_precision,
-    "scale": scale,
 }
