@@ -46,8 +46,9 @@ def published(results: Results) -> str:
         for recipe in RECIPES:
             real, control = (row_of(results, f"{corpus}-{recipe}{x}") for x in ("", "-shuffled"))
             figures = *entropies(real), with_interval(real), with_interval(control)
-            rows.append([name, f"`{recipe}`", *figures, number(real["core_minutes"], 0)])
-    heading = "H(X)", "H(X|Y)", "Estimate (95% interval)", "Shuffled", "Minutes to train"
+            verdict, minutes = f"`{control['verdict']}`", number(real["core_minutes"], 0)
+            rows.append([name, f"`{recipe}`", *figures, verdict, minutes])
+    heading = "H(X)", "H(X|Y)", "Estimate (95% interval)", "Shuffled", "Verdict", "Minutes"
     text = table(["Corpus", "Recipe", *heading], rows, labels=2)
     return sourced(text, "reuters-default", "reuters-default-shuffled", and_so_on=True)
 
