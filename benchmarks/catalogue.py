@@ -41,7 +41,6 @@ CATALOGUE = {
     "europarl": _of("corpora.europarl fi es"),
     "judgements": _of("corpora.judgements"),
     "prompted": _of("corpora.prompted"),
-    "calibration": _of("truth.calibration planted-20 summary given-half"),
     "gaussian": Measurement("textmi gaussian --estimators doe-gaussian"),
     "pays-multi30k": _of("filtering.pays multi30k-half"),
     "crawls": _of(f"filtering.accuracy {_CRAWLS}"),
