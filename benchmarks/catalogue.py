@@ -51,6 +51,5 @@ CATALOGUE = {
     "first-use": _of("speed.first_use", timed=True),
     "races": _of(f"speed.races {_RACES} --repeats 3", timed=True),
     "races-base": _of(f"speed.races {_BASE_RACES} --repeats 3", timed=True),
-    "interfaces": _of("speed.interfaces", timed=True),
     "precision": _of("speed.precision", timed=True),
 }

@@ -14,7 +14,7 @@ import textmi
 from benchmarks.common import parser_for, read_split, show
 
 BATCH_ROWS = 4096
-CASES = {"default": (100, [100]), "lstm": (300, [100, 20_000])}
+CASES = {"default": (300, [100]), "counts": (1000, [100, 100_000]), "lstm": (6000, [100, 100_000])}
 """For each recipe, the captions that it is trained on, and the numbers of rows that it scores."""
 
 

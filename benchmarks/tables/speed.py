@@ -48,16 +48,6 @@ def first_use(results: Results) -> str:
     return sourced(table(["Command", "Seconds"], rows), "first-use")
 
 
-def interfaces(results: Results) -> str:
-    ways = "command", "Run.score", "batch_scorer"
-    rows = (
-        [f"`{row['recipe']}`", f"{row['rows']:,}", *(rate(row[way]) for way in ways)]
-        for row in results["interfaces"]["rows"]
-    )
-    heading = "Run", "Rows", "`textmi score`", "`Run.score`", "`batch_scorer`"
-    return sourced(table(heading, rows), "interfaces")
-
-
 def precision(results: Results) -> str:
     rows = (
         [
@@ -87,7 +77,6 @@ FIGURES: dict[str, Callable[[Results], str]] = {
     "first-result": first_result,
     "first-seconds": first_seconds,
     "first-use": first_use,
-    "interfaces": interfaces,
     "precision": precision,
     "scratch-precision": scratch_precision,
 }
