@@ -25,8 +25,9 @@ def main() -> None:
             found = results.measure(CATALOGUE[name], arguments.data)
             results.store(arguments.results, {name: found}, dropped=[])
     if arguments.results == results.RESULTS:
+        stored = results.read(results.RESULTS)
         for page in tables.PAGES:
-            page.write_text(tables.filled(page, results.read(results.RESULTS)), encoding="utf-8")
+            page.write_text(tables.filled(page, stored), encoding="utf-8")
 
 
 if __name__ == "__main__":
