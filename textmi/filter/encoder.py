@@ -20,7 +20,7 @@ from textmi.models.pretrained.base import find_revision, hub_keywords, loading
 from textmi.progress import progress_bar
 from textmi.scorer import Pair
 from textmi.training.batch import batches_by_length
-from textmi.training.devices import full_precision, is_accelerator
+from textmi.training.devices import full_precision, is_accelerator, to_host
 from textmi.training.products import CPU_HAS_BF16, LARGE_WEIGHTS, FrozenMatrix
 
 DEFAULT_NAME = "sentence-transformers/LaBSE"
@@ -127,11 +127,15 @@ class Encoder:
         for rows in batches_by_length(lengths, lengths, max_tokens=size, max_pairs=size):
             batch = [texts[row] for row in rows]
             outputs = network.encode(batch, batch_size=size, output_value=None)
-            for text, output in zip(batch, outputs, strict=True):
-                tokens = output["token_embeddings"][output["attention_mask"].bool()]
-                inner = tokens[1 + skipped_tokens : -1]  # its marks always match
-                parts = output["sentence_embedding"], inner if len(inner) else tokens
-                by_text[text] = Vectors(*(normalize(part, dim=-1).cpu() for part in parts))
+            wholes, tokens, masks = (
+                torch.stack([output[key] for output in outputs])
+                for key in ("sentence_embedding", "token_embeddings", "attention_mask")
+            )
+            on_host = to_host(normalize(wholes, dim=-1), normalize(tokens, dim=-1), masks.bool())
+            for text, whole, padded, is_real in zip(batch, *on_host, strict=True):
+                real = padded[is_real]
+                inner = real[1 + skipped_tokens : -1]  # its marks always match
+                by_text[text] = Vectors(whole, inner if len(inner) else real)
         return by_text
 
 

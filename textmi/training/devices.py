@@ -120,8 +120,20 @@ def full_precision() -> Iterator[None]:
         matmul_precision("highest"),
         torch.autocast("cpu", enabled=False),
         torch.autocast(CUDA, enabled=False),
+        _without_cudnn_attention(),
     ):
         yield
+
+
+@contextmanager
+def _without_cudnn_attention() -> Iterator[None]:
+    """It compiles a kernel for each new shape, and nearly every batch of text has one."""
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
 
 
 @contextmanager

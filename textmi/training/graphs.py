@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from textmi.training import devices
+from textmi.training.devices import Part, Result
 from textmi.training.network import StepInputs, with_pairs
 
 LENGTH_MULTIPLE, PAIRS_MULTIPLE = 8, 4
@@ -75,6 +76,27 @@ class Graphed:
         with cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
             outputs = self._work(kept)
         return _Captured(graph, kept, outputs)
+
+
+class Overlapped:
+    """Jobs that share no memory which they write, each on a stream of its own.
+
+    The small kernels of one leave most of a GPU idle.
+    """
+
+    def __init__(self, jobs: int) -> None:
+        self._streams = [devices.cuda.Stream() for _ in range(jobs)]
+
+    def __call__(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+        cuda, results = devices.cuda, []
+        main = cuda.current_stream()
+        for stream, part in zip(self._streams, parts, strict=True):
+            stream.wait_stream(main)
+            with cuda.stream(stream):
+                results.append(work(part))
+        for stream in self._streams:
+            main.wait_stream(stream)
+        return results
 
 
 def graphed_gradients(

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -23,6 +23,7 @@ from textmi.training.checkpoint import TrainingState, snapshot
 from textmi.training.config import TrainingConfig
 from textmi.training.devices import full_precision, out_of_memory_means
 from textmi.training.feed import TrainingBatches
+from textmi.training.graphs import Overlapped
 from textmi.training.learner import Learner, learning_rate
 from textmi.training.network import StepInputs
 from textmi.training.ranks import joined_by, process_count, process_rank, sum_over_processes
@@ -117,6 +118,8 @@ class Trainer:
             ) as bar,
         ):
             faults = self._check_paths()
+            all_replay = all(learner.path == "graphs" for learner in state.learners)
+            self._map: Callable[..., Any] = Overlapped(len(state.learners)) if all_replay else map
             while len(state.history) < config.epochs:
                 batches = feed.batches(len(state.history))[state.step % self._epoch_steps :]
                 steps = feed.steps(batches, state.step, state.learners[0].network.draw_noise)
@@ -138,11 +141,13 @@ class Trainer:
 
     def _step(self, inputs: StepInputs, divisor: int) -> None:
         state, total_steps = self.state, self._config.epochs * self._epoch_steps
-        losses = []
-        for learner in state.learners:
+
+        def step(learner: Learner) -> torch.Tensor:
             so_far = [sum(e[f"valid_{role}_bits"] for role in learner.roles) for e in state.history]
             rate = learning_rate(self._config, state.step, total_steps, so_far)
-            losses.append(learner.step(inputs, rate))
+            return learner.step(inputs, rate)
+
+        losses = list(self._map(step, state.learners))
         state.epoch_nats.add_(torch.cat(losses), alpha=divisor / process_count())
         state.step += 1
         if state.step % CHECK_EVERY_STEPS == 0:

@@ -8,83 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from textmi.models.lstm.cells import CellGradient, CellTape, FusedGradient, FusedTape, Record
 from textmi.models.lstm.reference import drop
 from textmi.training.products import repeated_product, weight_gradient
-
-
-def tanh(values: Tensor, out: Tensor | None = None) -> Tensor:
-    """As 2 sigmoid(2x) - 1, since torch's sigmoid is several times faster on a CPU."""
-    return torch.add(values, values, out=out).sigmoid_().mul_(2).sub_(1)
-
-
-class CellTape:
-    """What T steps of one layer computed. `hidden` and `cell` start with the first state."""
-
-    def __init__(self, gates: Tensor, hidden: Tensor, cell: Tensor) -> None:
-        """`gates` (T, B, 4W) is scratch space; step t's input must be there before `step(t)`."""
-        self.gates = gates
-        self.hidden = hidden.new_empty(len(gates) + 1, *hidden.shape)
-        self.cell = torch.empty_like(self.hidden)
-        self.hidden[0], self.cell[0] = hidden, cell
-        width = hidden.shape[-1]
-        # Views made in one call each: slicing inside the loop would cost as much as the sums.
-        self.gates_at = gates.unbind()
-        self.hidden_at = self.hidden.unbind()
-        self._cell_at = self.cell.unbind()
-        self._candidate_at = gates[..., 2 * width : 3 * width].unbind()
-        self._admit_at = gates[..., :width].unbind()
-        self._keep_at = gates[..., width : 2 * width].unbind()
-        self._emit_at = gates[..., 3 * width :].unbind()
-
-    def step(self, t: int) -> Tensor:
-        """Turn step t's gates into their activations, and return its hidden state."""
-        # tanh(x) = 2 sigmoid(2x) - 1, so one contiguous call serves all four gates.
-        candidate = self._candidate_at[t].mul_(2)
-        self.gates_at[t].sigmoid_()
-        candidate.mul_(2).sub_(1)
-        cell = torch.mul(self._keep_at[t], self._cell_at[t], out=self._cell_at[t + 1])
-        cell.addcmul_(self._admit_at[t], candidate)
-        return tanh(cell, out=self.hidden_at[t + 1]).mul_(self._emit_at[t])
-
-
-class CellGradient:
-    """Walks a tape backwards. `gates` ends up as the gradient of the gates' inputs."""
-
-    def __init__(self, gates: Tensor, cell: Tensor) -> None:
-        steps, pairs, width = cell[1:].shape
-        admit, keep, candidate, emit = gates.chunk(4, dim=-1)
-        squashed = tanh(cell[1:])
-        # All that does not depend on the incoming gradient is done for every step at once.
-        self.gates = torch.empty_like(gates)
-        slopes = self.gates.view(steps, pairs, 4, width)
-        sigmoid_slope = torch.ops.aten.sigmoid_backward.grad_input
-        tanh_slope = torch.ops.aten.tanh_backward
-        sigmoid_slope(candidate, admit, grad_input=slopes[:, :, 0])
-        sigmoid_slope(cell[:-1], keep, grad_input=slopes[:, :, 1])
-        tanh_slope.grad_input(admit, candidate, grad_input=slopes[:, :, 2])
-        sigmoid_slope(squashed, emit, grad_input=slopes[:, :, 3])
-        self._hidden_to_cell_at = tanh_slope(emit, squashed).unbind()
-        self._through_cell_at = slopes[:, :, :3].unbind()
-        self._through_hidden_at = slopes[:, :, 3].unbind()
-        self._gates_at = self.gates.unbind()
-        self._keep_at = keep.unbind()
-        self.cell = torch.zeros_like(cell[0])
-        self._cell_per_gate = self.cell[:, None]
-
-    def step(self, t: int, hidden_gradient: Tensor) -> Tensor:
-        """Step t's gate gradient (B, 4W). Moves `self.cell` back by one step."""
-        self.cell.addcmul_(hidden_gradient, self._hidden_to_cell_at[t])
-        self._through_cell_at[t].mul_(self._cell_per_gate)
-        self._through_hidden_at[t].mul_(hidden_gradient)
-        self.cell.mul_(self._keep_at[t])
-        return self._gates_at[t]
-
-
-def _gates_like(input_gates: Tensor, ctx: Any) -> Tensor:
-    """Scoring needs no record of them, so all its steps share one place, which stays in cache."""
-    if ctx.needs_input_grad[0]:
-        return torch.empty_like(input_gates)
-    return torch.empty_like(input_gates[0]).expand_as(input_gates)
 
 
 class LayerLoop(torch.autograd.Function):
@@ -94,21 +20,19 @@ class LayerLoop(torch.autograd.Function):
     def forward(ctx: Any, input_gates: Tensor, hidden_weight: Tensor) -> tuple[Tensor, Tensor]:
         steps, pairs, _ = input_gates.shape
         blank = input_gates.new_zeros(pairs, hidden_weight.shape[1])
-        tape = CellTape(_gates_like(input_gates, ctx), blank, blank)
+        tape = CellTape(steps, blank, blank, ctx.needs_input_grad[0])
         recur = repeated_product(hidden_weight, pairs)
-        tape.gates[0] = input_gates[0]
-        hidden = tape.step(0)
+        hidden = tape.step(0, input_gates[0], blank.new_zeros(()))
         for t in range(1, steps):
-            torch.add(input_gates[t], recur(hidden), out=tape.gates_at[t])
-            hidden = tape.step(t)
-        ctx.save_for_backward(tape.gates, tape.hidden, tape.cell, hidden_weight)
+            hidden = tape.step(t, input_gates[t], recur(hidden))
+        ctx.save_for_backward(*tape.record, hidden_weight)
         ctx.set_materialize_grads(False)
-        return tape.hidden[1:], tape.cell[1:]
+        return tape.record.hidden[1:], tape.record.cell[1:]
 
     @staticmethod
     def backward(ctx: Any, d_hidden: Tensor, d_cell: Tensor | None) -> tuple[Tensor, Tensor]:
         gates, hidden, cell, hidden_weight = ctx.saved_tensors
-        layer = CellGradient(gates, cell)
+        layer = CellGradient(Record(gates, hidden, cell))
         recur = repeated_product(hidden_weight.t(), gates.shape[1])
         incoming = d_hidden[-1]
         for t in reversed(range(len(gates))):
@@ -140,46 +64,48 @@ class FeedingLoop(torch.autograd.Function):
         between_mask: Tensor | None,
         output_mask: Tensor | None,
         shortcuts: bool,
+        fused_cell: bool,
     ) -> Tensor:
         steps, pairs, _ = input_gates.shape
-        lower = CellTape(_gates_like(input_gates, ctx), first_state[0], first_state[1])
-        upper = CellTape(_gates_like(input_gates, ctx), first_state[2], first_state[3])
+        tape, is_learning = FusedTape if fused_cell else CellTape, ctx.needs_input_grad[0]
+        lower = tape(steps, first_state[0], first_state[1], is_learning)
+        upper = tape(steps, first_state[2], first_state[3], is_learning)
         weights = (feed_weight, lower_weight, between_weight, upper_weight, output_weight)
         feed, recur_lower, lift, recur_upper, emit = (repeated_product(w, pairs) for w in weights)
         keys_by_column = keys.transpose(1, 2)
         attention: list[Tensor] = []
         squashed: list[Tensor] = []
         for t in range(steps):
-            gates = torch.add(
-                input_gates[t], recur_lower(lower.hidden_at[t]), out=lower.gates_at[t]
-            )
+            some, rest = input_gates[t], recur_lower(lower.hidden_at[t])
             if t:
-                gates.add_(feed(drop(squashed[-1], output_mask, t - 1)))
-            between = drop(lower.step(t), between_mask, t)
-            torch.add(upper_bias, recur_upper(upper.hidden_at[t]), out=upper.gates_at[t])
-            upper.gates_at[t].add_(lift(between))
-            query = upper.step(t) + between if shortcuts else upper.step(t)
+                some, rest = rest.add_(some), feed(drop(squashed[-1], output_mask, t - 1))
+            between = drop(lower.step(t, some, rest), between_mask, t)
+            query = upper.step(t, recur_upper(upper.hidden_at[t]).add_(upper_bias), lift(between))
+            query = query + between if shortcuts else query
             attention.append(torch.baddbmm(score_bias, query[:, None], keys_by_column).softmax(-1))
             squashed.append(emit(query).add_(torch.bmm(attention[-1], values)[:, 0]).tanh_())
         all_squashed = torch.stack(squashed)
-        ctx.shortcuts = shortcuts
-        ctx.save_for_backward(
-            *(lower.gates, lower.hidden, lower.cell, upper.gates, upper.hidden, upper.cell),
-            *(keys, values, torch.cat(attention, dim=1), all_squashed, between_mask, output_mask),
-            *weights,
-        )
+        if is_learning:
+            ctx.shortcuts, ctx.gradient = shortcuts, FusedGradient if fused_cell else CellGradient
+            ctx.save_for_backward(
+                *lower.record,
+                *upper.record,
+                *(keys, values, torch.cat(attention, 1), all_squashed, between_mask, output_mask),
+                *weights,
+            )
         return drop(all_squashed, output_mask)
 
     @staticmethod
     def backward(ctx: Any, d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
-        lower_gates, lower_hidden, lower_cell, upper_gates, upper_hidden, upper_cell = saved[:6]
+        records = Record(*saved[:3]), Record(*saved[3:6])
+        lower_hidden, upper_hidden = (record.hidden for record in records)
         keys, values, attention, squashed, between_mask, output_mask = saved[6:12]
         steps, pairs, _ = d_outputs.shape
         feed, recur_lower, lift, recur_upper, emit = (
             repeated_product(weight.t(), pairs) for weight in saved[12:]
         )
-        lower, upper = CellGradient(lower_gates, lower_cell), CellGradient(upper_gates, upper_cell)
+        lower, upper = map(ctx.gradient, records)
         values_by_column = values.transpose(1, 2)
         # Starts as tanh's slope. The loop multiplies each step's incoming gradient into it.
         d_mixed = drop(1 - squashed.square(), output_mask)
@@ -214,5 +140,5 @@ class FeedingLoop(torch.autograd.Function):
             weight_gradient(d_upper_gates, upper_hidden[:-1]),
             upper.gates.sum((0, 1)),
             weight_gradient(d_sums, queries),
-            *(None,) * 4,
+            *(None,) * 5,
         )

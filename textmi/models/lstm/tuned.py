@@ -24,6 +24,7 @@ from textmi.models.lstm.reference import (
     drop,
 )
 from textmi.training.batch import Batch
+from textmi.training.devices import is_cuda
 from textmi.training.products import Linear
 from textmi.training.softmax import TiedRows, WeightedLoss, log_q
 
@@ -39,7 +40,7 @@ class Encoded(NamedTuple):
 class TunedPath:
     network: Network
     fused_lstm: bool = False
-    """Use torch's own LSTM (cuDNN on a GPU) for the encoder and for q(X)."""
+    """Use torch's own LSTM (cuDNN on a GPU) for the encoder and q(X), and its cell on CUDA."""
     bf16: bool = False
     """Do the large products in bf16. States and sums of log-probabilities stay in fp32."""
 
@@ -94,6 +95,7 @@ class TunedPath:
             masks.between_layers,
             masks.output,
             decoder.shortcuts,
+            self.fused_lstm and is_cuda(inputs.device),
         )
 
     def _encode(self, batch: Batch, inputs: Tensor, masks: Masks) -> Encoded:

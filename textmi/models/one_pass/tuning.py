@@ -57,6 +57,16 @@ class Pass:
         rows = (row for each in rounds for row in np.union1d(each.scored, each.learned).tolist())
         return sum(length_of(self.items[row]) for row in rows)
 
+    def next_rounds(self, done: int, tokens: int) -> Sequence[Round]:
+        """Rounds that learn nothing are taken together, up to so many tokens."""
+        stop, tokens = done + 1, tokens - self.tokens_in([self.rounds[done]])
+        while stop < len(self.rounds) and not self.rounds[stop - 1].batches:
+            tokens -= self.tokens_in([self.rounds[stop]])
+            if tokens < 0:
+                break
+            stop += 1
+        return self.rounds[done:stop]
+
 
 class Reader:
     """One set of LoRA weights, with its optimiser and the forecasts that it has made so far."""
@@ -80,31 +90,35 @@ class Reader:
             is_faster = self._model.has_bf16_path and has_bf16(self._model.device)
             self._products = "bf16" if is_faster else "int8_gradients"
         self._steps = TuningSteps(self._model, self._products, output_layer.for_tuning)
+        self.scored_tokens = max(PART_TOKENS, int(BATCH_TOKENS * base.batch_scale()))
+        """So many are scored at once."""
         self.forecasts: dict[int, Forecasts] = {}
         """They stay on the model's device, so that no step waits for it."""
         self.rounds_done = self.learned_pairs = 0
 
-    def take_round(
-        self, items: Sequence[Item], this_round: Round, in_lanes: Map, min_parts: int
+    def take_rounds(
+        self, items: Sequence[Item], rounds: Sequence[Round], in_lanes: Map, min_parts: int
     ) -> None:
-        """The first batch is scored by the forward pass that it is learned from."""
-        scored = {row: items[row] for row in this_round.scored.tolist()}
+        """Only the last may learn. Its first batch is scored and learned in one forward pass."""
+        scored = {row: items[row] for each in rounds for row in each.scored.tolist()}
         batches = [
-            {row: for_tuning(items[row]) for row in rows.tolist()} for rows in this_round.batches
+            {row: for_tuning(items[row]) for row in rows.tolist()} for rows in rounds[-1].batches
         ]
         at_once = {row for batch in batches[:1] for row in batch if batch[row] == scored.get(row)}
         others = {row: item for row, item in scored.items() if row not in at_once}
-        for forecasts in in_lanes(self._score, _parts(others, min_parts)):
+        for forecasts in in_lanes(self._score, _parts(others, min_parts, self.scored_tokens)):
             self.forecasts |= forecasts
         for batch in batches:
             gradients = []
-            for forecasts, gradient in in_lanes(self._gradient, _parts(batch, min_parts)):
+            for forecasts, gradient in in_lanes(
+                self._gradient, _parts(batch, min_parts, PART_TOKENS)
+            ):
                 self.forecasts |= {row: forecasts[row] for row in forecasts if row in at_once}
                 gradients.append(gradient)
             tokens = sum(len(target) for _, target in batch.values())
             self._update(reduce(Tensor.add_, gradients).div_(tokens))
             self.learned_pairs += len(batch)
-        self.rounds_done += 1
+        self.rounds_done += len(rounds)
 
     @torch.no_grad()
     def _score(self, part: dict[int, Item]) -> dict[int, Forecasts]:
@@ -190,10 +204,10 @@ def _views(vector: Tensor, shaped: Weights) -> Weights:
     }
 
 
-def _parts(items: dict[int, Item], min_parts: int) -> list[dict[int, Item]]:
+def _parts(items: dict[int, Item], min_parts: int, part_tokens: int) -> list[dict[int, Item]]:
     """Deal the items into parts of about equal work."""
     tokens = sum(map(length_of, items.values()))
-    count = min(len(items), max(min_parts, math.ceil(tokens / PART_TOKENS)))
+    count = min(len(items), max(min_parts, math.ceil(tokens / part_tokens)))
     parts: list[dict[int, Item]] = [{} for _ in range(count)]
     sizes = [0] * count
     for row in sorted(items, key=lambda row: -length_of(items[row])):
@@ -231,15 +245,15 @@ def run_passes(
         two_lanes(base.network.device) if has_lanes else nullcontext(map) as in_lanes,
     ):
 
-        def take_rounds(this_pass: Pass) -> None:
+        def finish(this_pass: Pass) -> None:
             reader, saved_at = readers[this_pass.name], time.monotonic()
             # Halves are slower work, but let the longest pass use whichever lane is free.
             min_parts = 2 if in_lanes is not map and this_pass is passes[0] else 1
             is_stopping = stop.is_set()
             while not is_stopping and reader.rounds_done < len(this_pass.rounds):
-                this_round = this_pass.rounds[reader.rounds_done]
-                reader.take_round(this_pass.items, this_round, in_lanes, min_parts)
-                bar.update(this_pass.tokens_in([this_round]))
+                rounds = this_pass.next_rounds(reader.rounds_done, reader.scored_tokens)
+                reader.take_rounds(this_pass.items, rounds, in_lanes, min_parts)
+                bar.update(this_pass.tokens_in(rounds))
                 is_finished = reader.rounds_done == len(this_pass.rounds)
                 is_due = time.monotonic() - saved_at >= checkpoint_seconds
                 is_stopping = stop.is_set()
@@ -249,7 +263,7 @@ def run_passes(
 
         def run(this_pass: Pass) -> None:
             try:
-                take_rounds(this_pass)
+                finish(this_pass)
             except BaseException:
                 stop.set()  # or the other passes would run to their ends first
                 raise

@@ -19,7 +19,7 @@ from textmi.training.devices import is_accelerator, is_cuda, to_device, to_host
 from textmi.training.graphs import Graphed, Inputs
 from textmi.training.path_check import Outcome, fault_of
 
-GRAPH_TOKENS_MULTIPLE, MAX_GRAPH_TOKENS = 64, 2048
+GRAPH_TOKENS_MULTIPLE, MAX_GRAPH_TOKENS = 256, 2048
 """A graph's tokens share one row of attention. A larger batch keeps a GPU busy without one."""
 OutputLayer = Callable[[Tensor, Tensor], tuple[Tensor, Sequence[Tensor]]]
 """From N states and their answers to the gradient of the nats by the states, and to what else is
