@@ -1,6 +1,6 @@
 """The two time loops of the tuned path, each a single autograd node with its derivative by hand.
 
-Products are in the weights' dtype, and all else is in the inputs'.
+Products are in the weights' dtype, as the inputs' share of the gates is. States are never in bf16.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from textmi.models.lstm.cells import CellGradient, CellTape, FusedGradient, FusedTape, Record
 from textmi.models.lstm.reference import drop
-from textmi.training.products import repeated_product, weight_gradient
+from textmi.training.products import repeated_product, weight_gradient, widened
 
 
 class LayerLoop(torch.autograd.Function):
@@ -19,12 +19,12 @@ class LayerLoop(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, input_gates: Tensor, hidden_weight: Tensor) -> tuple[Tensor, Tensor]:
         steps, pairs, _ = input_gates.shape
-        blank = input_gates.new_zeros(pairs, hidden_weight.shape[1])
+        blank = widened(input_gates.new_zeros(pairs, hidden_weight.shape[1]))
         tape = CellTape(steps, blank, blank, ctx.needs_input_grad[0])
         recur = repeated_product(hidden_weight, pairs)
-        hidden = tape.step(0, input_gates[0], blank.new_zeros(()))
+        hidden = tape.step(0, widened(input_gates[0]), blank.new_zeros(()))
         for t in range(1, steps):
-            hidden = tape.step(t, input_gates[t], recur(hidden))
+            hidden = tape.step(t, widened(input_gates[t]), recur(hidden))
         ctx.save_for_backward(*tape.record, hidden_weight)
         ctx.set_materialize_grads(False)
         return tape.record.hidden[1:], tape.record.cell[1:]
@@ -41,7 +41,8 @@ class LayerLoop(torch.autograd.Function):
             d_gates = layer.step(t, incoming)
             if t:
                 incoming = recur(d_gates).add_(d_hidden[t - 1])
-        return layer.gates, weight_gradient(layer.gates[1:].to(hidden_weight.dtype), hidden[1:-1])
+        all_d_gates = layer.gates.to(hidden_weight.dtype)
+        return all_d_gates, weight_gradient(all_d_gates[1:], hidden[1:-1])
 
 
 class FeedingLoop(torch.autograd.Function):
@@ -76,7 +77,7 @@ class FeedingLoop(torch.autograd.Function):
         attention: list[Tensor] = []
         squashed: list[Tensor] = []
         for t in range(steps):
-            some, rest = input_gates[t], recur_lower(lower.hidden_at[t])
+            some, rest = widened(input_gates[t]), recur_lower(lower.hidden_at[t])
             if t:
                 some, rest = rest.add_(some), feed(drop(squashed[-1], output_mask, t - 1))
             between = drop(lower.step(t, some, rest), between_mask, t)
@@ -101,7 +102,7 @@ class FeedingLoop(torch.autograd.Function):
         records = Record(*saved[:3]), Record(*saved[3:6])
         lower_hidden, upper_hidden = (record.hidden for record in records)
         keys, values, attention, squashed, between_mask, output_mask = saved[6:12]
-        steps, pairs, _ = d_outputs.shape
+        (steps, pairs, _), narrow = d_outputs.shape, saved[-1].dtype
         feed, recur_lower, lift, recur_upper, emit = (
             repeated_product(weight.t(), pairs) for weight in saved[12:]
         )
@@ -117,20 +118,20 @@ class FeedingLoop(torch.autograd.Function):
             d_score = torch.bmm(d_sum[:, None], values_by_column).mul_(weights)
             d_scores.append(d_score.addcmul_(weights, d_score.sum(-1, keepdim=True), value=-1))
             d_query = emit(d_sum).add_(torch.bmm(d_score, keys)[:, 0])
-            d_gates = upper.step(t, d_query + d_upper)
+            d_gates = upper.step(t, d_query + d_upper).to(narrow)
             d_upper = recur_upper(d_gates)
             d_between = lift(d_gates).add_(d_query) if ctx.shortcuts else lift(d_gates)
-            d_gates = lower.step(t, drop(d_between, between_mask, t).add_(d_lower))
+            d_gates = lower.step(t, drop(d_between, between_mask, t).add_(d_lower)).to(narrow)
             d_lower = recur_lower(d_gates)
             if t:
                 d_fed = feed(d_gates)
         between = drop(lower_hidden[1:], between_mask)
         queries = upper_hidden[1:] + between if ctx.shortcuts else upper_hidden[1:]
         d_lower_gates, d_upper_gates, d_sums = (
-            gradients.to(saved[-1].dtype) for gradients in (lower.gates, upper.gates, d_mixed)
+            gradients.to(narrow) for gradients in (lower.gates, upper.gates, d_mixed)
         )
         return (
-            lower.gates,
+            d_lower_gates,
             torch.cat(d_scores[::-1], dim=1).transpose(1, 2) @ queries.transpose(0, 1),
             attention.transpose(1, 2) @ d_mixed.transpose(0, 1),
             torch.stack([d_lower, lower.cell, d_upper, upper.cell]),

@@ -141,17 +141,23 @@ class TunedPath:
         return hidden, LayerState(hidden.gather(0, ends)[0], cell.gather(0, ends)[0])
 
     def _input_gates(self, layer: LSTMLayer, inputs: Tensor, ids: Tensor | None) -> Tensor:
-        if ids is None or torch.is_grad_enabled() or ids.device.type != "cpu":
+        """In the dtype of the loops' weights."""
+        if not inputs.is_cpu:
             return self._linear(inputs, layer.input_weight, layer.bias)
+        if ids is None or torch.is_grad_enabled():
+            return self._narrow_linear(inputs, layer.input_weight, layer.bias)
         # Scoring has no dropout, so a token's share is the same wherever it stands.
         distinct, places = ids.unique(return_inverse=True)
         table = self.network.embed(distinct, NO_DROPOUT.target)
-        return embedding(places, self._linear(table, layer.input_weight, layer.bias))
+        return embedding(places, self._narrow_linear(table, layer.input_weight, layer.bias))
 
     def _linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        return self._narrow_linear(inputs, weight, bias).to(inputs.dtype)
+
+    def _narrow_linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         bias = None if bias is None else self._narrow(bias)
         outputs = Linear.apply(self._narrow(inputs).flatten(0, -2), self._narrow(weight), bias)
-        return outputs.to(inputs.dtype).unflatten(0, inputs.shape[:-1])
+        return outputs.unflatten(0, inputs.shape[:-1])
 
     def _narrow(self, values: Tensor) -> Tensor:
         return values.bfloat16() if self.bf16 else values
