@@ -1,6 +1,7 @@
 """The `textmi` command. Each command imports what is slow only when it runs."""
 
 import argparse
+import atexit
 import gc
 import io
 import json
@@ -52,12 +53,7 @@ def _train(arguments: Arguments, as_json: bool) -> None:
 
 
 def _score(arguments: Arguments, as_json: bool) -> None:
-    model = _load(arguments)
-    gc.freeze()  # or the collector walks all of torch's objects again for every few batches
-    try:
-        show(model.score(**arguments), as_json)
-    finally:
-        gc.unfreeze()
+    show(_load(arguments).score(**arguments), as_json)
 
 
 def _sanity(arguments: Arguments, as_json: bool) -> int:
@@ -145,8 +141,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     if argv is None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _spare_full_collections()
     with outliving_readers():
         return _run(argv)
+
+
+def _spare_full_collections() -> None:
+    """Each walks all of torch's objects. With those at exit, they take a quarter of a short job."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
+    atexit.register(gc.freeze)
 
 
 def _run(argv: Sequence[str] | None) -> int:
