@@ -19,6 +19,7 @@ def _of(script: str, timed: bool = False) -> Measurement:
 
 
 _SCRATCH = "corpora.captions --recipes lstm transformer --sizes 10000"
+_GENERATED = "planted-0 planted-20 summary translation-long given-half"
 _CRAWLS = "judged-fi judged-el judged-pl saved-rate"
 _KNOWN_NOISE = (
     "clean-multi30k clean-iwslt14 clean-mozilla clean-news-de clean-news-zh clean-news-hr-bs "
@@ -41,6 +42,7 @@ CATALOGUE = {
     "europarl": _of("corpora.europarl fi es"),
     "judgements": _of("corpora.judgements"),
     "prompted": _of("corpora.prompted"),
+    "calibration": _of(f"truth.calibration {_GENERATED}"),
     "gaussian": Measurement("textmi gaussian --estimators doe-gaussian"),
     "pays-multi30k": _of("filtering.pays multi30k-half"),
     "crawls": _of(f"filtering.accuracy {_CRAWLS}"),

@@ -13,6 +13,13 @@ HELD = {
     "half": "Its first five words",
     "unrelated": "Nothing of it",
 }
+GENERATED = {
+    "planted-0": "Unrelated captions",
+    "planted-20": "Unrelated captions that open with a shared code",
+    "summary": "A Markov source, and a lossy summary of it",
+    "translation-long": "A noisy word-for-word translation, with reordering",
+    "given-half": "A shared code, of which a third text has half",
+}
 REPEATING = {
     "stock-30": "2,000 made-up pairs, 30% of them one stock pair",
     "zipf-long-tail": "3,000 made-up pairs, half of them 1,000 pairs that recur by Zipf's law",
@@ -41,6 +48,18 @@ def error_share(case: str, pairs: int, results: Results) -> str:
     return f"{abs(share):.0%} too {'high' if share > 0 else 'low'}"
 
 
+def calibration(results: Results) -> str:
+    rows = (
+        [
+            GENERATED[row["case"]],
+            "Yes" if row["tuned_on"] else "No",
+            *map(number, (row["true_bits"], row["mi_bits"])),
+        ]
+        for row in results["calibration"]["rows"]
+    )
+    return sourced(table(["Pairs", "Tuned on", "Truth", "`lstm`"], rows, 2), "calibration")
+
+
 def leaks(results: Results) -> str:
     rows = (
         [REPEATING[row["case"]], number(row["truth"]), number(row["mi_bits"])]
@@ -60,6 +79,7 @@ def gaussians(results: Results) -> str:
 
 FIGURES: dict[str, Callable[[Results], str]] = {
     "yardstick": yardstick,
+    "calibration": calibration,
     "leaks": leaks,
     "gaussians": gaussians,
     **{
