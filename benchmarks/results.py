@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from benchmarks.catalogue import CATALOGUE, Measurement
 from benchmarks.common import ROOT, processor
+from textmi.io.files import write_bytes
 
 RESULTS = ROOT / "docs" / "results.json"
 Results = dict[str, dict[str, Any]]
@@ -24,10 +25,8 @@ def store(path: Path, changes: Results, dropped: list[str]) -> None:
     """Several commands may measure side by side, so each reads the file afresh, under a lock."""
     with FileLock(path.with_suffix(".lock")):
         kept = {name: result for name, result in read(path).items() if name not in dropped}
-        scratch = path.with_suffix(".partial")
         text = json.dumps(dict(sorted((kept | changes).items())), indent=1, ensure_ascii=False)
-        scratch.write_text(f"{text}\n", encoding="utf-8")
-        scratch.replace(path)
+        write_bytes(path, f"{text}\n".encode())
 
 
 def missing(results: Results) -> list[str]:

@@ -8,12 +8,13 @@ import pytest
 import torch
 from support import generated_pairs, new_pairs, write_tsv
 from tiny_models import saved_model
+from torch.nn.functional import scaled_dot_product_attention
 
 import textmi
 from textmi.models.one_pass.opinion import OutputLayer
 from textmi.models.pretrained import reading
 from textmi.models.seq2seq import network
-from textmi.training import products
+from textmi.training import attention, products
 from textmi.training.softmax import WeightedLoss
 
 NEW = new_pairs(20, seed=2)
@@ -97,3 +98,28 @@ def test_one_pass_chances_add_up_though_the_output_layer_rounds():
     logits = states.float() @ outputs.T
     assert forecasts.log_totals == pytest.approx(logits.logsumexp(1), abs=0.002)
     assert (forecasts.nominees == logits.argmax(1, keepdim=True)).any(1).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "query_count", "key_heads"),
+    [("causal", 11, 4), ("causal", 7, 2), ("padded", 9, 4), ("open", 3, 1)],
+)
+def test_attention_by_products_is_torchs_with_its_gradients(
+    monkeypatch, kind, query_count, key_heads
+):
+    monkeypatch.setattr(attention, "BLOCK_QUERIES", 4)
+    torch.manual_seed(0)
+    shapes = (2, 4, query_count, 6), (2, key_heads, 11, 6), (2, key_heads, 11, 6)
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+    visible = {
+        "causal": torch.ones(1, 1, query_count, 11, dtype=torch.bool).tril(11 - query_count),
+        "padded": torch.arange(11) < torch.tensor([11, 5])[:, None, None, None],
+        "open": None,
+    }[kind]
+    bias = None if visible is None else attention.bias_of(visible, torch.float64)
+    found = attention.by_products(*inputs, bias, is_causal=kind == "causal")
+    expected = scaled_dot_product_attention(*inputs, visible, enable_gqa=True)
+    expected = expected.transpose(1, 2).flatten(2)
+    torch.testing.assert_close(
+        *([each, *torch.autograd.grad(each.sin().sum(), inputs)] for each in (found, expected))
+    )

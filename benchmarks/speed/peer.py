@@ -6,7 +6,7 @@ import site
 import subprocess
 import sys
 import venv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ import torch
 
 from textmi.models.seq2seq.network import Seq2SeqConfig
 from textmi.models.transformer.layers import TransformerConfig
+from textmi.training.devices import has_bf16
 
 PEERS = ("OpenNMT-py==3.5.1", "ctranslate2==4.9.5", "minicons==0.3.39")
 PACKAGES = (*PEERS, "configargparse", "six", "wonderwords")
@@ -56,6 +57,18 @@ def running_peer() -> Iterator[Peer]:
         text=True,
     ) as process:
         yield Peer(process)
+
+
+def in_fastest_precision(peer: Peer, seconds: Callable[[], float]) -> str:
+    """Leave the peer in the precision that is faster for it, and name that."""
+
+    def seconds_in(bf16: bool) -> float:
+        peer.ask("use_bf16", bf16)
+        return min(seconds(), seconds())
+
+    bf16 = has_bf16(torch.device("cpu")) and seconds_in(True) < seconds_in(False)
+    peer.ask("use_bf16", bf16)
+    return "bf16" if bf16 else "fp32"
 
 
 def flags_like(config: Seq2SeqConfig, learning_rate: float) -> str:

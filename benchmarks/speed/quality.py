@@ -7,6 +7,7 @@ import math
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -15,10 +16,9 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.common import lstm_config, read_split, tokenised
-from benchmarks.speed.peer import Peer, flags_like
+from benchmarks.speed.peer import Peer, flags_like, in_fastest_precision
 from textmi.models.lstm.family import LSTM
 from textmi.scorer import CONDITIONAL
-from textmi.training.devices import has_bf16
 from textmi.training.feed import TrainingBatches
 from textmi.training.learner import learning_rate
 
@@ -26,7 +26,7 @@ TRAIN_PAIRS, VALID_PAIRS, TARGET_BITS = 20_000, 1000, 150.0
 """The peer must reach the target within its limit, even on a slow processor."""
 CHECKS_AN_EPOCH = 4
 """Validation is not timed. The moment of crossing is interpolated between two checks."""
-PEER_ADAM_RATE = 0.005
+PEER_ADAM_RATE, TRIAL_STEPS = 0.005, 8
 PEER_LIMIT_SECONDS = 1800.0
 Progress = Iterator[tuple[float, float]]
 """The seconds of each stretch of training, and the validation bits after it."""
@@ -99,9 +99,13 @@ class Race:
     def _theirs(self, recipe: str) -> Progress:
         flags, batching = self._recipes[recipe]
         train, valid = self._splits["train"], self._splits["valid"]
-        self._peer.ask("build", flags, self._tokeniser.total_size, self._tokeniser.target_size)
-        self._peer.ask("use_bf16", has_bf16(torch.device("cpu")))
-        feed = TrainingBatches(train, batching, torch.device("cpu"))
+        feed, peer = TrainingBatches(train, batching, torch.device("cpu")), self._peer
+        build = partial(peer.ask, "build", flags, *reversed(self._tokeniser.sizes))
+        build()
+        trial = [train.ids(rows) for rows in feed.batches(0)[:TRIAL_STEPS]]
+        precision = in_fastest_precision(peer, lambda: peer.ask("train", trial).seconds)
+        build()  # afresh, since the trial has taught it
+        peer.ask("use_bf16", precision == "bf16")
         held_out = valid.ids(np.arange(len(valid)))
         for epoch in count():
             for batches in _stretches(feed.batches(epoch)):

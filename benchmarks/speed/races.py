@@ -14,7 +14,7 @@ import torch
 
 from benchmarks.common import as_corpus, lstm_config, parser_for, read_split, show
 from benchmarks.speed.base_races import beside_ctranslate2, beside_minicons, beside_peft
-from benchmarks.speed.peer import PEERS, Peer, flags_like, running_peer
+from benchmarks.speed.peer import PEERS, Peer, flags_like, in_fastest_precision, running_peer
 from benchmarks.speed.quality import TARGET_BITS, Race
 from benchmarks.speed.steps import (
     Repeat,
@@ -27,12 +27,11 @@ from benchmarks.speed.steps import (
 )
 from textmi.data.tokeniser import Tokeniser
 from textmi.models.lstm.reference import LSTMConfig
+from textmi.models.seq2seq.family import speed_up_scoring
 from textmi.models.seq2seq.network import Seq2SeqConfig
 from textmi.models.seq2seq.role import Item, Role
 from textmi.models.transformer.layers import TransformerConfig
 from textmi.training.batch import batches_by_length
-from textmi.training.devices import has_bf16
-from textmi.training.network import Speedups
 
 CPU, TRIAL_PAIRS = torch.device("cpu"), 2000
 SMALL = LSTMConfig(
@@ -92,17 +91,6 @@ def build_both(peer: Peer, config: Seq2SeqConfig) -> Stepper:
     return Stepper(config, CPU)
 
 
-def in_fastest_precision(peer: Peer, seconds: Callable[[], float]) -> str:
-    """Leave the peer in the precision that is faster for it, and name that."""
-
-    def seconds_in(bf16: bool) -> float:
-        peer.ask("use_bf16", bf16)
-        return min(seconds(), seconds())
-
-    peer.ask("use_bf16", bf16 := has_bf16(CPU) and seconds_in(True) < seconds_in(False))
-    return "bf16" if bf16 else "fp32"
-
-
 def train(data: Path, peer: Peer, config: Seq2SeqConfig, steps: int, repeats: int) -> list[Repeat]:
     sources, targets = iwslt_texts(data, "train", config)
     lengths = (np.array([len(ids) for ids in side]) for side in (sources, targets))
@@ -111,7 +99,7 @@ def train(data: Path, peer: Peer, config: Seq2SeqConfig, steps: int, repeats: in
     )
     batches = [([sources[r] for r in rows], [targets[r] for r in rows]) for rows in epoch]
     ours, results = build_both(peer, config), []
-    trial = batches[-max(1, steps // 4) :]
+    trial = batches[-max(3, steps // 4) :]
     setting = in_fastest_precision(peer, lambda: peer.ask("train", trial).seconds)
     for repeat in range(repeats + 1):
         some = batches[repeat * steps : (repeat + 1) * steps]
@@ -124,8 +112,8 @@ def train(data: Path, peer: Peer, config: Seq2SeqConfig, steps: int, repeats: in
 def score(data: Path, peer: Peer, config: Seq2SeqConfig, repeats: int) -> list[Repeat]:
     texts = sources, targets = iwslt_texts(data, "test", config)
     ours, method, results = build_both(peer, config), "score", []
-    bf16 = config.may_round and has_bf16(CPU)
-    ours.network.speedups = Speedups(fused=True, bf16=bf16)  # as a loaded run has
+    speed_up_scoring(ours.network, reads_source=True)
+    bf16 = ours.network.speedups.bf16
     trial = sources[:TRIAL_PAIRS], targets[:TRIAL_PAIRS]
 
     def trial_seconds(size: int = 64) -> float:

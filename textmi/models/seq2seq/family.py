@@ -133,10 +133,7 @@ class Seq2SeqFamily(Generic[ItsConfig]):
                 head = new_head(reads_source, sizes[0], config.seed).to(device)
                 head.load_state_dict(copying)
             network.to(device).requires_grad_(False)
-            if config.gpu_path != "plain" or not is_accelerator(device):
-                _speed_up_scoring(network, reads_source)
-            if config.may_round:
-                network.speedups = network.speedups._replace(bf16=has_bf16(device))
+            speed_up_scoring(network, reads_source)
             return Role(network, reads_source, head)
 
         return {name: role(name) for name in ROLES}
@@ -216,18 +213,26 @@ def mean_bits(network: Seq2Seq, split: TokenisedSplit, role: str) -> float:
     return divided_sum(nats, batches) / math.log(2) / len(split)
 
 
+def speed_up_scoring(network: Seq2Seq, reads_source: bool) -> None:
+    config, device = network.config, network.device
+    may_fuse = config.gpu_path != "plain" or not is_accelerator(device)
+    fused = may_fuse and _fused_path_agrees(network, reads_source)
+    network.speedups = Speedups(fused, bf16=config.may_round and has_bf16(device))
+
+
 @torch.no_grad()
 @full_precision()
-def _speed_up_scoring(network: Seq2Seq, reads_source: bool) -> None:
-    """By the device's own kernels, if on a trial batch they agree with the plain path."""
+def _fused_path_agrees(network: Seq2Seq, reads_source: bool) -> bool:
+    """Say whether the device's own kernels give the plain path's chances on a trial batch."""
+    network.speedups = Speedups()
     texts = [[1, 2, 1, 2], [2]]
     batch = Batch.of(texts, texts).to(network.device)
     expected = network.log_q(batch, reads_source, batch.target[..., None])
-    network.speedups, agrees = Speedups(fused=True), False
+    network.speedups = Speedups(fused=True)
     with suppress(Exception):  # drivers and kernels fail in many ways
         found = network.log_q(batch, reads_source, batch.target[..., None])
-        agrees = torch.allclose(found, expected, atol=1e-3)
-    network.speedups = Speedups(fused=agrees)
+        return torch.allclose(found, expected, atol=1e-3)
+    return False
 
 
 def tokenise(plan: Plan[ItsConfig], folder: Path) -> tuple[Tokeniser, int]:

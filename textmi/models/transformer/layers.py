@@ -1,6 +1,5 @@
 """Settings and blocks. Shapes: B pairs, L steps, W the width, H heads of size D."""
 
-import math
 from typing import NamedTuple, Self
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, scaled_dot_product_attention
 
 from textmi.models.seq2seq.network import Seq2SeqConfig
+from textmi.training.attention import bias_of, by_products, suits_products
 from textmi.training.products import FasterLinear as Linear
 from textmi.training.products import widened
 
@@ -57,16 +57,6 @@ def for_products(states: Tensor) -> Tensor:
     return states.bfloat16() if is_rounded else states
 
 
-def _by_products(queries: Tensor, keyed: Keyed, visible: Tensor | None, is_causal: bool) -> Tensor:
-    """In bf16, the gradient of torch's own kernel for a CPU takes up to ten times as long."""
-    scores = (queries * queries.shape[3] ** -0.5) @ keyed.keys.contiguous().mT
-    if is_causal:
-        visible = torch.ones(scores.shape[2:], dtype=torch.bool).tril_()
-    if visible is not None:
-        scores += scores.new_zeros(visible.shape).masked_fill_(~visible, -math.inf)
-    return scores.softmax(-1) @ keyed.values
-
-
 class Attention(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
@@ -91,10 +81,12 @@ class Attention(nn.Module):
         queries = self._by_head(rotated(self.to_queries(normed), turns))
         is_causal = visible is None and normed.shape[1] == keyed.keys.shape[2]
         scores_a_head = normed.shape[1] * keyed.keys.shape[2]
-        if queries.is_cpu and queries.dtype == torch.bfloat16 and scores_a_head <= MAX_HELD_SCORES:
-            mixed = _by_products(queries, keyed, visible, is_causal)
-        else:
-            mixed = scaled_dot_product_attention(queries, *keyed, visible, is_causal=is_causal)
+        if suits_products(queries.device, queries.dtype) and scores_a_head <= MAX_HELD_SCORES:
+            if is_causal:
+                visible = torch.ones(1, 1, *[normed.shape[1]] * 2, dtype=torch.bool).tril_()
+            bias = None if visible is None else bias_of(visible, queries.dtype)
+            return self.out(by_products(queries, *keyed, bias, is_causal))
+        mixed = scaled_dot_product_attention(queries, *keyed, visible, is_causal=is_causal)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
     def _by_head(self, states: Tensor) -> Tensor:
