@@ -53,5 +53,7 @@ CATALOGUE = {
     "first-use": _of("speed.first_use", timed=True),
     "races": _of(f"speed.races {_RACES} --repeats 3", timed=True),
     "races-base": _of(f"speed.races {_BASE_RACES} --repeats 3", timed=True),
+    "time-to-quality": _of("speed.races time-to-quality --repeats 1", timed=True),
+    "interfaces": _of("speed.interfaces", timed=True),
     "precision": _of("speed.precision", timed=True),
 }

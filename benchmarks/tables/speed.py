@@ -31,6 +31,24 @@ def races(name: str, results: Results) -> str:
     return sourced(table(heading, rows, labels=2), name)
 
 
+def time_to_quality(results: Results) -> str:
+    (row,) = results["time-to-quality"]["rows"]
+    seconds = (number(row[f"{side}_seconds"], 0) for side in ("our", "peer"))
+    cells = [f"{row['target_bits']:.0f} bits a pair", *seconds, f"**{row['ratio']:.1f}**"]
+    heading = "H(X|Y) reaches", "`lstm`, seconds", "OpenNMT-py", "Ratio"
+    return sourced(table(heading, [cells]), "time-to-quality")
+
+
+def interfaces(results: Results) -> str:
+    ways = "command", "Run.score", "batch_scorer"
+    rows = (
+        [f"`{row['recipe']}`", number(row["rows"], 0), *(rate(row[way]) for way in ways)]
+        for row in results["interfaces"]["rows"]
+    )
+    heading = "Recipe", "Rows", "`textmi score`", "`Run.score`", "`batch_scorer`"
+    return sourced(table(heading, rows), "interfaces")
+
+
 def first_result(results: Results) -> str:
     train = results["first-use"]["rows"][0]
     summary = train["printed"].partition("\n\n")[0]
@@ -74,6 +92,8 @@ def scratch_precision(results: Results) -> str:
 FIGURES: dict[str, Callable[[Results], str]] = {
     "races": partial(races, "races"),
     "races-base": partial(races, "races-base"),
+    "time-to-quality": time_to_quality,
+    "interfaces": interfaces,
     "first-result": first_result,
     "first-seconds": first_seconds,
     "first-use": first_use,
