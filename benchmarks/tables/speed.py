@@ -49,6 +49,14 @@ def interfaces(results: Results) -> str:
     return sourced(table(heading, rows), "interfaces")
 
 
+def scale(results: Results) -> str:
+    rows = (
+        [row["what"].capitalize(), number(row["seconds"], 0), number(row["peak_gb"])]
+        for row in results["scale"]["rows"]
+    )
+    return sourced(table(["Work", "Seconds", "Peak memory, GB"], rows), "scale")
+
+
 def first_result(results: Results) -> str:
     train = results["first-use"]["rows"][0]
     summary = train["printed"].partition("\n\n")[0]
@@ -94,6 +102,7 @@ FIGURES: dict[str, Callable[[Results], str]] = {
     "races-base": partial(races, "races-base"),
     "time-to-quality": time_to_quality,
     "interfaces": interfaces,
+    "scale": scale,
     "first-result": first_result,
     "first-seconds": first_seconds,
     "first-use": first_use,
