@@ -20,6 +20,17 @@ GENERATED = {
     "translation-long": "A noisy word-for-word translation, with reordering",
     "given-half": "A shared code, of which a third text has half",
 }
+PAPER_NATS = {
+    "dv": (2.72, 10.27, 61.96),
+    "mine": (2.57, 9.38, 34.56),
+    "nwj": (1.99, 9.25, 50.46),
+    "nwj-js": (1.50, 5.55, 13.41),
+    "cpc": (2.73, 4.82, 4.85),
+    "cpc-nwj": (2.77, 8.18, 10.45),
+    "doe-gaussian": (4.19, 18.38, 104.18),
+    "doe-logistic": (4.13, 18.42, 104.16),
+}
+"""Its Table 1."""
 REPEATING = {
     "stock-30": "2,000 made-up pairs, 30% of them one stock pair",
     "zipf-long-tail": "3,000 made-up pairs, half of them 1,000 pairs that recur by Zipf's law",
@@ -70,11 +81,15 @@ def leaks(results: Results) -> str:
 
 def gaussians(results: Results) -> str:
     rows = results["gaussian"]["rows"]
-    lines = [
-        [f"`{name}`", *(number(row["nats"][name]) for row in rows)] for name in rows[0]["nats"]
-    ]
+
+    def cells(name: str) -> list[str]:
+        both = zip(rows, PAPER_NATS[name], strict=True)
+        return [f"`{name}`", *(f"{number(r['nats'][name])} ({number(its)})" for r, its in both)]
+
+    lines = [cells(name) for name in rows[0]["nats"]]
     lines.append(["The truth", *(number(row["true_nats"]) for row in rows)])
-    return sourced(table(["Nats", *(f"ρ = {row['rho']}" for row in rows)], lines), "gaussian")
+    heading = "Nats: textmi (the paper)", *(f"ρ = {row['rho']}" for row in rows)
+    return sourced(table(heading, lines), "gaussian")
 
 
 FIGURES: dict[str, Callable[[Results], str]] = {
