@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from support import SMALL, codes, generated_pairs, read_corpus, stored_splits, write, write_tsv
 
 import textmi
 from textmi.models.lstm.reference import LSTMConfig
 from textmi.models.seq2seq.family import _second_try
 from textmi.training.loop import TrainedWeights
+from textmi.training.network import dropout_masks
 
 QUICK = {"config": "tiny", "epochs": 1}
 
@@ -197,3 +199,14 @@ def test_copies_that_are_not_taught_still_count_as_too_long():
     assert textmi.train(rows, valid=valid, test=valid, config="tiny").estimate.skipped == {
         "too_long": 3
     }
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.05, 0.65])
+def test_dropout_masks_drop_independently_at_their_rate(rate):
+    generator = torch.Generator().manual_seed(0)
+    masks = dropout_masks((100_001, 4), rate, generator, torch.device("cpu"), in_16_bits=True)
+    dropped = (masks == 0).double()
+    error = 4 * (rate * (1 - rate) / len(masks)) ** 0.5
+    assert dropped.mean(0).tolist() == pytest.approx([rate] * 4, abs=error)
+    assert masks.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+    assert (dropped.T.corrcoef() - torch.eye(4)).abs().max() < 0.02

@@ -207,13 +207,13 @@ def test_buckets_are_few_and_pad_little():
     assert bucket_size(1001, 1) == 1001
 
 
-def test_a_gradient_table_is_blank_and_is_not_lent_again_while_any_view_of_it_lives():
-    table = torch.ones(3, 2)
-    row = products.zeros_like(table).fill_(7)[1]
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_table_is_not_lent_again_while_any_view_of_it_lives(dtype):
+    table = torch.ones(3, 2, dtype=torch.float64)
+    row = products.table_like(table, dtype).fill_(7)[1]
     for _ in range(4):
-        later = products.zeros_like(table)
-        assert later.tolist() == [[0, 0]] * 3
-        later.fill_(1)
+        later = products.table_as(table, dtype)
+        assert (later.dtype, later.tolist()) == (dtype, [[1, 1]] * 3)
     assert row.tolist() == [7, 7]
 
 

@@ -1,5 +1,6 @@
 """All that training knows of a network."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -11,6 +12,25 @@ from textmi.training.batch import Batch, bucket_size
 
 Noise = tuple[Tensor | None, ...]
 """A step's random numbers, such as dropout masks. Each has the pairs as its second dimension."""
+
+
+def dropout_masks(
+    shape: Sequence[int],
+    rate: float,
+    generator: torch.Generator | None,
+    device: torch.device,
+    in_16_bits: bool = False,
+) -> Tensor:
+    """Each value is 0 with that chance, and their mean is 1.
+
+    A CPU draws on one thread, which holds up a step in bf16. `in_16_bits` takes half the draws.
+    """
+    if not (in_16_bits and device.type == "cpu"):
+        return torch.rand(shape, generator=generator, device=device).ge_(rate).div_(1 - rate)
+    count = math.prod(shape)
+    draws = torch.empty(-(-count // 4), dtype=torch.int64)
+    levels = draws.random_(-(2**63), None, generator=generator).view(torch.int16)[:count]
+    return levels.float().ge_((rate - 0.5) * 2**16).div_(1 - rate).view(shape)
 
 
 class StepInputs(NamedTuple):

@@ -7,7 +7,7 @@ only with weights that outgrow the cache. The choice is never timed, so that run
 import math
 import os
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any
@@ -27,7 +27,8 @@ _INT8_MIDDLE = torch.tensor(128.5, dtype=torch.float32, device="cpu")  # the hal
 _CAPABILITIES = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 PREFERS_ONEDNN = _CAPABILITIES.get("sse4a") and torch.backends.cpu.get_cpu_capability() == "AVX512"
 CPU_HAS_BF16 = bool(_CAPABILITIES.get("avx512_bf16") or _CAPABILITIES.get("amx_bf16"))
-_spare_tables: deque[NDArray[np.float32]] = deque(maxlen=2)  # one for each role
+_spare_memory: defaultdict[torch.dtype, deque[NDArray[np.uint8]]]
+_spare_memory = defaultdict(lambda: deque(maxlen=2))  # a table for each role
 
 # oneDNN and torch each keep the kernels of the last 1,024 shapes. Nearly every batch of text has
 # new ones, so that comes to gigabytes. Both read these at their first use.
@@ -219,22 +220,28 @@ def add_weight_gradient(total: Tensor, output_gradients: Tensor, inputs: Tensor)
         total.addmm_(output_gradients.t(), inputs)
 
 
-def zeros_like(table: Tensor) -> Tensor:
-    """Zeros in the memory of an earlier result that has since been freed.
+def table_like(table: Tensor, dtype: torch.dtype) -> Tensor:
+    """An empty one, in the memory of an earlier result that has since been freed.
 
     Fresh memory for a large table is faulted in page by page, which takes up to a third of a step.
     """
-    if not (table.is_cpu and table.dtype == torch.float32):
-        return torch.zeros_like(table)
+    if not table.is_cpu:
+        return torch.empty_like(table, dtype=dtype)
+    spare, size_bytes = _spare_memory[dtype], table.numel() * dtype.itemsize
     try:
-        memory = _spare_tables.pop()
+        memory = spare.pop()
     except IndexError:
-        memory = np.empty(0, np.float32)
-    if memory.size != table.numel():
-        memory = np.empty(table.numel(), np.float32)
-    lent = memory.reshape(table.shape)
-    weakref.finalize(lent, _spare_tables.append, memory)
-    return torch.from_numpy(lent).zero_()
+        memory = np.empty(0, np.uint8)
+    if memory.size != size_bytes:
+        memory = torch.empty(size_bytes, dtype=torch.uint8, device="cpu").numpy()
+    lent = memory.reshape(len(table), -1)
+    weakref.finalize(lent, spare.append, memory)
+    return torch.from_numpy(lent).view(dtype)
+
+
+def table_as(table: Tensor, dtype: torch.dtype) -> Tensor:
+    """With no gradient."""
+    return table if table.dtype == dtype else table_like(table, dtype).copy_(table)
 
 
 class Linear(torch.autograd.Function):

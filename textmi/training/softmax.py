@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from textmi.training.products import add_weight_gradient, product, widened, zeros_like
+from textmi.training.products import add_weight_gradient, product, table_as, table_like, widened
 
 CHUNK_LOGITS = 1 << 21  # stays in a processor's cache
 CPU_SCORING_CHUNK_LOGITS = 1 << 18  # stays in one core's
@@ -26,7 +26,7 @@ def _logits(
 
 def log_q(outputs: Tensor, embedding: Tensor, bias: Tensor, wanted: Tensor) -> Tensor:
     """ln softmax(outputs @ embedding[:V].T + bias) at `wanted` (N, K), without gradients."""
-    weight = embedding[: len(bias)].to(outputs.dtype)
+    weight = table_as(embedding[: len(bias)], outputs.dtype)
     chunk_logits = CPU_SCORING_CHUNK_LOGITS if outputs.is_cpu else CHUNK_LOGITS
     if outputs.is_cpu and outputs.dtype == bias.dtype and len(outputs) > 2 * outputs.shape[1]:
         # As one more channel, the bias saves two passes over logits that outgrow the cache.
@@ -67,7 +67,8 @@ class WeightedLoss(torch.autograd.Function):
     def forward(
         ctx: Any, outputs: Tensor, embedding: Tensor, bias: Tensor, targets: Tensor, shares: Tensor
     ) -> Tensor:
-        weight, d_embedding = embedding[: len(bias)].to(outputs.dtype), zeros_like(embedding)
+        weight = table_as(embedding[: len(bias)], outputs.dtype)
+        d_embedding = table_like(embedding, embedding.dtype).zero_()
         d_outputs, d_bias = torch.empty_like(outputs), torch.zeros_like(bias)
         total = bias.new_zeros(())
         for rows, logits in _logits(outputs, weight, bias, CHUNK_LOGITS):

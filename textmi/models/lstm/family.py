@@ -25,7 +25,10 @@ MAX_FUSED_CPU_WIDTH = 256
 
 class LSTMNetwork(Network, Seq2Seq):
     def draw_noise(self, batch: Batch, generator: torch.Generator | None) -> Noise:
-        return Dropout.draw(batch, self.config.width, self.config.dropout, generator).noise
+        config = self.config
+        return Dropout.draw(
+            batch, config.width, config.dropout, generator, self.speedups.bf16
+        ).noise
 
     def training_loss(self, inputs: StepInputs, reads_source: bool) -> Tensor:
         batch, noise, shares = inputs

@@ -16,7 +16,7 @@ from textmi.models.lstm.interaction import Interaction
 from textmi.models.seq2seq.network import Seq2SeqConfig
 from textmi.training.batch import Batch
 from textmi.training.config import Config
-from textmi.training.network import Noise
+from textmi.training.network import Noise, dropout_masks
 
 PENALTY_A_COPY, PENALISED_COPIES = 0.25, (3, 8)
 """In a second try. The more often a pair is seen, the more it pays to recognise its source."""
@@ -88,13 +88,20 @@ class Dropout:
     target: Masks = Masks()
 
     @classmethod
-    def draw(cls, batch: Batch, width: int, rate: float, generator: torch.Generator | None) -> Self:
+    def draw(
+        cls,
+        batch: Batch,
+        width: int,
+        rate: float,
+        generator: torch.Generator | None,
+        in_16_bits: bool = False,
+    ) -> Self:
         if rate == 0:
             return cls()
 
         def side(ids: Tensor) -> Masks:
-            uniform = torch.rand((3, *ids.shape, width), generator=generator, device=ids.device)
-            return Masks(*uniform.ge_(rate).div_(1 - rate))
+            shape = 3, *ids.shape, width
+            return Masks(*dropout_masks(shape, rate, generator, ids.device, in_16_bits))
 
         return cls(target=side(batch.target), source=side(batch.source))
 

@@ -19,7 +19,7 @@ from textmi.models.transformer.layers import (
 )
 from textmi.training import softmax
 from textmi.training.batch import Batch
-from textmi.training.network import Noise, StepInputs
+from textmi.training.network import Noise, StepInputs, dropout_masks
 
 EMBEDDING_SD = 0.05
 INPUT_SCALE = 8.0
@@ -86,8 +86,7 @@ class Transformer(Seq2Seq):
 
         def side(ids: Tensor, branches: int) -> Tensor:
             shape = (*ids.shape, 1 + branches, config.width)
-            uniform = torch.rand(shape, generator=generator, device=ids.device)
-            return uniform.ge_(config.dropout).div_(1 - config.dropout)
+            return dropout_masks(shape, config.dropout, generator, ids.device, self.speedups.bf16)
 
         return side(batch.source, 2 * config.encoder_layers), side(
             batch.target, 2 * config.decoder_layers
