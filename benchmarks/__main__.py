@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import results, tables
 from benchmarks.catalogue import CATALOGUE
 from benchmarks.common import parser_for
+from textmi.training.devices import choose_device, is_accelerator
 
 
 def main() -> None:
@@ -16,7 +17,8 @@ def main() -> None:
     parser.add_argument("--again", action="store_true", help="first drop their stored results")
     parser.add_argument("--results", type=Path, default=results.RESULTS, metavar="FILE")
     arguments = parser.parse_args()
-    names = arguments.cases or list(CATALOGUE)
+    has_gpu = is_accelerator(choose_device(None))
+    names = arguments.cases or [name for name, m in CATALOGUE.items() if has_gpu or not m.on_gpu]
     if arguments.again:
         results.store(arguments.results, {}, dropped=names)
     for name in names:

@@ -8,6 +8,8 @@ class Measurement(NamedTuple):
     """What follows `python -m`."""
     timed: bool = False
     """It takes every core, and needs an idle machine. Any other takes one thread."""
+    on_gpu: bool = False
+    """A machine with no GPU leaves it as it is."""
 
     @property
     def command(self) -> str:
@@ -16,6 +18,10 @@ class Measurement(NamedTuple):
 
 def _of(script: str, timed: bool = False) -> Measurement:
     return Measurement(f"benchmarks.{script}", timed)
+
+
+def _on_gpu(script: str) -> Measurement:
+    return Measurement(f"benchmarks.{script}", timed=True, on_gpu=True)
 
 
 _SCRATCH = "corpora.captions --recipes lstm transformer --sizes 10000"
@@ -57,4 +63,7 @@ CATALOGUE = {
     "time-to-quality": _of("speed.races time-to-quality --repeats 1", timed=True),
     "interfaces": _of("speed.interfaces", timed=True),
     "precision": _of("speed.precision", timed=True),
+    "gpu": _on_gpu("gpu scratch base default"),
+    "gpu-iwslt14": _on_gpu("gpu lstm"),
+    "gpu-ptb": _on_gpu("corpora.ptb --config paper"),
 }

@@ -1,10 +1,11 @@
 """All that a GPU box should be checked by. It needs no network, and prints a table for the docs.
 
-With no cases, it runs the CUDA tests, races each path, and trains the default on generated pairs.
-`paper` and `ptb` take hours, and need --data.
+With no cases, it runs the CUDA tests, races each path, and trains in one pass on generated pairs.
+`lstm` and `paper` train on IWSLT14, and need --data, as `ptb` does.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -19,16 +20,18 @@ import numpy as np
 import torch
 
 import textmi
-from benchmarks.common import ROOT, lstm_config, parser_for, read_split, show
+from benchmarks.common import ROOT, figures_of, lstm_config, parser_for, read_split, show
 from benchmarks.speed.gpu_base import Timed, base_or_random, racers, random_items
 from benchmarks.speed.steps import Stepper, random_texts, target_tokens
 from textmi.synthetic.translation import NoisyTranslation
-from textmi.training.devices import choose_device, device_name
+from textmi.training.devices import choose_device, device_name, few_threads_beside, full_precision
 
 SCRATCH_PATHS = ("plain", "tuned", "graphs")
 PAIRS_A_BATCH = {"lstm": 40, "paper": 10}
 REPEATS = 3
-QUICK_CASES, LONG_CASES = ("tests", "scratch", "base", "default"), ("paper", "ptb")
+QUICK_CASES, LONG_CASES = ("tests", "scratch", "base", "default"), ("lstm", "paper", "ptb")
+CUDA_TESTS = "test_cuda.py", "test_devices.py", "test_large_models.py", "test_tuned.py"
+ONE_PASS_PAIRS = 300
 
 
 def race(work: str, ways: Mapping[str, Timed], tokens: int) -> Iterator[dict[str, Any]]:
@@ -54,22 +57,34 @@ def scratch_steps(recipe: str, device: torch.device) -> Iterator[dict[str, Any]]
     return race(f"training {recipe}", ways, target_tokens(batches))
 
 
-def timed_training(pairs: Any, out: Path, device: torch.device, **options: Any) -> dict[str, Any]:
+def timed_training(
+    pairs: Any, scored: Any, out: Path, device: torch.device, **options: Any
+) -> dict[str, Any]:
     started = time.monotonic()
     run = textmi.train(pairs, out=out, device=str(device), **options)
-    return {
-        "seconds": round(time.monotonic() - started),
+    seconds = time.monotonic() - started
+    run.score(scored[:2])  # loads the models
+    started = time.monotonic()
+    run.score(scored)
+    return figures_of(run.estimate) | {
+        "seconds": seconds,
+        "scored_pairs_a_second": len(scored) / (time.monotonic() - started),
         "path": json.loads((run.path / "run.json").read_text())["provenance"]["path"],
-        "h_x_bits": run.estimate.h_x_bits,
-        "h_x_given_y_bits": run.estimate.h_x_given_y_bits,
         "warnings": [warning.message for warning in run.estimate.warnings],
     }
+
+
+def tests_pass() -> bool:
+    files = (f"tests/{name}" for name in CUDA_TESTS)
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "cuda", *files]
+    environment = os.environ | {"TEXTMI_NEEDS_CUDA": "1"}
+    return subprocess.run(command, cwd=ROOT, env=environment, stdout=sys.stderr).returncode == 0
 
 
 def main() -> None:
     parser = parser_for(__doc__, (*QUICK_CASES, *LONG_CASES))
     parser.add_argument("--device", help="default: the GPU")
-    parser.add_argument("--pairs", type=int, default=512, help="for base and default")
+    parser.add_argument("--pairs", type=int, default=2048, help="to score, in base and default")
     arguments = parser.parse_args()
     cases, device = arguments.cases or QUICK_CASES, choose_device(arguments.device)
     if device.type == "cpu" and not arguments.device:
@@ -77,28 +92,34 @@ def main() -> None:
     rows: list[dict[str, Any]] = []
     beside: dict[str, Any] = {"gpu": device_name(device)}
     if "tests" in cases:
-        command = [sys.executable, "-m", "pytest", "-q", "-k", "cuda"]
-        finished = subprocess.run(command, cwd=ROOT, stdout=sys.stderr)
-        beside["tests_passed"] = finished.returncode == 0
-    if "scratch" in cases:
-        rows += [row for recipe in PAIRS_A_BATCH for row in scratch_steps(recipe, device)]
+        beside["tests_passed"] = tests_pass()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         if "base" in cases or "default" in cases:
-            beside["base"] = base = base_or_random(scratch)
-        if "base" in cases:
-            items = random_items(arguments.pairs)
-            for work, ways in racers(base, items, device).items():
-                rows += race(work, ways, sum(len(target) for _, target in items))
+            base = base_or_random(scratch)
+            beside["base"] = Path(base).name
+        with full_precision(), few_threads_beside(device):  # as a training has them
+            if "scratch" in cases:
+                rows += [row for recipe in PAIRS_A_BATCH for row in scratch_steps(recipe, device)]
+            if "base" in cases:
+                for work, (items, ways) in racers(
+                    base, random_items(arguments.pairs), device
+                ).items():
+                    rows += race(work, ways, sum(len(target) for _, target in items))
         if "default" in cases:
-            pairs = NoisyTranslation().sample(arguments.pairs, np.random.default_rng(0))
+            sample = partial(NoisyTranslation().sample, rng=np.random.default_rng(0))
+            texts = sample(ONE_PASS_PAIRS), sample(arguments.pairs)
+            settings = {"base": base, "reads_source": "always"}
             beside["default"] = timed_training(
-                pairs, scratch / "a", device, settings={"base": base}
+                *texts, scratch / "default", device, config="one-pass", settings=settings
             )
-        if "paper" in cases:
-            split = partial(read_split, arguments.data / "iwslt14")
-            options = {"valid": split("valid"), "test": split("test"), "config": "paper"}
-            beside["paper"] = timed_training(split("train"), scratch / "b", device, **options)
+        split = partial(read_split, arguments.data / "iwslt14")
+        for recipe in sorted({"lstm", "paper"} & {*cases}):
+            valid = split("valid")
+            options = {"valid": valid, "test": split("test"), "config": recipe}
+            beside[recipe] = timed_training(
+                split("train"), valid, scratch / recipe, device, **options
+            )
     if "ptb" in cases:
         flags = "--config", "paper", "--json", "--data", arguments.data
         beside["ptb"] = json.loads(

@@ -44,9 +44,10 @@ def commit() -> str:
 
 def measure(measurement: Measurement, data: Path) -> dict[str, Any]:
     threads = {} if measurement.timed else {"OMP_NUM_THREADS": "1"}
+    gpus = {} if measurement.on_gpu else {"CUDA_VISIBLE_DEVICES": ""}
     provenance = {"command": measurement.command, "commit": commit(), "processor": processor()}
     words = [sys.executable, "-m", *measurement.arguments.split(), "--json"]
     if measurement.arguments.startswith("benchmarks."):
         words.append(f"--data={data.resolve()}")
-    output = subprocess.check_output(words, cwd=ROOT, env=os.environ | threads)
+    output = subprocess.check_output(words, cwd=ROOT, env=os.environ | threads | gpus)
     return provenance | json.loads(output, parse_float=lambda text: float(f"{float(text):.6g}"))

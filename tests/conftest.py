@@ -17,6 +17,8 @@ from textmi.cli import main
 # Two test processes share two cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+if not os.environ.get("TEXTMI_NEEDS_CUDA"):  # most tests expect a CPU's exact figures
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ["HF_HUB_OFFLINE"] = "1"  # no test downloads a model
 huggingface_hub.constants.HF_HUB_OFFLINE = True
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

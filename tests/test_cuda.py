@@ -12,8 +12,11 @@ from gpu_recipes import (
     train,
 )
 from support import generated_pairs
+from tiny_models import saved_model
 
 from textmi.errors import Interrupted
+from textmi.filter.encoder import Encoder
+from textmi.training import loop
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device"),
@@ -49,3 +52,22 @@ def test_a_resumed_training_ends_as_an_unbroken_one(name, signal_at):
         train(name, "run", **given)
     resumed = train(name, "run", resume=True, **given)
     assert cross_entropies(resumed.estimate) == pytest.approx(expected, rel=0.002)
+
+
+@pytest.mark.parametrize("name", ["lstm", "paper", "transformer"])
+def test_roles_on_two_streams_learn_as_they_do_in_turn(name, monkeypatch):
+    given = {"pairs": generated_pairs(400), "width": 128, "batch_pairs": 10, "dropout": 0.1}
+    overlapped = cross_entropies(train(name, "overlapped", **given).estimate)
+    monkeypatch.setattr(loop, "Overlapped", lambda jobs: map)
+    in_turn = cross_entropies(train(name, "in_turn", **given).estimate)
+    assert overlapped == pytest.approx(in_turn, rel=0.005)
+
+
+def test_the_encoder_finds_the_cpus_likeness():
+    saved_model("bert")
+    on_gpu, on_cpu = (
+        Encoder.load("bert", torch.device(name)).features(generated_pairs(40))
+        for name in ("cuda", "cpu")
+    )
+    for name, expected in on_cpu.items():
+        assert on_gpu[name] == pytest.approx(expected, abs=1e-4)

@@ -1,21 +1,24 @@
 """The decoder alone, as a word-level language model of Penn Treebank (the paper: 72.26).
 
 Each sentence starts from a blank state. `--config paper` is the full size, and needs a GPU.
+If it is interrupted, it reports its best epoch so far.
 """
 
 import gzip
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import existing, lstm_config, parser_for, show, tokenised
+from textmi.errors import Interrupted
 from textmi.jobs.options import parse_setting
 from textmi.models.lstm.family import LSTM
 from textmi.models.seq2seq.family import mean_bits
 from textmi.scorer import MARGINAL
-from textmi.training.devices import choose_device
+from textmi.training.devices import choose_device, device_name, few_threads_beside, full_precision
 
 PAPER_PERPLEXITY = 72.26
 WORDS = {"tokens": "words", "target_vocabulary": 10_000, "source_vocabulary": 1}
@@ -42,11 +45,12 @@ def main() -> None:
         tokeniser, splits = tokenised(Path(scratch), pairs, config)
         device = choose_device(arguments.device)
         trainer = LSTM.trainer(Path(scratch), config, tokeniser.sizes, device, [MARGINAL])
-        best = trainer.fit(Path(scratch, "checkpoint")).weights[MARGINAL]
+        with few_threads_beside(device), full_precision(), suppress(Interrupted):
+            trainer.fit(Path(scratch, "checkpoint"))
         network = LSTM.network(config, tokeniser.target_size, tokeniser.total_size, False).to(
             device
         )
-        network.load_state_dict(best)
+        network.load_state_dict(trainer.state.best[MARGINAL])
         rows = []
         for name in ("valid", "test"):
             split = splits[name]
@@ -54,7 +58,15 @@ def main() -> None:
             perplexity = 2 ** (mean_bits(network, split, MARGINAL) / float(mean_tokens))
             rows.append({"split": name, "perplexity": perplexity})
     minutes = round((time.perf_counter() - started) / 60, 1)
-    show(rows, arguments.json, paper_test_perplexity=PAPER_PERPLEXITY, minutes=minutes)
+    show(
+        rows,
+        arguments.json,
+        paper_test_perplexity=PAPER_PERPLEXITY,
+        minutes=minutes,
+        valid_bits_by_epoch=[epoch["valid_marginal_bits"] for epoch in trainer.state.history],
+        path=trainer.state.learners[0].path,
+        device=device_name(device),
+    )
 
 
 if __name__ == "__main__":

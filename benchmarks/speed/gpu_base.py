@@ -35,7 +35,8 @@ SHAPE = {
 }
 """SmolLM2-135M's."""
 PEER, IGNORED = "transformers with peft", -100
-TUNING_PAIRS, PEER_SCORING_PAIRS = 8, 64
+TUNED_PAIRS, TUNING_PAIRS, PEER_SCORING_PAIRS = 64, 8, 384
+"""In all, and a step. The last gives the peer batches about as large as ours."""
 Timed = Callable[[], float]
 """Does the work once, and returns its seconds."""
 
@@ -73,8 +74,10 @@ def random_items(count: int) -> list[Item]:
     return [(text(28), text(13)) for _ in range(count)]
 
 
-def racers(name: str, items: Sequence[Item], device: torch.device) -> dict[str, dict[str, Timed]]:
-    """Return the ways to tune on those items, and the ways to score them."""
+def racers(
+    name: str, items: Sequence[Item], device: torch.device
+) -> dict[str, tuple[Sequence[Item], dict[str, Timed]]]:
+    """Return the ways to tune on some of those items, and to score them all."""
     config = OnePassConfig(family="one_pass", base=name).pinned().tuning_config()
     base, bf16 = shared_base(config, device, to_tune=True), has_bf16(device)
     assert base.llama, base.path_faults
@@ -122,8 +125,9 @@ def racers(name: str, items: Sequence[Item], device: torch.device) -> dict[str, 
 
         return seconds
 
-    tuning = {path: timed(partial(our_step, path), TUNING_PAIRS, items) for path in steps.paths}
-    tuning[PEER] = timed(peer_step, TUNING_PAIRS, items)
+    tuned = items[:TUNED_PAIRS]
+    tuning = {path: timed(partial(our_step, path), TUNING_PAIRS, tuned) for path in steps.paths}
+    tuning[PEER] = timed(peer_step, TUNING_PAIRS, tuned)
     by_length = sorted(items, key=lambda item: len(item[0] + item[1]))
     fixed = {name: weight.detach().clone() for name, weight in weights.items()}
     scoring = {
@@ -131,4 +135,4 @@ def racers(name: str, items: Sequence[Item], device: torch.device) -> dict[str, 
         "tuned": timed(TargetCosts(base, fixed, may_round=True).bits, len(items), items),
         PEER: timed(torch.no_grad()(peer_loss), PEER_SCORING_PAIRS, by_length),
     }
-    return {"tuning the base": tuning, "scoring with the base": scoring}
+    return {"tuning the base": (tuned, tuning), "scoring with the base": (items, scoring)}

@@ -19,6 +19,8 @@ from stand_in_gpu import GPU, Graph, capturing, counting, counts, playing
 from support import codes, generated_pairs, new_pairs
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from textmi.models.pretrained import llama
+
 pytestmark = pytest.mark.usefixtures("few_folds")
 
 
@@ -104,3 +106,19 @@ def test_the_stand_in_refuses_and_counts():
     values.fill_(4)
     graph.replay()
     assert doubled.tolist() == [8, 8, 8]
+
+
+def test_the_host_takes_few_threads_beside_a_gpu_and_gives_the_rest_back(as_cuda, monkeypatch):
+    seen, plain = set(), llama.Llama._run
+
+    def noting(*given, **named):
+        seen.add(torch.get_num_threads())
+        return plain(*given, **named)
+
+    monkeypatch.setattr(llama.Llama, "_run", noting)
+    torch.set_num_threads(3)
+    try:
+        train("tuned", "run").score(new_pairs(5, seed=3))
+        assert (seen, torch.get_num_threads()) == ({2}, 3)
+    finally:
+        torch.set_num_threads(1)

@@ -283,6 +283,8 @@ CUDA = SimpleNamespace(
     current_stream=lambda: STREAM,
     stream=nullcontext,
     graph_pool_handle=do_nothing,
+    get_sync_debug_mode=do_nothing,
+    set_sync_debug_mode=do_nothing,
     CUDAGraph=Graph,
     graph=capturing,
 )

@@ -20,7 +20,7 @@ from textmi.models.pretrained.base import find_revision, hub_keywords, loading
 from textmi.progress import progress_bar
 from textmi.scorer import Pair
 from textmi.training.batch import batches_by_length
-from textmi.training.devices import full_precision, is_accelerator, to_host
+from textmi.training.devices import few_threads_beside, full_precision, is_accelerator, to_host
 from textmi.training.products import CPU_HAS_BF16, LARGE_WEIGHTS, FrozenMatrix
 
 DEFAULT_NAME = "sentence-transformers/LaBSE"
@@ -94,9 +94,10 @@ class Encoder:
         for start in range(0, len(pairs), CHUNK_PAIRS):
             windows = [self._windows(pair) for pair in pairs[start : start + CHUNK_PAIRS]]
             texts = dict.fromkeys(text for sides in windows for side in sides for text in side)
-            vectors = self.vectors(list(texts), skipped_tokens=self._prompt_tokens)
-            for source, target in windows:
-                yield _compare([vectors[text] for text in source], [vectors[t] for t in target])
+            with few_threads_beside(self.network.device):
+                vectors = self.vectors(list(texts), skipped_tokens=self._prompt_tokens)
+                found = [_compare(*([vectors[t] for t in side] for side in two)) for two in windows]
+            yield from found
 
     def _windows(self, pair: Pair) -> tuple[list[str], list[str]]:
         """Cut both texts into as many parts, if either is too long to be read whole."""

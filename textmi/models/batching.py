@@ -9,7 +9,13 @@ import torch
 from numpy.typing import NDArray
 
 from textmi.progress import progress_bar
-from textmi.training.devices import full_precision, in_halves, out_of_memory_means, side_by_side
+from textmi.training.devices import (
+    few_threads_beside,
+    full_precision,
+    in_halves,
+    out_of_memory_means,
+    side_by_side,
+)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,6 +40,7 @@ def run_in_batches(
     with (
         progress_bar("reading", "texts", total=len(items), disable=not shows_progress) as bar,
         out_of_memory_means(remedy),
+        few_threads_beside(device),
     ):
 
         def run(rows: NDArray[np.intp]) -> list[Result]:

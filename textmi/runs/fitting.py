@@ -42,7 +42,7 @@ from textmi.runs.result import Trained, read_result
 from textmi.runs.stored import StoredRun, marking_leaks
 from textmi.runs.summing import sum_up_corpus, sum_up_seeds, sum_up_test_split, with_halfway
 from textmi.runs.training import Training
-from textmi.training.devices import device_name, full_precision
+from textmi.training.devices import device_name, few_threads_beside, full_precision
 from textmi.training.ranks import process_count
 from textmi.version import __version__
 
@@ -159,7 +159,12 @@ def _as_table(held_out: HeldOutScores, corpus: Corpus) -> ScoreTable:
 def _train(folder: Path, plan: Plan[Any]) -> tuple[Fitted, Training]:
     """Has the family train both roles, and records what it made."""
     family = find_family(plan.config.family, plan.has_labels)
-    with torch.inference_mode(False), torch.enable_grad(), full_precision():
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        full_precision(),
+        few_threads_beside(plan.device),
+    ):
         fitted = family.fit(plan, folder)
     _record(folder, plan, fitted)
     training = Training(folder, plan.device)

@@ -23,7 +23,7 @@ from textmi.runs.folder import (
 )
 from textmi.runs.legacy.folders import scores_in_fp32, upgrade_seen
 from textmi.scorer import BF16_MARK, ROLES, Example, History, Scorer, ScorerInfo, TokenBits
-from textmi.training.devices import has_bf16
+from textmi.training.devices import few_threads_beside, has_bf16
 from textmi.training.ranks import DistributedScorer
 
 _LEARNED_FROM: tuple[Split, ...] = ("train", "valid", "extra")
@@ -104,7 +104,8 @@ class Training:
 
     def token_bits(self, examples: Sequence[Example]) -> list[TokenBits | None]:
         reopen = partial(_load_models, self.folder, self.manifest.sha256, self._fp32)
-        return DistributedScorer(self.models, reopen, self.device).token_bits(examples)
+        with few_threads_beside(self.device):
+            return DistributedScorer(self.models, reopen, self.device).token_bits(examples)
 
 
 def _load_models(folder: Path, sha256: dict[str, str], fp32: bool, device: torch.device) -> Scorer:

@@ -17,6 +17,7 @@ from textmi.errors import TextmiError, option
 from textmi.training import products
 
 CUDA, MPS = "cuda", "mps"
+HOST_THREADS = 2
 cuda = torch.cuda
 has_mps = torch.backends.mps.is_available
 Part = TypeVar("Part")
@@ -134,6 +135,21 @@ def _without_cudnn_attention() -> Iterator[None]:
         yield
     finally:
         torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+
+
+@contextmanager
+def few_threads_beside(device: torch.device) -> Iterator[None]:
+    """A GPU leaves its host only small operations. On a shared box, many threads are far
+    slower at those, since each waits for the slowest."""
+    threads = torch.get_num_threads()
+    if not is_accelerator(device) or threads <= HOST_THREADS:
+        yield
+        return
+    torch.set_num_threads(HOST_THREADS)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @contextmanager

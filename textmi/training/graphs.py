@@ -1,6 +1,8 @@
 """Work on a GPU that is replayed from one CUDA graph for each shape of its inputs."""
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,9 +75,25 @@ class Graphed:
             self._work(inputs)
         cuda.current_stream().wait_stream(self._stream)
         graph = cuda.CUDAGraph()
-        with cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+        with (
+            cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"),
+            _refusing_waits(),
+        ):
             outputs = self._work(kept)
         return _Captured(graph, kept, outputs)
+
+
+@contextmanager
+def _refusing_waits() -> Iterator[None]:
+    """A wait that reaches CUDA in a capture leaves torch unable to draw random numbers."""
+    cuda = devices.cuda
+    before = cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # that it may miss some waits
+        cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        cuda.set_sync_debug_mode(before)
 
 
 class Overlapped:
