@@ -15,9 +15,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import textmi
 from textmi.models.one_pass import opinion
-from textmi.models.one_pass.schedule import Schedule, opening_again
+from textmi.models.one_pass.schedule import Round, Schedule, opening_again
 from textmi.models.one_pass.source_trial import uses_sources
 from textmi.models.one_pass.tokens import RoleFraming
+from textmi.models.one_pass.tuning import Pass
 from textmi.models.pretrained.base import Base, find_revision
 from textmi.models.pretrained.casing import Casing
 from textmi.scorer import Example
@@ -203,3 +204,14 @@ def test_the_quick_gradients_are_near_the_exact_ones(monkeypatch):
     torch.nn.functional.cross_entropy(states @ weight.T, answers, reduction="sum").backward()
     slopes, _ = opinion.OutputLayer(FrozenMatrix(weight)).for_tuning(states, answers)
     assert (slopes - states.grad).norm() < 0.03 * states.grad.norm()
+
+
+def test_rounds_are_taken_together_only_up_to_the_first_that_learns():
+    def a_round(row, learns):
+        return Round(np.array([row]), [np.array([row])] * learns)
+
+    learns = [True, False, False, True, False, False, False, False]
+    whole = Pass("", [((1, 2), (3,))] * 8, [a_round(*each) for each in enumerate(learns)])
+    taken = {done: len(whole.next_rounds(done, tokens=10)) for done in (0, 1, 3, 4, 7)}
+    assert taken == {0: 1, 1: 3, 3: 1, 4: 3, 7: 1}
+    assert len(whole.next_rounds(4, tokens=1)) == 1
