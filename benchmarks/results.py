@@ -12,6 +12,7 @@ from filelock import FileLock
 from benchmarks.catalogue import CATALOGUE, Measurement
 from benchmarks.common import ROOT, processor
 from textmi.io.files import write_bytes
+from textmi.training.devices import choose_device, device_name
 
 RESULTS = ROOT / "docs" / "results.json"
 Results = dict[str, dict[str, Any]]
@@ -45,7 +46,8 @@ def commit() -> str:
 def measure(measurement: Measurement, data: Path) -> dict[str, Any]:
     threads = {} if measurement.timed else {"OMP_NUM_THREADS": "1"}
     gpus = {} if measurement.on_gpu else {"CUDA_VISIBLE_DEVICES": ""}
-    provenance = {"command": measurement.command, "commit": commit(), "processor": processor()}
+    name = device_name(choose_device(None)) if measurement.on_gpu else processor()
+    provenance = {"command": measurement.command, "commit": commit(), "processor": name}
     words = [sys.executable, "-m", *measurement.arguments.split(), "--json"]
     if measurement.arguments.startswith("benchmarks."):
         words.append(f"--data={data.resolve()}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.catalogue import CATALOGUE
 from benchmarks.common import ROOT
 from benchmarks.results import Results
-from benchmarks.tables import corpora, filtering, speed, truth
+from benchmarks.tables import corpora, filtering, gpu, speed, truth
 from benchmarks.tables.markdown import hardware
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,6 +18,7 @@ FIGURES: dict[str, Callable[[Results], str]] = {
     "hardware": hardware,
     **corpora.FIGURES,
     **filtering.FIGURES,
+    **gpu.FIGURES,
     **speed.FIGURES,
     **truth.FIGURES,
 }

@@ -44,7 +44,8 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]], labels: int 
 
 
 def sourced(text: str, *names: str, and_so_on: bool = False) -> str:
-    cores = "all cores" if CATALOGUE[names[0]].timed else "one core"
+    measurement = CATALOGUE[names[0]]
+    cores = "the GPU" if measurement.on_gpu else "all cores" if measurement.timed else "one core"
     command = f"`python -m benchmarks {' '.join(names)}`" + " and so on" * and_so_on
     return f"{text}\n\nFrom {command}, on {cores} of [this hardware](measuring.md#hardware)."
 
@@ -53,6 +54,7 @@ def hardware(results: Results) -> str:
     names = defaultdict(list)
     for name, result in results.items():
         names[result["processor"]].append(f"`{name}`")
-    if len(names) == 1:
-        return table(["Processor", "Measurements"], [[*names, "All"]], labels=2)
-    return table(["Processor", "Measurements"], ([p, ", ".join(n)] for p, n in names.items()), 2)
+    usual = max(names, key=lambda processor: len(names[processor]))
+    others = [[processor, ", ".join(its)] for processor, its in names.items() if processor != usual]
+    rows = [*others, [usual, "All others" if others else "All"]]
+    return table(["Processor", "Measurements"], rows, labels=2)
