@@ -37,6 +37,8 @@ def test_interrupted_in_the_second_epoch_and_resumed(cli, train, signal_at, numb
     signal_at(7, number)
     assert cli(*train, "broken", *flags).status == 130
     assert cli("score", "broken", "p.tsv").refused("--resume")
+    assert cli("score", "broken.partial", "p.tsv").refused("broken has not finished", "--resume")
+    assert cli("sanity", "broken.partial").refused("broken has not finished")
     assert cli(*train, "broken").refused("unfinished")
     resumed = cli(*train, "broken", *flags).json
     assert (whole["resumed_from_step"], resumed["resumed_from_step"]) == (0, 7)

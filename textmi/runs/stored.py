@@ -16,6 +16,7 @@ from textmi.models.combined import CrossFitted, MeanOfSeeds, OnePass
 from textmi.models.scoring import mismatched_sample, score_table
 from textmi.runs.folder import (
     MANIFEST,
+    RESULT,
     SANITY,
     SCORES,
     SEEN,
@@ -104,6 +105,8 @@ class StoredRun:
 
     def verify_files(self) -> None:
         """Checks that the settings and the models are those that were trained."""
+        if self.folder.suffix == ".partial" and not (self.folder / RESULT).exists():
+            raise _unfinished(self.folder.with_suffix(""))
         read_config(self.folder)
         if self.manifest.folds:
             self.manifest.verify_files(self.folder)
@@ -203,12 +206,16 @@ def marking_leaks(scorer: Scorer, corpus: Corpus) -> Corpus:
     return corpus.with_leaks(leaked)
 
 
+def _unfinished(folder: Path) -> TextmiError:
+    return TextmiError(
+        f"{folder} has not finished training. Train again with {option('resume', True)}."
+    )
+
+
 def _check_is_run(folder: Path) -> None:
     if (folder / MANIFEST).exists() or (folder / SEEN).exists():
         return
     if partial_folder(folder).exists():
-        raise TextmiError(
-            f"{folder} has not finished training. Train again with {option('resume', True)}."
-        )
+        raise _unfinished(folder)
     problem = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
     raise TextmiError(f"{folder} is not a run: {problem}. Give a folder that `textmi train` wrote.")
