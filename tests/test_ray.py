@@ -85,6 +85,7 @@ def test_ray_gives_what_one_process_does(cli, trained, kept_ids, monkeypatch):
 
     # As on Apple Silicon, Ray counts a GPU that is not CUDA's.
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 1}')
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "99")  # Ray needs an id for it, and CUDA finds none
     asked = json.dumps([commands("many"), EXAMPLES[1]])
     subprocess.run(isolated(sys.executable, "-c", SESSION, asked), check=True, timeout=600)
     outcomes, listening, example_ids = json.loads(Path("session.json").read_text())
