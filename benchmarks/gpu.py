@@ -57,6 +57,11 @@ def scratch_steps(recipe: str, device: torch.device) -> Iterator[dict[str, Any]]
     return race(f"training {recipe}", ways, target_tokens(batches))
 
 
+def base_races(base: str, pairs: int, device: torch.device) -> Iterator[dict[str, Any]]:
+    for work, (items, ways) in racers(base, random_items(pairs), device).items():
+        yield from race(work, ways, sum(len(target) for _, target in items))
+
+
 def timed_training(
     pairs: Any, scored: Any, out: Path, device: torch.device, **options: Any
 ) -> dict[str, Any]:
@@ -102,10 +107,7 @@ def main() -> None:
             if "scratch" in cases:
                 rows += [row for recipe in PAIRS_A_BATCH for row in scratch_steps(recipe, device)]
             if "base" in cases:
-                for work, (items, ways) in racers(
-                    base, random_items(arguments.pairs), device
-                ).items():
-                    rows += race(work, ways, sum(len(target) for _, target in items))
+                rows += base_races(base, arguments.pairs, device)
         if "default" in cases:
             sample = partial(NoisyTranslation().sample, rng=np.random.default_rng(0))
             texts = sample(ONE_PASS_PAIRS), sample(arguments.pairs)

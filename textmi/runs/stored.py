@@ -105,8 +105,9 @@ class StoredRun:
 
     def verify_files(self) -> None:
         """Checks that the settings and the models are those that were trained."""
-        if self.folder.suffix == ".partial" and not (self.folder / RESULT).exists():
-            raise _unfinished(self.folder.with_suffix(""))
+        when_whole = self.folder.with_suffix("")
+        if self.folder == partial_folder(when_whole) and not (self.folder / RESULT).exists():
+            raise _unfinished(when_whole)
         read_config(self.folder)
         if self.manifest.folds:
             self.manifest.verify_files(self.folder)

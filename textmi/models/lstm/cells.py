@@ -22,6 +22,8 @@ def tanh(values: Tensor, out: Tensor | None = None) -> Tensor:
 
 
 class CellTape:
+    """Takes a layer's steps, and keeps their `Record`."""
+
     def __init__(self, steps: int, hidden: Tensor, cell: Tensor, keeps_gates: bool) -> None:
         pairs, width = hidden.shape
         # Scoring needs no record of the gates, so its steps share one place, which stays in cache.
